@@ -1,0 +1,168 @@
+// Package zktest gives tests a real ZooKeeper, from Debian's zookeeper package,
+// and a proxy that can be cut. Both listen on 127.0.0.1 only, and end with the
+// test. A test that calls [Start] carries the integration build tag.
+package zktest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+)
+
+const (
+	// Tick is the server's tick. It grants sessions of two ticks to a minute.
+	Tick = 100 * time.Millisecond
+
+	jar          = "/usr/share/java/zookeeper.jar"
+	startTimeout = time.Minute
+)
+
+// A Server is one standalone ZooKeeper. Its address and data survive a restart.
+type Server struct {
+	Addr string
+
+	t       testing.TB
+	dir     string
+	process *os.Process // Nil while stopped.
+	exited  chan struct{}
+}
+
+// Start runs a ZooKeeper and returns once it serves.
+func Start(t testing.TB) *Server {
+	t.Helper()
+	if _, err := os.Stat(jar); err != nil {
+		t.Fatalf("this test needs Debian's zookeeper package: %v", err)
+	}
+	s := &Server{Addr: FreeAddr(t), t: t, dir: t.TempDir()}
+	_, port, _ := net.SplitHostPort(s.Addr)
+	config := fmt.Sprintf(`tickTime=%d
+maxSessionTimeout=60000
+dataDir=%s
+clientPortAddress=127.0.0.1
+clientPort=%s
+maxClientCnxns=0
+admin.enableServer=false
+forceSync=no
+preAllocSize=64
+`, Tick.Milliseconds(), s.dir, port)
+	if err := os.WriteFile(filepath.Join(s.dir, "zoo.cfg"), []byte(config), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(s.Stop)
+	s.Restart()
+	return s
+}
+
+// FreeAddr returns a loopback address on which nothing listened a moment ago.
+func FreeAddr(t testing.TB) string {
+	t.Helper()
+	l := listen(t)
+	defer l.Close()
+	return l.Addr().String()
+}
+
+func listen(t testing.TB) net.Listener {
+	t.Helper()
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return l
+}
+
+// Stop kills the server, if it is running.
+func (s *Server) Stop() {
+	if s.process != nil {
+		_ = s.process.Kill() // It may have exited already.
+		<-s.exited
+		s.process = nil
+	}
+}
+
+// Restart stops the server if need be, starts it, and returns once it serves.
+// Sessions resume with a full timeout ahead of them.
+func (s *Server) Restart() {
+	s.t.Helper()
+	s.Stop()
+	var output strings.Builder
+	cmd := exec.Command("java", "-Xmx128m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
+		"-Dzookeeper.jmx.log4j.disable=true", "-cp", jar,
+		"org.apache.zookeeper.server.ZooKeeperServerMain", filepath.Join(s.dir, "zoo.cfg"))
+	cmd.Stdout, cmd.Stderr = &output, &output
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // A test that times out runs no cleanup.
+	if err := cmd.Start(); err != nil {
+		s.t.Fatal(err)
+	}
+	exited := make(chan struct{})
+	s.process, s.exited = cmd.Process, exited
+	go func() {
+		_ = cmd.Wait() // It ends by being killed.
+		close(exited)
+	}()
+	for deadline := time.After(startTimeout); !s.serving(); {
+		select {
+		case <-exited:
+			s.t.Fatalf("ZooKeeper exited:\n%s", &output)
+		case <-deadline:
+			s.Stop()
+			s.t.Fatalf("ZooKeeper did not start in %v:\n%s", startTimeout, &output)
+		case <-time.After(Tick / 2):
+		}
+	}
+}
+
+func (s *Server) serving() bool {
+	c, err := net.DialTimeout("tcp", s.Addr, time.Second)
+	if err != nil {
+		return false
+	}
+	defer c.Close()
+	_ = c.SetDeadline(time.Now().Add(time.Second))
+	_, _ = io.WriteString(c, "srvr")
+	reply, _ := io.ReadAll(c)
+	return strings.Contains(string(reply), "Mode: standalone")
+}
+
+// Connect opens a session, which is closed when the test ends.
+func (s *Server) Connect() *zk.Conn {
+	s.t.Helper()
+	conn, events, err := zk.Connect([]string{s.Addr}, 30*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.t.Cleanup(conn.Close)
+	for deadline := time.After(startTimeout); conn.State() != zk.StateHasSession; {
+		select {
+		case <-events:
+		case <-deadline:
+			s.t.Fatalf("no ZooKeeper session in %v", startTimeout)
+		}
+	}
+	return conn
+}
+
+// Create makes each persistent znode, and its parents, unless they exist.
+func Create(t testing.TB, conn *zk.Conn, znodes ...string) {
+	t.Helper()
+	for _, znode := range znodes {
+		if parent := path.Dir(znode); len(parent) > 1 {
+			Create(t, conn, parent)
+		}
+		_, err := conn.Create(znode, nil, zk.FlagPersistent, zk.WorldACL(zk.PermAll))
+		if err != nil && !errors.Is(err, zk.ErrNodeExists) {
+			t.Fatalf("create %s: %v", znode, err)
+		}
+	}
+}
