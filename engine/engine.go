@@ -1,0 +1,197 @@
+// Package engine is the storage interface of Quiver. What an operation means is
+// decided here, once, so the text, meta and binary protocols cannot disagree.
+// Package enginetest checks an implementation against these rules.
+//
+// # Ownership
+//
+// An [Engine] is safe for concurrent use. A [Handle] belongs to one goroutine at
+// a time, and whatever it lends must be given back to it:
+//
+//   - a [Draft] by exactly one Store, Collection or Discard;
+//   - an [Item] with a non-zero Pin by exactly one Release;
+//   - a [Selection] by exactly one call of its Release.
+//
+// Pinned and selected bytes never change, whatever happens to their key. The
+// engine keeps no slice of a request once the call has returned.
+//
+// # Life of an item
+//
+// An item is absent for every operation from the second its expiry names, and
+// from the moment it is flushed. Each operation is atomic on its key, and one
+// that fails changes nothing unless its documentation says otherwise.
+package engine
+
+// Engine is a store of items and collections under one memory limit.
+type Engine interface {
+	// NewHandle returns a handle for one goroutine. It needs no closing.
+	NewHandle() Handle
+
+	// Tick moves the engine's clock forward. An earlier time is ignored.
+	Tick(now Time)
+
+	// Flush removes every item, in a time that does not depend on their number.
+	Flush()
+
+	// FlushPrefix does the same for one prefix, and reports whether it had
+	// items. The empty prefix is that of keys which have none; see [PrefixOf].
+	FlushPrefix(prefix []byte) bool
+
+	// Prefix describes a prefix, or reports that it has no items. Expired items
+	// may count until they are reclaimed; flushed ones never do.
+	Prefix(prefix []byte) (PrefixStats, bool)
+
+	// ScanPrefixes examines about count prefixes and returns the next cursor.
+	// Cursors behave as those of [Handle.Scan]. No lock is held during visit.
+	ScanPrefixes(cursor uint64, count int, visit func(prefix []byte, stats PrefixStats)) uint64
+
+	// Limits returns the limits in force.
+	Limits() Limits
+
+	// SetLimits changes them. Memory above a lowered limit is given back by
+	// later calls of Maintain. It fails if the engine cannot grow that far.
+	SetLimits(Limits) error
+
+	// Stats returns the engine's counters and gauges.
+	Stats() Stats
+
+	// Check verifies the engine's own invariants, and that every byte in use is
+	// reachable or pinned. It takes time in proportion to the items held.
+	Check() error
+
+	// Close frees the engine's memory. Nothing it lent may be used afterwards.
+	Close() error
+}
+
+// Handle is one goroutine's way into an engine.
+type Handle interface {
+	// Prefetch says that these keys are about to be used. It is only a hint.
+	Prefetch(keys [][]byte)
+
+	// Get fills item and returns OK, or returns NotFound. A collection gives
+	// TypeMismatch unless the request has [AnyType].
+	//
+	// Options: Touch, Peek, NoValue, AnyType, Claim, Recache, Vivify, SetCAS.
+	Get(req *Request, item *Item) Status
+
+	// Allocate reserves an item for req.Key, req.Flags and req.Expiry, with room
+	// for the start of a value of size bytes. It returns OK, TooLarge or NoMemory.
+	// The item is invisible until it is stored.
+	Allocate(req *Request, size int, draft *Draft) Status
+
+	// AllocateElement is Allocate for an element of the collection at key. The
+	// draft's Key is not set. TooLarge means above Limits.MaxElementBytes.
+	AllocateElement(key []byte, size int, draft *Draft) Status
+
+	// Extend points draft.Space at the next piece of the value, once the last
+	// has been filled and while draft.Unreserved is not zero. After NoMemory the
+	// draft can only be discarded.
+	Extend(draft *Draft) Status
+
+	// Discard frees a draft. It does nothing to one that was already given back.
+	Discard(draft *Draft)
+
+	// Store links a filled draft according to req.Mode, and consumes the draft
+	// whatever the outcome. req.Key is not read. On OK it fills item, without
+	// key, value or pin. A collection at the key gives TypeMismatch.
+	//
+	// Options: CompareCAS, SetCAS, Invalidate, Vivify.
+	Store(req *Request, draft *Draft, item *Item) Status
+
+	// Delete removes an item: OK or NotFound, or Exists if CompareCAS fails. A
+	// collection gives TypeMismatch unless the request has [AnyType], and always
+	// with Invalidate or DropValue. It sets item.Class and item.Value.Len.
+	//
+	// Options: AnyType, CompareCAS, Invalidate, DropValue, Touch, SetCAS.
+	Delete(req *Request, item *Item) Status
+
+	// Count adds req.Delta to a decimal value, wrapping at 2^64, or subtracts
+	// it, stopping at 0. It stores the bare digits under a new CAS value, keeps
+	// flags and expiry, and fills item without key, value or pin. Failures, in
+	// order: NotFound, TypeMismatch, Exists, NonNumeric (see [ParseCounter]).
+	//
+	// Options: Decrement, Vivify, Touch, CompareCAS, SetCAS.
+	Count(req *Request, item *Item) (uint64, Status)
+
+	// Release ends a pin. The zero Pin is ignored.
+	Release(pin Pin)
+
+	// NextChunk moves value.Chunk to the next piece of a value whose More is not zero.
+	NextChunk(value *Value)
+
+	// Collection runs one operation on a list, set, map or b+tree. It consumes
+	// req.Value, if there is one, whatever the outcome.
+	Collection(req *CollectionRequest, result *CollectionResult) Status
+
+	// Attributes describes an item of any type: OK or NotFound.
+	Attributes(key []byte, attrs *Attributes) Status
+
+	// SetAttributes changes the named attributes, all or none: OK, NotFound or
+	// BadValue. Those that the item's type lacks are ignored. The CAS value stays.
+	SetAttributes(key []byte, attrs *Attributes, which AttributeSet) Status
+
+	// Scan examines about count items and returns the next cursor, with the
+	// number of expired or flushed items that it reclaimed on the way. A scan
+	// begins and ends at cursor 0, and visits exactly once every item that exists
+	// throughout. Any cursor is safe to pass. The item, key and value included,
+	// is valid only during visit, which may call nothing but NextChunk.
+	Scan(cursor uint64, count int, visit func(*Item)) (next uint64, reclaimed int)
+
+	// Maintain does a short slice of background work, such as reclaiming expired
+	// items, on part of the engine, and reports whether more is waiting there.
+	// Calling it for each part from 0 to parts-1 covers the whole engine.
+	Maintain(part, parts int) (more bool)
+}
+
+// Config is what an engine is built from.
+type Config struct {
+	Limits
+
+	// Now is the engine's time until the first Tick.
+	Now Time
+
+	// Workers is the number of handles expected to be busy at once.
+	Workers int
+
+	// NoEviction makes a full engine answer NoMemory instead of evicting.
+	NoEviction bool
+
+	// StrictPrefixes makes the creation of an item answer BadPrefix unless
+	// [ValidPrefix] accepts its key's prefix.
+	StrictPrefixes bool
+
+	// Evicted, if set, is told of each live item that is evicted. It runs under
+	// the engine's lock, so it must be quick and must not call the engine.
+	Evicted func(*Item)
+}
+
+// Limits are the settings that may change while an engine runs.
+type Limits struct {
+	// MemoryBytes covers items, elements and the index.
+	MemoryBytes int64
+
+	// StickyBytes is the part of it that sticky items may take. Once they use
+	// that much, creating one or adding an element to one gives NoMemory.
+	StickyBytes int64
+
+	// MaxItemBytes bounds the key and the value of an item together.
+	MaxItemBytes int
+
+	// MaxElementBytes bounds the value of an element.
+	MaxElementBytes int
+
+	// MaxElements bounds a collection's MaxCount, by type.
+	MaxElements [Types]int
+}
+
+// MaxKeyBytes is the longest key that an engine must accept.
+const MaxKeyBytes = 16000
+
+// DefaultLimits returns the limits of a server that was given only a memory size.
+func DefaultLimits(memoryBytes int64) Limits {
+	return Limits{
+		MemoryBytes:     memoryBytes,
+		MaxItemBytes:    1 << 20,
+		MaxElementBytes: 16384 - len("\r\n"),
+		MaxElements:     [Types]int{List: 50000, Set: 50000, Map: 50000, BTree: 50000},
+	}
+}
