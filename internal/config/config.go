@@ -2,6 +2,7 @@
 package config
 
 import (
+	"crypto/tls"
 	"io/fs"
 	"runtime"
 	"time"
@@ -59,6 +60,9 @@ type Config struct {
 	SocketMode fs.FileMode
 	Backlog    int
 
+	// PinWorkers binds each worker's thread to one CPU.
+	PinWorkers bool
+
 	Workers        int
 	MaxConnections int
 	// WaitWhenFull leaves surplus clients in the backlog instead of refusing them.
@@ -80,6 +84,15 @@ type Config struct {
 	ForbidFlush   bool
 	ForbidDump    bool
 	ForbidWatch   bool
+	// ForbidDetail refuses "stats detail" alone.
+	ForbidDetail bool
+
+	// AuthFile, if set, holds the users, and every connection must log in.
+	// TextAuth (-Y) and SASL (-S) say how; the listeners' protocols match them.
+	AuthFile string
+	TextAuth bool
+	SASL     bool
+	TLS      TLSOptions
 
 	// DumpDir is the only directory in which a client's command may write.
 	DumpDir string
@@ -92,6 +105,32 @@ type Config struct {
 	Pprof          bool
 
 	Verbosity int
+
+	Process Process
+}
+
+// TLSOptions is what -Z and the ssl_ options ask for.
+type TLSOptions struct {
+	Enabled bool
+	// The files are PEM. KeyFile may be ChainFile again; ClientCAFile may be empty.
+	ChainFile, KeyFile, ClientCAFile string
+	// ClientAuth applies to listeners whose Security is TLS.
+	ClientAuth tls.ClientAuthType
+	MinVersion uint16
+	// CipherSuites restricts TLS 1.2 and older; nil means the library's choice.
+	CipherSuites []uint16
+	SessionCache bool
+}
+
+// Process is what concerns the operating system's process rather than the cache.
+type Process struct {
+	Daemon     bool
+	CoreDumps  bool
+	LockMemory bool
+	User       string
+	PIDFile    string
+	// PortFile, if set, is told the ports once they are bound.
+	PortFile string
 }
 
 // Default returns the settings of a server that was given no flag.
@@ -107,5 +146,6 @@ func Default() Config {
 		Engine:          "default",
 		Limits:          engine.DefaultLimits(64 << 20),
 		DetailDelimiter: ':',
+		TLS:             TLSOptions{MinVersion: tls.VersionTLS12},
 	}
 }

@@ -1,0 +1,101 @@
+// Package auth checks logins against a credentials file.
+//
+// Only digests are kept, and no error or warning quotes the file, since a
+// mistyped line may be all password.
+package auth
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"sync/atomic"
+)
+
+// Role is what a login may do.
+type Role uint8
+
+// The roles, from least to most allowed.
+const (
+	None Role = iota
+	ReadOnly
+	Full
+)
+
+// Users is the content of a credentials file. It is safe for concurrent use.
+type Users struct {
+	path    string
+	current atomic.Pointer[accounts]
+	// reloading keeps an older read of the file from replacing a newer one.
+	reloading sync.Mutex
+}
+
+// accounts is one reading of the file, and never changes.
+type accounts struct {
+	logins   []login
+	warnings []string
+}
+
+type login struct {
+	digest digest
+	role   Role
+}
+
+// digest gives every login one length, so a comparison's time reveals none.
+type digest [2 * sha256.Size]byte
+
+func digestOf(user, password []byte) (d digest) {
+	*(*[sha256.Size]byte)(d[:sha256.Size]) = sha256.Sum256(user)
+	*(*[sha256.Size]byte)(d[sha256.Size:]) = sha256.Sum256(password)
+	return d
+}
+
+// Load reads the credentials file at path.
+func Load(path string) (*Users, error) {
+	u := &Users{path: path}
+	if err := u.Reload(); err != nil {
+		return nil, err
+	}
+	return u, nil
+}
+
+// Reload reads the file again. After an error the earlier users stay in force.
+func (u *Users) Reload() error {
+	u.reloading.Lock()
+	defer u.reloading.Unlock()
+	file, err := os.Open(u.path)
+	if err != nil {
+		return fmt.Errorf("credentials file: %w", err)
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err != nil {
+		return fmt.Errorf("credentials file: %w", err)
+	}
+	loaded, err := parse(string(content))
+	if err != nil {
+		return fmt.Errorf("credentials file %s: %w", u.path, err)
+	}
+	u.current.Store(loaded)
+	return nil
+}
+
+// Verify returns the role of a login, or None. It allocates nothing, and takes
+// the same time whether the user exists or not and wherever the password differs.
+func (u *Users) Verify(user, password []byte) Role {
+	offered := digestOf(user, password)
+	logins := u.current.Load().logins
+	role := int(None)
+	for i := range logins {
+		match := subtle.ConstantTimeCompare(offered[:], logins[i].digest[:])
+		role = subtle.ConstantTimeSelect(match, int(logins[i].role), role)
+	}
+	return Role(role)
+}
+
+// Warnings names the lines in force that may not mean what their author meant.
+func (u *Users) Warnings() []string {
+	return u.current.Load().warnings
+}

@@ -1,0 +1,108 @@
+// Package certs holds a server's TLS certificates and replaces them while it runs.
+package certs
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/quiver-cache/quiver/internal/config"
+)
+
+// Store is safe for concurrent use.
+type Store struct {
+	options config.TLSOptions
+	// fronts are what callers hold. They defer each handshake to current, and own
+	// the session ticket keys, so a session cannot move to a stricter listener.
+	fronts  map[config.Security]*tls.Config
+	current atomic.Pointer[generation]
+	// reloading keeps an older read of the files from replacing a newer one.
+	reloading sync.Mutex
+}
+
+// generation is one reading of the files, and never changes.
+type generation struct {
+	configs  map[config.Security]*tls.Config
+	loadedAt time.Time
+}
+
+// Load reads the files that options names.
+func Load(options config.TLSOptions) (*Store, error) {
+	s := &Store{options: options, fronts: map[config.Security]*tls.Config{}}
+	if err := s.Reload(); err != nil {
+		return nil, err
+	}
+	for security := range s.current.Load().configs {
+		s.fronts[security] = &tls.Config{
+			GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+				return s.current.Load().configs[security], nil
+			},
+		}
+	}
+	return s, nil
+}
+
+// Config returns the settings for tls.Server on a listener, or nil for a plain
+// one. The result may be kept: it follows every Reload.
+func (s *Store) Config(security config.Security) *tls.Config {
+	return s.fronts[security]
+}
+
+// LastRefresh returns when the files were last read successfully.
+func (s *Store) LastRefresh() time.Time {
+	return s.current.Load().loadedAt
+}
+
+// Reload reads the files again, for the handshakes that follow. After an error
+// the earlier certificates stay in use. It waits for the disk.
+func (s *Store) Reload() error {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	certificate, err := tls.LoadX509KeyPair(s.options.ChainFile, s.options.KeyFile)
+	if err != nil {
+		return fmt.Errorf("ssl_chain_cert %s with ssl_key %s: %w", s.options.ChainFile, s.options.KeyFile, err)
+	}
+	authorities, err := loadAuthorities(s.options.ClientCAFile)
+	if err != nil {
+		return err
+	}
+	verifying := func(clientAuth tls.ClientAuthType) *tls.Config {
+		return &tls.Config{
+			Certificates:           []tls.Certificate{certificate},
+			ClientAuth:             clientAuth,
+			ClientCAs:              authorities,
+			MinVersion:             s.options.MinVersion,
+			CipherSuites:           s.options.CipherSuites,
+			SessionTicketsDisabled: !s.options.SessionCache,
+		}
+	}
+	s.current.Store(&generation{
+		loadedAt: time.Now(),
+		configs: map[config.Security]*tls.Config{
+			config.TLS:       verifying(s.options.ClientAuth),
+			config.BasicTLS:  verifying(tls.NoClientCert),
+			config.MutualTLS: verifying(tls.RequireAndVerifyClientCert),
+		},
+	})
+	return nil
+}
+
+// loadAuthorities never returns a nil pool, which would trust the system's roots.
+func loadAuthorities(path string) (*x509.CertPool, error) {
+	pool := x509.NewCertPool()
+	if path == "" {
+		return pool, nil
+	}
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("ssl_ca_cert: %w", err)
+	}
+	if !pool.AppendCertsFromPEM(content) {
+		return nil, fmt.Errorf("ssl_ca_cert %s: no PEM certificate in the file", path)
+	}
+	return pool, nil
+}
