@@ -1,0 +1,121 @@
+package workload
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+)
+
+// A Spec describes an endless mix of reads and writes.
+type Spec struct {
+	Name               string
+	Connections, Depth int
+	Keys               int // Items, or trees.
+	Sizes              Sizes
+	SetPercent         int
+	KeysPerGet         int     // Keys in a get, or elements in a range.
+	Zipf               float64 // The exponent of the keys' popularity; 0 is uniform.
+	Btree              bool
+	NewKeys            bool // Each set adds a key, where it would replace one.
+	MayMiss            bool
+}
+
+var presets = []Spec{
+	{Name: "single", Depth: 1, Keys: 500_000, Sizes: Size(100), SetPercent: 10, KeysPerGet: 1},
+	{Name: "pipelined", Depth: 16, Keys: 500_000, Sizes: Size(100), SetPercent: 10, KeysPerGet: 1},
+	{Name: "writes", Depth: 16, Keys: 500_000, Sizes: Size(100), SetPercent: 100, KeysPerGet: 1},
+	{Name: "multiget", Depth: 1, Keys: 500_000, Sizes: Size(100), KeysPerGet: 32},
+	{Name: "large", Depth: 1, Keys: 5_000, Sizes: Size(32 << 10), SetPercent: 10, KeysPerGet: 1},
+	{Name: "btree", Depth: 16, Keys: 100, Sizes: Size(ElementBytes), SetPercent: 10, KeysPerGet: 20, Btree: true},
+}
+
+// Names lists the standard workloads.
+func Names() (names []string) {
+	for _, s := range presets {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
+// Named returns a standard workload.
+func Named(name string) (Spec, error) {
+	for _, s := range presets {
+		if s.Name == name {
+			s.Connections = 50
+			return s, nil
+		}
+	}
+	return Spec{}, fmt.Errorf("unknown workload %q: choose from %s", name, strings.Join(Names(), ", "))
+}
+
+// Check refuses combinations that would take the generator too much memory.
+func (s Spec) Check() error {
+	const partBytes, limit = 100, 4 << 30
+	if s.Btree && (s.Sizes.Max() > 16_000 || s.Keys > 1_000_000) {
+		return errors.New("the btree workload takes values of up to 16000 bytes and up to 1000000 keys")
+	}
+	if s.Connections*s.Depth*(s.Sizes.Max()+s.KeysPerGet*partBytes) > limit {
+		return errors.New("over 4 GiB of requests would be in flight: lower the connections, depth or value size")
+	}
+	return nil
+}
+
+// MiB returns a cache size that holds the workload's data with room to spare.
+func (s Spec) MiB() int {
+	count := s.Keys
+	if s.Btree {
+		count *= CollectionElements
+	}
+	return 64 + count*(s.Sizes.Max()*3/2+160)>>20
+}
+
+func (s Spec) String() string {
+	format := "%d connections, depth %d, %d keys, %s-byte values, %d%% sets, %d per get"
+	if s.Btree {
+		format = "%d connections, depth %d, %d trees, %s-byte elements, %d%% upserts, %d per range"
+	}
+	text := fmt.Sprintf(format, s.Connections, s.Depth, s.Keys, s.Sizes, s.SetPercent, s.KeysPerGet)
+	if s.Zipf > 0 {
+		text += fmt.Sprintf(", Zipf %g", s.Zipf)
+	}
+	return text
+}
+
+// Fill returns a source that stores all that the mix reads.
+func (s Spec) Fill() Source {
+	if s.Btree {
+		return s.fillTrees()
+	}
+	return Items{Count: s.Keys, Sizes: s.Sizes}.Store()
+}
+
+// Mix returns the requests of one thread out of several. They are the same on every call.
+func (s Spec) Mix(thread, threads int) Source {
+	random := rand.New(rand.NewPCG(1, uint64(thread)))
+	keys := newPicker(random, s.Keys, s.Zipf)
+	if s.Btree {
+		return s.treeMix(random, keys)
+	}
+	var onMiss func(int)
+	if s.MayMiss {
+		onMiss = ignoreMiss
+	}
+	ids, newKey := make([]int, s.KeysPerGet), s.Keys+thread
+	return func(e *Exchange) bool {
+		switch {
+		case random.IntN(100) >= s.SetPercent:
+			for i := range ids {
+				ids[i] = keys.next()
+			}
+			e.get(ids, s.Sizes, onMiss)
+		case s.NewKeys:
+			e.set(newKey, s.Sizes.Of(newKey))
+			newKey += threads
+		default:
+			id := keys.next()
+			e.set(id, s.Sizes.Of(id))
+		}
+		return true
+	}
+}
