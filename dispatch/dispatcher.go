@@ -1,0 +1,207 @@
+// Package dispatch is the listener thread. It accepts connections, up to a
+// limit, and hands them round robin to the workers' queues.
+//
+//	accept4 ──► queue[i] ── one byte on pipe[i] ──► worker i
+//
+// The package is exported for wiring a server together, not as a general library.
+package dispatch
+
+import (
+	"errors"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+	"golang.org/x/sys/unix"
+
+	"github.com/quiver-cache/quiver/reactor"
+)
+
+const (
+	// acceptsPerTurn keeps one busy endpoint from starving the others.
+	acceptsPerTurn = 64
+	// pause is how long accepting rests when it cannot go on. The socket stays
+	// readable meanwhile, so waiting on it would spin.
+	pause = 20 * time.Millisecond
+)
+
+// Config is what a Dispatcher is built from.
+type Config struct {
+	Endpoints []*Endpoint
+	Queues    []*Queue
+
+	MaxConnections int
+	// Refusal is sent to a client beyond the limit before it is closed. If it is
+	// empty, such clients wait in the backlog instead.
+	Refusal string
+
+	Log zerolog.Logger
+}
+
+// Stats are a dispatcher's counters and gauges.
+type Stats struct {
+	Open, Limit, Accepted, Refused int64
+	// Pauses counts the times that accepting had to stop, and Paused says that it has.
+	Pauses int64
+	Paused bool
+}
+
+// Dispatcher accepts connections for the workers.
+type Dispatcher struct {
+	config  Config
+	loop    *reactor.Loop
+	watches []reactor.Watch
+	next    int
+	stopped bool
+	done    chan struct{}
+	// resting says that the endpoints are unwatched until the next turn.
+	resting bool
+
+	open, limit, accepted, refused, pauses atomic.Int64
+	// paused lasts from a failure to accept until accepting works again.
+	paused atomic.Bool
+}
+
+// New returns a dispatcher that is ready to Run.
+func New(config Config) (*Dispatcher, error) {
+	d := &Dispatcher{config: config, done: make(chan struct{})}
+	d.limit.Store(int64(config.MaxConnections))
+	var err error
+	if d.loop, err = reactor.New(func() { d.stopped = true }); err != nil {
+		return nil, err
+	}
+	for _, endpoint := range config.Endpoints {
+		watch, err := d.loop.Add(reactor.Socket(endpoint.listener.Fd()), reactor.Readable, listening{d, endpoint})
+		if err != nil {
+			return nil, errors.Join(err, d.loop.Close())
+		}
+		d.watches = append(d.watches, watch)
+	}
+	return d, nil
+}
+
+// Run is the listener thread. It returns after Stop.
+func (d *Dispatcher) Run() error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	defer close(d.done)
+	for !d.stopped {
+		interest, timeout := reactor.Readable, time.Duration(-1)
+		if d.resting {
+			interest, timeout = 0, pause
+		} else if d.paused.Load() {
+			timeout = pause
+		}
+		for _, watch := range d.watches {
+			if err := d.loop.Want(watch, interest); err != nil {
+				return err
+			}
+		}
+		if err := d.loop.Wait(timeout); err != nil {
+			return err
+		}
+		rested := d.resting
+		d.resting = false
+		d.loop.Dispatch()
+		if !rested && !d.resting {
+			d.paused.Store(false)
+		}
+	}
+	return nil
+}
+
+// Stop ends Run, which must have been started, and closes the endpoints.
+func (d *Dispatcher) Stop() error {
+	d.loop.Wake()
+	<-d.done
+	for _, endpoint := range d.config.Endpoints {
+		endpoint.Close()
+	}
+	return d.loop.Close()
+}
+
+// Release gives back a connection's place. A worker calls it as it closes one.
+func (d *Dispatcher) Release() { d.open.Add(-1) }
+
+// SetLimit changes the connection limit. Open connections stay.
+func (d *Dispatcher) SetLimit(limit int) { d.limit.Store(int64(limit)) }
+
+// Stats returns the current figures.
+func (d *Dispatcher) Stats() Stats {
+	return Stats{
+		Open: d.open.Load(), Limit: d.limit.Load(), Accepted: d.accepted.Load(), Refused: d.refused.Load(),
+		Pauses: d.pauses.Load(), Paused: d.paused.Load(),
+	}
+}
+
+// listening is the state of an endpoint, and the only one it has.
+type listening struct {
+	*Dispatcher
+	endpoint *Endpoint
+}
+
+var errFull = errors.New("the connection limit (-c) is reached")
+
+func (l listening) Ready(reactor.Events) {
+	for range acceptsPerTurn {
+		if l.config.Refusal == "" && l.full() {
+			l.rest(errFull)
+			return
+		}
+		job, err := l.endpoint.accept()
+		switch {
+		case err == nil:
+			l.admit(job)
+		case errors.Is(err, unix.EAGAIN):
+			return
+		case !concernsOneClient(err):
+			l.rest(err)
+			return
+		}
+	}
+}
+
+// concernsOneClient picks the errors after which accept(2) says to try again.
+func concernsOneClient(err error) bool {
+	var errno unix.Errno
+	errors.As(err, &errno)
+	switch errno {
+	case unix.EINTR, unix.ECONNABORTED, unix.ENETDOWN, unix.EPROTO, unix.ENOPROTOOPT, unix.EHOSTDOWN,
+		unix.ENONET, unix.EHOSTUNREACH, unix.EOPNOTSUPP, unix.ENETUNREACH:
+		return true
+	default:
+		return false
+	}
+}
+
+func (d *Dispatcher) full() bool { return d.open.Load() >= d.limit.Load() }
+
+func (d *Dispatcher) rest(cause error) {
+	d.resting = true
+	if !d.paused.Swap(true) {
+		d.pauses.Add(1)
+		d.config.Log.Warn().Err(cause).Msg("not accepting connections for now")
+	}
+}
+
+func (d *Dispatcher) admit(job Job) {
+	if d.config.Refusal != "" && d.full() {
+		if d.refused.Add(1) == 1 {
+			d.config.Log.Warn().Err(errFull).Msg("refusing connections; rejected_connections counts them")
+		}
+		// The end of the stream goes first: closing over an unread request resets.
+		_, _ = job.Socket.Write([][]byte{[]byte(d.config.Refusal)})
+		_ = job.Socket.CloseWrite()
+		_ = job.Socket.Close()
+		return
+	}
+	d.open.Add(1)
+	d.accepted.Add(1)
+	queue := d.config.Queues[d.next]
+	d.next = (d.next + 1) % len(d.config.Queues)
+	if !queue.Push(job) {
+		_ = job.Socket.Close()
+		d.Release()
+	}
+}

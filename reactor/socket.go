@@ -1,0 +1,92 @@
+package reactor
+
+import (
+	"errors"
+	"io"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrWouldBlock says that a socket is not ready.
+var ErrWouldBlock = errors.New("socket is not ready")
+
+// Socket is a non-blocking stream socket. Its calls cannot block, so they are
+// made without telling the Go scheduler.
+type Socket int
+
+// maxPieces is how many pieces one Write sends. Linux allows 1,024.
+const maxPieces = 256
+
+// Read fills first, then second, with what the socket has. Either may be empty,
+// but not both. The end of the stream is io.EOF.
+func (s Socket) Read(first, second []byte) (int, error) {
+	for {
+		var n uintptr
+		var errno unix.Errno
+		if len(first) == 0 {
+			// recvfrom skips the file layer that read and readv pass through.
+			n, _, errno = unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(s),
+				uintptr(unsafe.Pointer(&second[0])), uintptr(len(second)), 0, 0, 0)
+		} else {
+			vector := [2]unix.Iovec{iovec(first), iovec(second)}
+			n, _, errno = unix.RawSyscall(unix.SYS_READV, uintptr(s), uintptr(unsafe.Pointer(&vector)), 2)
+		}
+		if errno == 0 && n == 0 {
+			return 0, io.EOF
+		}
+		if errno != unix.EINTR {
+			return outcome(n, errno)
+		}
+	}
+}
+
+// Write sends as much of the pieces as the socket takes in one call.
+func (s Socket) Write(pieces [][]byte) (int, error) {
+	for {
+		var n uintptr
+		var errno unix.Errno
+		if len(pieces) == 1 {
+			n, _, errno = unix.RawSyscall6(unix.SYS_SENDTO, uintptr(s),
+				uintptr(unsafe.Pointer(unsafe.SliceData(pieces[0]))), uintptr(len(pieces[0])), unix.MSG_NOSIGNAL, 0, 0)
+		} else {
+			n, errno = s.writev(pieces[:min(len(pieces), maxPieces)])
+		}
+		if errno != unix.EINTR {
+			return outcome(n, errno)
+		}
+	}
+}
+
+// writev keeps its vector on the stack, where unix.Writev would allocate it.
+func (s Socket) writev(pieces [][]byte) (uintptr, unix.Errno) {
+	var vector [maxPieces]unix.Iovec
+	for i, piece := range pieces {
+		vector[i] = iovec(piece)
+	}
+	n, _, errno := unix.RawSyscall(unix.SYS_WRITEV, uintptr(s), uintptr(unsafe.Pointer(&vector)), uintptr(len(pieces)))
+	return n, errno
+}
+
+// CloseWrite tells the peer that nothing more will be sent.
+func (s Socket) CloseWrite() error { return unix.Shutdown(int(s), unix.SHUT_WR) }
+
+// Close frees the descriptor, which Linux does even when it reports an error.
+func (s Socket) Close() error { return unix.Close(int(s)) }
+
+func iovec(b []byte) unix.Iovec {
+	v := unix.Iovec{Base: unsafe.SliceData(b)}
+	v.SetLen(len(b))
+	return v
+}
+
+func outcome(n uintptr, errno unix.Errno) (int, error) {
+	switch errno {
+	case 0:
+		return int(n), nil
+	case unix.EAGAIN:
+		return 0, ErrWouldBlock
+	default:
+		return 0, errno
+	}
+}
