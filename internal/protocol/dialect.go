@@ -1,0 +1,76 @@
+package protocol
+
+import (
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/config"
+)
+
+// Dialect holds everything on which memcached and Arcus disagree. Both dialects
+// serve all the commands of both servers. Replies include their CRLF.
+type Dialect struct {
+	// Version is the release whose behaviour clients may assume.
+	Version string
+
+	UnknownCommand string
+	UnknownStats   string
+	TooFewWords    string
+	// TooManyWords is empty if surplus words are ignored.
+	TooManyWords string
+	TooLarge     string
+	// BadExptime answers touch and gat; BadFlushDelay answers flush_all.
+	BadExptime    string
+	BadFlushDelay string
+
+	MaxKeyBytes int
+	// MaxLineBytes is how much may come without a line end, for most commands.
+	MaxLineBytes int
+
+	// StrictPrefixes refuses to create a key whose prefix has unusual characters.
+	StrictPrefixes bool
+	// StickyItems reads the exptime -1 as never expiring and never evicted.
+	StickyItems bool
+	// NegativeFlushDelay reads one as "now" rather than as an error.
+	NegativeFlushDelay bool
+	// SwallowAfterBadLine skips the value of a malformed store whose length could
+	// be read. Otherwise the value is read as a command.
+	SwallowAfterBadLine bool
+	// FullDetail gives "stats detail dump" every counter, and the null prefix.
+	FullDetail bool
+}
+
+// LongLineBytes is the longest line of a collection command, in any dialect.
+const LongLineBytes = 24576
+
+var dialects = [...]Dialect{
+	config.Memcached: {
+		Version:             "1.6.45",
+		UnknownCommand:      "ERROR\r\n",
+		UnknownStats:        "ERROR\r\n",
+		TooFewWords:         "CLIENT_ERROR bad command line format\r\n",
+		TooLarge:            "SERVER_ERROR object too large for cache\r\n",
+		BadExptime:          "CLIENT_ERROR invalid exptime argument\r\n",
+		BadFlushDelay:       "CLIENT_ERROR invalid exptime argument\r\n",
+		MaxKeyBytes:         250,
+		MaxLineBytes:        2048,
+		NegativeFlushDelay:  true,
+		SwallowAfterBadLine: true,
+	},
+	config.Arcus: {
+		Version:        "1.15.0",
+		UnknownCommand: "ERROR no matching command\r\n",
+		UnknownStats:   "ERROR no matching stat\r\n",
+		TooFewWords:    "ERROR no matching command\r\n",
+		TooManyWords:   "ERROR no matching command\r\n",
+		TooLarge:       "CLIENT_ERROR object too large for cache\r\n",
+		BadExptime:     "CLIENT_ERROR bad value\r\n",
+		BadFlushDelay:  "CLIENT_ERROR bad command line format\r\n",
+		MaxKeyBytes:    engine.MaxKeyBytes,
+		MaxLineBytes:   LongLineBytes,
+		StrictPrefixes: true,
+		StickyItems:    true,
+		FullDetail:     true,
+	},
+}
+
+// DialectOf returns the table of a dialect.
+func DialectOf(d config.Dialect) *Dialect { return &dialects[d] }

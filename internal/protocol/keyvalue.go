@@ -1,0 +1,173 @@
+package protocol
+
+import (
+	"math"
+
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/auth"
+	"github.com/quiver-cache/quiver/internal/stats"
+)
+
+// Outcomes that the server decides before the engine is asked.
+const (
+	// Denied says that the session's role may not do this.
+	Denied engine.Status = 32 + iota
+	// Forbidden says that the operator has turned the command off.
+	Forbidden
+	// Statuses bounds these and the engine's own, for tables.
+	Statuses
+)
+
+// AdmitWrite returns OK if the session may change the cache. Every operation
+// that could change it asks first, whatever the protocol.
+func (s *Session) AdmitWrite() engine.Status {
+	if s.Role != auth.Full {
+		return Denied
+	}
+	return engine.OK
+}
+
+// Get is the engine's Get, admitted and counted.
+func (s *Session) Get(req *engine.Request, item *engine.Item) engine.Status {
+	if req.Has(engine.Touch | engine.Vivify | engine.Recache) {
+		if status := s.AdmitWrite(); status != engine.OK {
+			return status
+		}
+	} else if s.Role != auth.Full {
+		req.Options &^= engine.Claim // A reader could win the right to refill, but not use it.
+	}
+	status := s.Engine.Get(req, item)
+	s.hideCAS(item)
+	hit := status == engine.OK && item.Marks&engine.Created == 0
+	if req.Has(engine.Touch) {
+		s.Counters.Inc(stats.CmdTouch)
+		s.countOutcome(hit, item, stats.TouchHits, stats.TouchMisses, stats.ClassTouchHits)
+	} else {
+		s.Counters.Inc(stats.CmdGet)
+		s.countOutcome(hit, item, stats.GetHits, stats.GetMisses, stats.ClassGetHits)
+	}
+	return status
+}
+
+// Allocate reserves the session's Body.Draft for a store. Silent says that the
+// client will not hear of a refusal.
+func (s *Session) Allocate(req *engine.Request, size int, silent bool) engine.Status {
+	if status := s.AdmitWrite(); status != engine.OK {
+		return status
+	}
+	status := s.Engine.Allocate(req, size, &s.Body.Draft)
+	switch status {
+	case engine.OK:
+		return status
+	case engine.TooLarge:
+		s.Counters.Inc(stats.StoreTooLarge)
+		if silent {
+			s.Counters.Inc(stats.SilentTooLarge)
+			s.Server.silentTooLarge.warn(&s.Server.Log,
+				"a noreply store above the item size limit (-I) was dropped unseen; store_too_large_noreply counts these")
+		}
+	default:
+		s.Counters.Inc(stats.StoreNoMemory)
+	}
+	s.dropOutdated(req, req.Key)
+	return status
+}
+
+// dropOutdated removes the value that a failed set was meant to replace: its
+// client has newer data, so a reader is better served by a miss.
+func (s *Session) dropOutdated(failed *engine.Request, key []byte) {
+	if failed.Mode == engine.ModeSet && !failed.Has(engine.CompareCAS) {
+		s.req = engine.Request{Key: key}
+		s.Engine.Delete(&s.req, &s.item)
+	}
+}
+
+// Starve gives up the session's draft, which could not be extended. Store is the
+// request that it was for, or nil for an element.
+func (s *Session) Starve(store *engine.Request) {
+	if store != nil {
+		s.Counters.Inc(stats.StoreNoMemory)
+		if s.AdmitWrite() == engine.OK {
+			s.dropOutdated(store, s.Body.Draft.Key)
+		}
+	}
+	s.Engine.Discard(&s.Body.Draft)
+}
+
+// Store is the engine's Store of the session's draft, admitted and counted.
+func (s *Session) Store(req *engine.Request, item *engine.Item) engine.Status {
+	if status := s.AdmitWrite(); status != engine.OK {
+		s.Engine.Discard(&s.Body.Draft)
+		return status
+	}
+	s.withholdCAS(req)
+	item.Class = 1 // A store that is refused has no class of its own.
+	status := s.Engine.Store(req, &s.Body.Draft, item)
+	s.hideCAS(item)
+	s.Counters.Inc(stats.CmdSet)
+	s.Counters.IncClass(item.Class, stats.ClassSets)
+	switch {
+	case status == engine.NoMemory:
+		s.Counters.Inc(stats.StoreNoMemory)
+	case !req.Has(engine.CompareCAS):
+	case status == engine.Exists:
+		s.Counters.Inc(stats.CASBadValues)
+		s.Counters.IncClass(item.Class, stats.ClassCASBadValues)
+	case status == engine.OK || status == engine.NotFound:
+		s.countOutcome(status == engine.OK, item, stats.CASHits, stats.CASMisses, stats.ClassCASHits)
+	}
+	return status
+}
+
+// Delete is the engine's Delete, admitted and counted.
+func (s *Session) Delete(req *engine.Request, item *engine.Item) engine.Status {
+	if status := s.AdmitWrite(); status != engine.OK {
+		return status
+	}
+	s.withholdCAS(req)
+	status := s.Engine.Delete(req, item)
+	s.countOutcome(status == engine.OK, item, stats.DeleteHits, stats.DeleteMisses, stats.ClassDeleteHits)
+	return status
+}
+
+// Count is the engine's Count, admitted and counted.
+func (s *Session) Count(req *engine.Request, item *engine.Item) (uint64, engine.Status) {
+	if status := s.AdmitWrite(); status != engine.OK {
+		return 0, status
+	}
+	s.withholdCAS(req)
+	number, status := s.Engine.Count(req, item)
+	s.hideCAS(item)
+	if status == engine.OK || status == engine.NotFound {
+		hit := status == engine.OK && item.Marks&engine.Created == 0
+		if req.Has(engine.Decrement) {
+			s.countOutcome(hit, item, stats.DecrHits, stats.DecrMisses, stats.ClassDecrHits)
+		} else {
+			s.countOutcome(hit, item, stats.IncrHits, stats.IncrMisses, stats.ClassIncrHits)
+		}
+	}
+	return number, status
+}
+
+func (w *Worker) countOutcome(hit bool, item *engine.Item, hits, misses stats.Counter, byClass stats.ClassCounter) {
+	if hit {
+		w.Counters.Inc(hits)
+		w.Counters.IncClass(item.Class, byClass)
+	} else {
+		w.Counters.Inc(misses)
+	}
+}
+
+// withholdCAS makes every comparison fail if CAS values are turned off.
+func (w *Worker) withholdCAS(req *engine.Request) {
+	if w.Server.Config.NoCAS {
+		req.Options &^= engine.SetCAS
+		req.CAS = math.MaxUint64
+	}
+}
+
+func (w *Worker) hideCAS(item *engine.Item) {
+	if w.Server.Config.NoCAS {
+		item.CAS = 0
+	}
+}

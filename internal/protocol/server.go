@@ -1,0 +1,66 @@
+package protocol
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/quiver-cache/quiver/dispatch"
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/auth"
+	"github.com/quiver-cache/quiver/internal/certs"
+	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/wire"
+)
+
+// Server is what all workers share. Its fields are set before any of them runs.
+type Server struct {
+	Config *config.Config
+	Log    zerolog.Logger
+	// Clock never runs backwards. Started is its first reading.
+	Clock   func() time.Time
+	Started time.Time
+
+	Engine   engine.Engine
+	Buffers  *wire.Budget
+	Listener *dispatch.Dispatcher
+	Workers  []*Worker
+
+	// Users is nil if no login is needed, and Certs if there is no TLS.
+	Users *auth.Users
+	Certs *certs.Store
+
+	// Shutdown asks the process to exit, and returns at once.
+	Shutdown func()
+
+	// Verbosity is 1 to log errors of connections, 2 for their commands too, and
+	// 3 for their states.
+	Verbosity atomic.Int32
+
+	flushes delayedFlushes
+
+	pastDate, silentTooLarge notice
+}
+
+// NewWorker adds a worker, whose Loop the caller sets.
+func (s *Server) NewWorker() *Worker {
+	w := &Worker{
+		Server:  s,
+		Dialect: &dialects[s.Config.Dialect],
+		Engine:  s.Engine.NewHandle(),
+		Buffers: wire.NewPool(s.Buffers),
+		Now:     engine.Time(s.Clock().Unix()),
+	}
+	s.Workers = append(s.Workers, w)
+	return w
+}
+
+// notice is a warning that is worth one line in the life of a server.
+type notice struct{ given atomic.Bool }
+
+func (n *notice) warn(log *zerolog.Logger, message string) {
+	if !n.given.Load() && !n.given.Swap(true) {
+		log.Warn().Msg(message)
+	}
+}

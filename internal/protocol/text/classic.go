@@ -1,0 +1,170 @@
+package text
+
+import (
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/wire"
+)
+
+func classicVerbs() []verb {
+	const storeUsage = "<key> <flags> <exptime> <bytes> [noreply]"
+	const countUsage = "<key> <delta> [<flags> <exptime> <initial>] [noreply]"
+	store := func(name string, mode engine.Mode) verb {
+		return verb{name: name, usage: storeUsage, minArgs: 4, maxArgs: 5, noreply: true,
+			run: func(c *Codec, args [][]byte) protocol.Step { return c.store(args, mode, 0) }}
+	}
+	count := func(name string, options engine.Options) verb {
+		return verb{name: name, usage: countUsage, minArgs: 2, maxArgs: 6, noreply: true,
+			run: func(c *Codec, args [][]byte) protocol.Step { return c.count(args, options) }}
+	}
+	return []verb{
+		{name: "get", usage: "<key>...", start: getter(getStream{})},
+		{name: "gets", usage: "<key>...", start: getter(getStream{withCAS: true})},
+		{name: "gat", usage: "<exptime> <key>...", start: getter(getStream{touch: true})},
+		{name: "gats", usage: "<exptime> <key>...", start: getter(getStream{touch: true, withCAS: true})},
+		store("set", engine.ModeSet),
+		store("add", engine.ModeAdd),
+		store("replace", engine.ModeReplace),
+		store("append", engine.ModeAppend),
+		store("prepend", engine.ModePrepend),
+		{name: "cas", usage: "<key> <flags> <exptime> <bytes> <cas> [noreply]", minArgs: 4, maxArgs: 6, noreply: true, run: (*Codec).cas},
+		count("incr", 0),
+		count("decr", engine.Decrement),
+		{name: "touch", usage: "<key> <exptime> [noreply]", minArgs: 2, maxArgs: 3, noreply: true, run: (*Codec).touch},
+		{name: "delete", usage: "<key> [noreply]", minArgs: 1, maxArgs: 3, noreply: true, run: (*Codec).delete},
+	}
+}
+
+func (c *Codec) cas(args [][]byte) protocol.Step {
+	if len(args) < 5 && !c.Dialect.SwallowAfterBadLine {
+		return c.reply(c.Dialect.TooFewWords)
+	}
+	return c.store(args, engine.ModeSet, engine.CompareCAS)
+}
+
+// store allocates the item, so that nread can receive the value straight into it.
+func (c *Codec) store(args [][]byte, mode engine.Mode, options engine.Options) protocol.Step {
+	size, ok := parseLength(args[3])
+	if !ok {
+		return c.reply(replyBadFormat)
+	}
+	flags, flagsOK := wire.ParseUint32(args[1])
+	exptime, exptimeOK := parseExptime(args[2])
+	c.req = engine.Request{Key: args[0], Mode: mode, Options: options, Flags: flags}
+	if options == engine.CompareCAS {
+		if ok = len(args) > 4; ok {
+			c.req.CAS, ok = wire.ParseUint(args[4])
+		}
+	}
+	if !ok || !flagsOK || !exptimeOK || !c.keyFits(args[0]) {
+		return c.refuseStoreLine(size, replyBadFormat)
+	}
+	if mode != engine.ModeAppend && mode != engine.ModePrepend {
+		c.req.Expiry = c.Expiry(exptime)
+	}
+	return c.allocate(size, (*Codec).finishStore)
+}
+
+func (c *Codec) refuseStoreLine(size int, line string) protocol.Step {
+	if c.Dialect.SwallowAfterBadLine {
+		return c.refuseData(size, line)
+	}
+	return c.reply(line)
+}
+
+func (c *Codec) allocate(size int, finish func(*Codec, bool) protocol.Step) protocol.Step {
+	if status := c.Allocate(&c.req, size, c.noreply); status != engine.OK {
+		return c.refuseData(size, c.storeRefusal(status))
+	}
+	return c.receive(0, finish)
+}
+
+func (c *Codec) storeRefusal(status engine.Status) string {
+	switch status {
+	case engine.TooLarge:
+		return c.Dialect.TooLarge
+	case engine.NoMemory:
+		return "SERVER_ERROR out of memory storing object\r\n"
+	default:
+		return statusReplies[status]
+	}
+}
+
+// valueFault checks the end of a received value. If something is wrong it gives
+// up the draft and returns the reply.
+func (c *Codec) valueFault(received bool) string {
+	if !received {
+		c.Starve(&c.req)
+		return c.storeRefusal(engine.NoMemory)
+	}
+	if _, ok := c.takeData(); !ok {
+		c.Engine.Discard(&c.Body.Draft)
+		return replyBadChunk
+	}
+	return ""
+}
+
+func (c *Codec) finishStore(received bool) protocol.Step {
+	if fault := c.valueFault(received); fault != "" {
+		return c.reply(fault)
+	}
+	if status := c.Store(&c.req, &c.scratch.item); status != engine.OK {
+		return c.reply(c.storeRefusal(status))
+	}
+	return c.reply("STORED\r\n")
+}
+
+// count serves incr and decr. With Arcus's three extra words, a miss creates the counter.
+func (c *Codec) count(args [][]byte, options engine.Options) protocol.Step {
+	if len(args) == 4 && c.Dialect.TooManyWords != "" {
+		c.noreply = false
+		return c.reply(c.Dialect.TooManyWords)
+	}
+	if !c.keyFits(args[0]) {
+		return c.reply(replyBadFormat)
+	}
+	delta, ok := wire.ParseUint(args[1])
+	if !ok {
+		return c.reply("CLIENT_ERROR invalid numeric delta argument\r\n")
+	}
+	c.req = engine.Request{Key: args[0], Options: options, Delta: delta}
+	if len(args) >= 5 {
+		flags, flagsOK := wire.ParseUint32(args[2])
+		exptime, exptimeOK := parseExptime(args[3])
+		initial, initialOK := wire.ParseUint(args[4])
+		if !flagsOK || !exptimeOK || !initialOK {
+			return c.reply(replyBadFormat)
+		}
+		c.req.Options |= engine.Vivify
+		c.req.Flags, c.req.VivifyExpiry, c.req.Initial = flags, c.Expiry(exptime), initial
+	}
+	number, status := c.Count(&c.req, &c.scratch.item)
+	if status != engine.OK {
+		return c.replyStatus(status)
+	}
+	return c.replyNumber("", number)
+}
+
+func (c *Codec) touch(args [][]byte) protocol.Step {
+	if !c.keyFits(args[0]) {
+		return c.reply(replyBadFormat)
+	}
+	exptime, ok := parseExptime(args[1])
+	if !ok {
+		return c.reply(c.Dialect.BadExptime)
+	}
+	c.req = engine.Request{Key: args[0], Expiry: c.Expiry(exptime), Options: engine.Touch | engine.NoValue | engine.AnyType}
+	return c.replyOutcome(c.Get(&c.req, &c.scratch.item), "TOUCHED\r\n")
+}
+
+func (c *Codec) delete(args [][]byte) protocol.Step {
+	// A hold time was once allowed. Ignoring one would delete sooner than was meant.
+	if len(args) > 2 || len(args) == 2 && string(args[1]) != "0" {
+		return c.reply("CLIENT_ERROR bad command line format.  Usage: delete <key> [noreply]\r\n")
+	}
+	if !c.keyFits(args[0]) {
+		return c.reply(replyBadFormat)
+	}
+	c.req = engine.Request{Key: args[0], Options: engine.AnyType}
+	return c.replyOutcome(c.Delete(&c.req, &c.scratch.item), "DELETED\r\n")
+}

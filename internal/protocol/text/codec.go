@@ -1,0 +1,171 @@
+// Package text is the codec of the text protocol: memcached's classic and meta
+// commands, and those that Arcus adds.
+//
+// A command is a row in a table of verbs and a function that translates it. One
+// that has a data line leaves a continuation in finish; one whose request or
+// reply has no bound installs a stream, which works in bounded steps.
+package text
+
+import (
+	"bytes"
+
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/auth"
+	"github.com/quiver-cache/quiver/internal/protocol"
+)
+
+// maxWords bounds the words of a line that are kept. No command needs as many.
+const maxWords = 128
+
+// Scratch is memory that the codecs of one worker share. Nothing in it lasts
+// from one call of Parse or Finish to the next.
+type Scratch struct {
+	words [maxWords][]byte
+	keys  [keysPerStep][]byte
+	item  engine.Item
+	// key holds a key that was decoded, or that must outlive its draft.
+	key [engine.MaxKeyBytes]byte
+}
+
+// stream is a command in progress, which takes the place of Parse until it ends.
+type stream interface {
+	// step does a bounded amount of work, and sets the codec's stream to nil after the last.
+	step(c *Codec) protocol.Step
+	// abandon releases what the stream holds, because the connection is closing.
+	abandon(c *Codec)
+}
+
+// Codec speaks the text protocol on one connection.
+type Codec struct {
+	*protocol.Session
+	scratch *Scratch
+
+	noreply bool
+	// ahead is how many of the coming commands have had their keys prefetched.
+	ahead int
+
+	stream stream
+	finish func(c *Codec, received bool) protocol.Step
+
+	// req is a field because it must outlast the wait for a value, and because a
+	// local would escape through the engine's interface and be allocated.
+	req  engine.Request
+	get  getStream
+	meta metaEcho
+}
+
+// New returns a codec for a session of the worker that owns scratch.
+func New(session *protocol.Session, scratch *Scratch) Codec {
+	return Codec{Session: session, scratch: scratch}
+}
+
+// Reset implements [protocol.Codec].
+func (c *Codec) Reset() {
+	if c.stream != nil {
+		c.stream.abandon(c)
+	}
+	*c = New(c.Session, c.scratch)
+}
+
+// Finish implements [protocol.Codec].
+func (c *Codec) Finish(received bool) protocol.Step { return c.finish(c, received) }
+
+// Parse implements [protocol.Codec].
+func (c *Codec) Parse() protocol.Step {
+	if c.stream != nil {
+		return c.stream.step(c)
+	}
+	input := c.In.Bytes()
+	if len(input) == 0 {
+		return protocol.NeedInput
+	}
+	c.noreply = false
+	end := bytes.IndexByte(input[:min(len(input), protocol.LongLineBytes+1)], '\n')
+	if end < 0 {
+		return c.unfinishedLine(input)
+	}
+	line := bytes.TrimSuffix(input[:end], []byte("\r"))
+	if c.Role == auth.None {
+		c.In.Consume(end + 1)
+		return c.login(splitWords(c.scratch.words[:0], line))
+	}
+	c.lookAhead(input, end+1)
+	name, rest := nextWord(line)
+	v := findVerb(name)
+	if c.Server.Verbosity.Load() >= 2 {
+		c.logCommand(v, line)
+	}
+	if v != nil && v.start != nil {
+		return v.start(c, len(line)-len(rest), rest)
+	}
+	c.In.Consume(end + 1)
+	if v == nil {
+		return c.unknown(name, line)
+	}
+	return c.run(v, splitWords(c.scratch.words[:0], rest))
+}
+
+// run checks the words after a verb against its row, and calls its function.
+func (c *Codec) run(v *verb, args [][]byte) protocol.Step {
+	if v.maxArgs >= 0 && len(args) > v.maxArgs && c.Dialect.TooManyWords != "" {
+		return c.reply(c.Dialect.TooManyWords)
+	}
+	if len(args) < v.minArgs {
+		return c.reply(c.Dialect.TooFewWords)
+	}
+	if last := len(args) - 1; v.noreply && last >= 0 && string(args[last]) == "noreply" {
+		c.noreply = true
+		if last >= v.minArgs {
+			args = args[:last]
+		}
+	}
+	if v.admin && c.Role != auth.Full {
+		return c.replyStatus(protocol.Denied)
+	}
+	return v.run(c, args)
+}
+
+// unfinishedLine decides about input that has no line end within the limit.
+func (c *Codec) unfinishedLine(input []byte) protocol.Step {
+	if len(input) <= c.Dialect.MaxLineBytes {
+		return protocol.NeedInput
+	}
+	head := input[:min(len(input), protocol.LongLineBytes)]
+	name, rest := nextWord(head)
+	if v := findVerb(name); v != nil && len(rest) > 0 && c.Role != auth.None {
+		switch {
+		case len(input) <= protocol.LongLineBytes && (v.longLine || v.start != nil):
+			return protocol.NeedInput
+		case v.start != nil:
+			return v.start(c, len(head)-len(rest), rest)
+		}
+	}
+	return c.hangUp("command line too long")
+}
+
+func (c *Codec) unknown(name, line []byte) protocol.Step {
+	switch {
+	case len(name) == 0:
+		return c.reply(c.Dialect.TooFewWords)
+	case bytes.HasPrefix(line[bytes.LastIndexByte(line, ' ')+1:], []byte("HTTP/")):
+		// A web page can make a browser send commands here, in a request's body.
+		return c.hangUp("HTTP request")
+	default:
+		return c.reply(c.Dialect.UnknownCommand)
+	}
+}
+
+func (c *Codec) hangUp(reason string) protocol.Step {
+	if c.Server.Verbosity.Load() >= 1 {
+		c.Server.Log.Info().Int("conn", c.ID).Stringer("peer", c.Peer).Str("reason", reason).Msg("closing connection")
+	}
+	return protocol.Close
+}
+
+// logCommand leaves out lines that are no command: a misplaced data line may
+// hold anything, a password included.
+func (c *Codec) logCommand(v *verb, line []byte) {
+	if v != nil {
+		c.Server.Log.Debug().Int("conn", c.ID).Bytes("line", line[:min(len(line), 512)]).Msg("command")
+	}
+}

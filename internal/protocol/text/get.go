@@ -1,0 +1,175 @@
+package text
+
+import (
+	"bytes"
+
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/wire"
+)
+
+// keysPerStep is how many keys are prefetched together, and answered in one step.
+const keysPerStep = 32
+
+// getStream serves get, gets, gat and gats a few keys at a time, straight from
+// the input, so that neither the line nor the reply is ever held whole.
+type getStream struct {
+	withCAS, touch bool
+	// failed says that an error has been sent, and the rest of the line is dropped.
+	failed bool
+}
+
+func getter(kind getStream) func(*Codec, int, []byte) protocol.Step {
+	return func(c *Codec, offset int, rest []byte) protocol.Step { return c.startGet(kind, offset, rest) }
+}
+
+func (c *Codec) startGet(kind getStream, offset int, rest []byte) protocol.Step {
+	c.get, c.req = kind, engine.Request{}
+	c.In.Consume(offset)
+	keys := rest
+	if kind.touch {
+		var word []byte
+		word, keys = nextWord(rest)
+		exptime, ok := parseExptime(word)
+		if !ok && len(keys) > 0 {
+			return c.failGet(c.Dialect.BadExptime)
+		}
+		c.req.Options, c.req.Expiry = engine.Touch, c.Expiry(exptime)
+	}
+	first, others := nextWord(keys)
+	switch {
+	case len(first) == 0:
+		return c.failGet(c.Dialect.TooFewWords)
+	case hasWordOver(keys, c.Dialect.MaxKeyBytes):
+		return c.failGet(replyBadFormat)
+	}
+	out := c.longReply()
+	// One key and a plain line end are by far the commonest get, and need no stream.
+	if after := c.In.Bytes()[len(rest):]; len(others) == 0 && !kind.touch && bytes.HasPrefix(after, []byte(crlf)) {
+		c.In.Consume(len(rest) + len(crlf))
+		c.answerKey(first, kind.withCAS)
+		out.String(replyEnd)
+		return protocol.Next
+	}
+	c.In.Consume(len(rest) - len(keys))
+	c.stream = &c.get
+	return c.get.step(c)
+}
+
+// hasWordOver reports whether text has a word of more than limit bytes. It looks
+// at few of them: only back from each point where such a word would have to reach.
+func hasWordOver(text []byte, limit int) bool {
+	for len(text) > limit {
+		space := bytes.LastIndexByte(text[:limit+1], ' ')
+		if space < 0 {
+			return true
+		}
+		text = text[space+1:]
+	}
+	return false
+}
+
+func (c *Codec) failGet(line string) protocol.Step {
+	c.get.failed, c.stream = true, &c.get
+	return c.reply(line)
+}
+
+func (g *getStream) abandon(*Codec) {}
+
+func (g *getStream) step(c *Codec) protocol.Step {
+	input := c.In.Bytes()
+	// Twice the longest key always holds a whole one, or proves it too long.
+	window := input[:min(len(input), 2*c.Dialect.MaxKeyBytes+2048)]
+	text, _, last := bytes.Cut(window, []byte("\n"))
+	if g.failed {
+		return g.dropLine(c, len(text), last)
+	}
+	lineEnd := len(text) + 1
+	if last {
+		text = bytes.TrimSuffix(text, []byte("\r"))
+	} else {
+		text = text[:bytes.LastIndexByte(text, ' ')+1]
+		if len(text) == 0 && len(window) > c.Dialect.MaxKeyBytes+len("\r") {
+			return c.failGet(replyBadFormat)
+		}
+		if len(text) == 0 {
+			return protocol.NeedInput
+		}
+	}
+	done, status := g.answer(c, text)
+	switch {
+	case status != engine.OK:
+		return c.failGet(statusReplies[status])
+	case done < 0:
+		return c.failGet(replyBadFormat)
+	case last && done == len(text):
+		c.In.Consume(lineEnd)
+		c.Out.String(replyEnd)
+		c.stream = nil
+	default:
+		c.In.Consume(done)
+	}
+	return protocol.Next
+}
+
+func (g *getStream) dropLine(c *Codec, length int, last bool) protocol.Step {
+	c.In.Consume(length)
+	if last {
+		c.In.Consume(1)
+		c.stream = nil
+	} else if length == 0 {
+		return protocol.NeedInput
+	}
+	return protocol.Next
+}
+
+// answer serves keys from the start of text, and returns how many of its bytes
+// are done with, or -1 at a key that is too long.
+func (g *getStream) answer(c *Codec, text []byte) (int, engine.Status) {
+	keys, rest := c.scratch.keys[:0], text
+	for len(rest) > 0 && len(keys) < keysPerStep {
+		var key []byte
+		if key, rest = nextWord(rest); len(key) > 0 {
+			keys = append(keys, key)
+		}
+	}
+	if len(keys) > 1 {
+		c.Engine.Prefetch(keys)
+	}
+	for _, key := range keys {
+		if !c.keyFits(key) {
+			return -1, engine.OK
+		}
+		if status := c.answerKey(key, g.withCAS); status != engine.OK {
+			return 0, status
+		}
+		if c.Out.Full() {
+			return cap(text) - cap(key) + len(key), engine.OK // The offset of the key's end.
+		}
+	}
+	return len(text) - len(rest), engine.OK
+}
+
+// answerKey looks a key up with the codec's request, and adds it to the reply if
+// it is found. A miss is OK; only a touch can fail.
+func (c *Codec) answerKey(key []byte, withCAS bool) engine.Status {
+	item := &c.scratch.item
+	c.req.Key = key
+	switch status := c.Get(&c.req, item); status {
+	case engine.OK:
+	case engine.NotFound, engine.TypeMismatch:
+		return engine.OK
+	default:
+		return status
+	}
+	line := append(append(c.Out.Text(), "VALUE "...), key...)
+	line = wire.AppendUint(append(line, ' '), uint64(item.Flags))
+	line = wire.AppendUint(append(line, ' '), uint64(item.Value.Len))
+	if withCAS {
+		line = wire.AppendUint(append(line, ' '), item.CAS)
+	}
+	c.Out.SetText(append(line, crlf...))
+	c.Out.Value(item)
+	c.Out.String(crlf)
+	return engine.OK
+}

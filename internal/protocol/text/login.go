@@ -1,0 +1,47 @@
+package text
+
+import (
+	"bytes"
+
+	"github.com/quiver-cache/quiver/internal/protocol"
+)
+
+// maxLoginBytes bounds what a client can make the server hold before it has logged in.
+const maxLoginBytes = 4096
+
+// login serves a session that has no role yet. Its only command is a set whose
+// value is a user, a space and a password; the key, flags and exptime mean nothing.
+func (c *Codec) login(words [][]byte) protocol.Step {
+	if len(words) < 2 || string(words[0]) != "set" {
+		return c.reply("CLIENT_ERROR unauthenticated\r\n")
+	}
+	size, ok := 0, len(words) >= 5
+	if ok {
+		size, ok = parseLength(words[4])
+	}
+	switch {
+	case !ok:
+		return c.reply("CLIENT_ERROR bad command line format\r\n")
+	case size > maxLoginBytes:
+		return c.refuseData(size, "CLIENT_ERROR auth token too long\r\n")
+	default:
+		return c.receive(size, (*Codec).finishLogin)
+	}
+}
+
+// finishLogin has always received its data, which fits a basic buffer.
+func (c *Codec) finishLogin(bool) protocol.Step {
+	token, ok := c.takeData()
+	if !ok {
+		return c.reply("CLIENT_ERROR bad command line termination\r\n")
+	}
+	user, password, ok := bytes.Cut(token, []byte(" "))
+	switch {
+	case !ok:
+		return c.reply("CLIENT_ERROR bad authentication token format\r\n")
+	case !c.Login(user, password):
+		return c.reply("CLIENT_ERROR authentication failure\r\n")
+	default:
+		return c.reply("STORED\r\n")
+	}
+}

@@ -1,0 +1,223 @@
+package text
+
+import (
+	"strconv"
+
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/stats"
+	"github.com/quiver-cache/quiver/internal/wire"
+)
+
+func metaVerbs() []verb {
+	const usage = "<key> <flag>..."
+	return []verb{
+		{name: "mg", usage: usage, minArgs: 1, maxArgs: -1, run: (*Codec).metaGet},
+		{name: "ms", usage: "<key> <bytes> <flag>...", minArgs: 2, maxArgs: -1, run: (*Codec).metaSet},
+		{name: "md", usage: usage, minArgs: 1, maxArgs: -1, run: (*Codec).metaDelete},
+		{name: "ma", usage: usage, minArgs: 1, maxArgs: -1, run: (*Codec).metaCount},
+		{name: "mn", run: func(c *Codec, _ [][]byte) protocol.Step { return c.reply("MN\r\n") }},
+		{name: "me", usage: "<key> [b]", minArgs: 1, maxArgs: 2, run: (*Codec).metaDebug},
+	}
+}
+
+// The facts about an item that each command can return.
+var (
+	getFacts   = letter('c') | letter('f') | letter('h') | letter('l') | letter('s') | letter('t')
+	setFacts   = letter('c') | letter('s')
+	countFacts = letter('c') | letter('t')
+)
+
+// metaCodes has the outcomes that are answered with a code and flags, not an error.
+var metaCodes = [protocol.Statuses]string{
+	engine.OK: "HD", engine.NotFound: "NF", engine.Exists: "EX", engine.NotStored: "NS",
+}
+
+// replyMeta ends a command that returns no value. The q flag hides success.
+func (c *Codec) replyMeta(status engine.Status, key []byte, facts letters) protocol.Step {
+	switch code := metaCodes[status]; {
+	case code == "":
+		return c.replyStatus(status)
+	case status != engine.OK || !c.meta.given.has('q'):
+		out := c.longReply()
+		out.SetText(append(c.appendEcho(append(out.Text(), code...), key, &c.scratch.item, facts), crlf...))
+	}
+	return protocol.Next
+}
+
+func (c *Codec) metaGet(args [][]byte) protocol.Step {
+	if fault := c.parseMeta(args[0], args[1:]); fault != "" {
+		return c.reply(fault)
+	}
+	given, item := c.meta.given, &c.scratch.item
+	c.req.Options |= engine.Claim
+	if given.has('u') {
+		c.req.Options |= engine.Peek
+	}
+	if !given.has('v') {
+		c.req.Options |= engine.NoValue
+	}
+	switch status := c.Get(&c.req, item); status {
+	case engine.OK:
+		c.replyMetaHit(item, given.has('v') && (!given.has('C') || item.CAS != c.req.CAS))
+	case engine.NotFound, engine.TypeMismatch:
+		if !given.has('q') {
+			out := c.longReply()
+			out.SetText(append(c.appendEcho(append(out.Text(), "EN"...), c.req.Key, item, 0), crlf...))
+		}
+	default:
+		return c.replyStatus(status)
+	}
+	return protocol.Next
+}
+
+func (c *Codec) replyMetaHit(item *engine.Item, withValue bool) {
+	out := c.longReply()
+	line := out.Text()
+	if withValue {
+		line = wire.AppendUint(append(line, "VA "...), uint64(item.Value.Len))
+	} else {
+		line = append(line, "HD"...)
+	}
+	line = c.appendEcho(line, c.req.Key, item, getFacts)
+	if item.Marks&engine.Claimed != 0 {
+		line = append(line, " Z"...)
+	}
+	if item.Marks&engine.Stale != 0 {
+		line = append(line, " X"...)
+	}
+	if item.Marks&engine.Won != 0 {
+		line = append(line, " W"...)
+	}
+	out.SetText(append(line, crlf...))
+	if withValue {
+		out.Value(item)
+		out.String(crlf)
+	} else {
+		c.Engine.Release(item.Pin)
+	}
+}
+
+var metaSetModes = map[byte]engine.Mode{
+	'S': engine.ModeSet, 'E': engine.ModeAdd, 'R': engine.ModeReplace, 'A': engine.ModeAppend, 'P': engine.ModePrepend,
+}
+
+func (c *Codec) metaSet(args [][]byte) protocol.Step {
+	size, ok := parseLength(args[1])
+	if !ok {
+		return c.reply(replyBadFormat)
+	}
+	if fault := c.parseMeta(args[0], args[2:]); fault != "" {
+		return c.refuseStoreLine(size, fault)
+	}
+	if c.meta.given.has('M') {
+		if c.req.Mode, ok = metaSetModes[c.meta.mode]; !ok {
+			return c.refuseStoreLine(size, "CLIENT_ERROR invalid mode for ms M token\r\n")
+		}
+	}
+	if c.req.Mode == engine.ModeAppend || c.req.Mode == engine.ModePrepend {
+		c.req.Expiry = c.appendExpiry(args[2:])
+	}
+	return c.allocate(size, (*Codec).finishMetaSet)
+}
+
+// appendExpiry returns the life of an item that an append creates: N's alone.
+func (c *Codec) appendExpiry(flags [][]byte) engine.Time {
+	for _, flag := range flags {
+		if exptime, _ := parseExptime(flag[1:]); flag[0] == 'N' {
+			return c.Expiry(exptime)
+		}
+	}
+	return engine.Never
+}
+
+func (c *Codec) finishMetaSet(received bool) protocol.Step {
+	if fault := c.valueFault(received); fault != "" {
+		return c.reply(fault)
+	}
+	var key []byte
+	if c.meta.given.has('k') {
+		key = append(c.scratch.key[:0], c.Body.Draft.Key...)
+	}
+	status := c.Store(&c.req, &c.scratch.item)
+	if status == engine.NoMemory {
+		return c.reply(c.storeRefusal(status))
+	}
+	if status != engine.OK {
+		c.scratch.item = engine.Item{}
+	}
+	return c.replyMeta(status, key, setFacts)
+}
+
+func (c *Codec) metaDelete(args [][]byte) protocol.Step {
+	if fault := c.parseMeta(args[0], args[1:]); fault != "" {
+		return c.reply(fault)
+	}
+	c.req.Options |= engine.AnyType
+	if c.meta.given.has('x') {
+		c.req.Options |= engine.DropValue
+	}
+	return c.replyMeta(c.Delete(&c.req, &c.scratch.item), c.req.Key, 0)
+}
+
+func (c *Codec) metaCount(args [][]byte) protocol.Step {
+	switch fault := c.parseMeta(args[0], args[1:]); {
+	case fault == "":
+	case !c.keyFits(args[0]):
+		return c.reply(fault)
+	default:
+		return c.reply("CLIENT_ERROR invalid or duplicate flag\r\n")
+	}
+	switch mode := c.meta.mode; {
+	case mode == 'D' || mode == '-':
+		c.req.Options |= engine.Decrement
+	case mode != 'I' && mode != '+' && c.meta.given.has('M'):
+		return c.reply("CLIENT_ERROR invalid mode for ma M token\r\n")
+	}
+	c.req.Flags = 0
+	number, status := c.Count(&c.req, &c.scratch.item)
+	if status != engine.OK {
+		return c.replyMeta(status, c.req.Key, 0)
+	}
+	if !c.meta.given.has('v') || c.meta.given.has('q') {
+		return c.replyMeta(status, c.req.Key, countFacts)
+	}
+	out := c.longReply()
+	line := wire.AppendUint(append(out.Text(), "VA "...), uint64(c.scratch.item.Value.Len))
+	line = append(c.appendEcho(line, c.req.Key, &c.scratch.item, countFacts), crlf...)
+	out.SetText(append(wire.AppendUint(line, number), crlf...))
+	return protocol.Next
+}
+
+// metaDebug describes an item without counting as a use of it.
+func (c *Codec) metaDebug(args [][]byte) protocol.Step {
+	flags := args[1:min(len(args), 2)]
+	if len(flags) == 1 && string(flags[0]) != "b" {
+		flags = nil
+	}
+	if fault := c.parseMeta(args[0], flags); fault != "" {
+		return c.reply(fault)
+	}
+	c.Counters.Inc(stats.CmdMeta)
+	item := &c.scratch.item
+	c.req.Options = engine.Peek | engine.NoValue | engine.AnyType
+	if c.Engine.Get(&c.req, item) != engine.OK {
+		return c.reply("EN\r\n")
+	}
+	fetched := " fetch=no"
+	if item.Marks&engine.Fetched != 0 {
+		fetched = " fetch=yes"
+	}
+	if c.Server.Config.NoCAS {
+		item.CAS = 0
+	}
+	out := c.longReply()
+	line := append(append(out.Text(), "ME "...), args[0]...)
+	line = strconv.AppendInt(append(line, " exp="...), c.SecondsLeft(item.Expiry), 10)
+	line = wire.AppendUint(append(line, " la="...), c.itemFact('l', item))
+	line = append(wire.AppendUint(append(line, " cas="...), item.CAS), fetched...)
+	line = wire.AppendUint(append(line, " cls="...), uint64(item.Class))
+	line = wire.AppendUint(append(line, " size="...), uint64(item.Bytes))
+	out.SetText(append(line, crlf...))
+	return protocol.Next
+}

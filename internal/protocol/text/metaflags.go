@@ -1,0 +1,167 @@
+package text
+
+import (
+	"encoding/base64"
+	"strconv"
+	"strings"
+
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/wire"
+)
+
+const (
+	maxMetaFlags   = 20
+	maxOpaqueBytes = 31
+
+	replyBadToken = "CLIENT_ERROR bad token in command line format\r\n"
+)
+
+// letters is a set of flag letters.
+type letters uint64
+
+func letter(c byte) letters { return 1 << (c - 'A') }
+
+func (l letters) has(c byte) bool { return l&letter(c) != 0 }
+
+// metaEcho is what a meta command's reply needs of its line, which may be gone by then.
+type metaEcho struct {
+	given letters
+	// order has the flags as they came, since the reply follows it.
+	order       [maxMetaFlags]byte
+	flagCount   uint8
+	opaqueBytes uint8
+	opaque      [maxOpaqueBytes]byte
+	// mode is the letter after M.
+	mode byte
+}
+
+// parseMeta reads a key and its flags into the codec's request and echo, and
+// returns an error line or nothing. Any meta command accepts any known flag, and
+// ignores those that mean nothing to it.
+func (c *Codec) parseMeta(key []byte, flags [][]byte) string {
+	c.req, c.meta = engine.Request{Key: key, Delta: 1}, metaEcho{}
+	switch {
+	case !c.keyFits(key):
+		return replyBadFormat
+	case len(flags) > maxMetaFlags:
+		return "CLIENT_ERROR options flags are too long\r\n"
+	}
+	for _, flag := range flags {
+		name := flag[0]
+		switch {
+		case strings.IndexByte("vkqfcstOTNbhluxCDEFIJLMPR", name) < 0:
+			return "CLIENT_ERROR invalid flag\r\n"
+		case c.meta.given.has(name):
+			return "CLIENT_ERROR duplicate flag\r\n"
+		}
+		c.meta.given |= letter(name)
+		c.meta.order[c.meta.flagCount] = name
+		c.meta.flagCount++
+		if name <= 'Z' {
+			if fault := c.parseMetaToken(name, flag[1:]); fault != "" {
+				return fault
+			}
+		}
+	}
+	if c.meta.given.has('b') {
+		n, err := base64.StdEncoding.Decode(c.scratch.key[:], key)
+		if err != nil || n == 0 {
+			return "CLIENT_ERROR error decoding key\r\n"
+		}
+		c.req.Key = c.scratch.key[:n]
+	}
+	return ""
+}
+
+func (c *Codec) parseMetaToken(name byte, token []byte) string {
+	req, ok, fault := &c.req, true, replyBadToken
+	switch name {
+	case 'T', 'N', 'R':
+		var exptime int64
+		if exptime, ok = parseExptime(token); ok {
+			c.setMetaTime(name, c.Expiry(exptime))
+		}
+	case 'C':
+		req.Options |= engine.CompareCAS
+		req.CAS, ok = wire.ParseUint(token)
+	case 'E':
+		req.Options |= engine.SetCAS
+		req.NewCAS, ok = wire.ParseUint(token)
+	case 'I':
+		req.Options |= engine.Invalidate
+	case 'F':
+		req.Flags, ok = wire.ParseUint32(token)
+		fault = replyBadFormat
+	case 'D':
+		req.Delta, ok = wire.ParseUint(token)
+		fault = "CLIENT_ERROR invalid numeric delta value\r\n"
+	case 'J':
+		req.Initial, ok = wire.ParseUint(token)
+		fault = "CLIENT_ERROR invalid numeric initial value\r\n"
+	case 'M':
+		if len(token) > 0 {
+			c.meta.mode = token[0]
+		}
+	case 'O':
+		c.meta.opaqueBytes = uint8(copy(c.meta.opaque[:], token))
+		ok, fault = len(token) <= maxOpaqueBytes, "CLIENT_ERROR opaque token too long\r\n"
+	}
+	if !ok {
+		return fault
+	}
+	return ""
+}
+
+// setMetaTime lets the later of N and T decide the life of an item that N creates.
+func (c *Codec) setMetaTime(name byte, at engine.Time) {
+	switch req := &c.req; name {
+	case 'T':
+		req.Options |= engine.Touch
+		req.Expiry, req.VivifyExpiry = at, at
+	case 'N':
+		req.Options |= engine.Vivify
+		req.VivifyExpiry = at
+	case 'R':
+		req.Options |= engine.Recache
+		req.RecacheBefore = at
+	}
+}
+
+// appendEcho appends the flags that a reply returns: the key and the opaque, and
+// those facts about the item that were asked for and are among wanted.
+func (c *Codec) appendEcho(line, key []byte, item *engine.Item, wanted letters) []byte {
+	expiry := item.PriorExpiry // A t reports the flags before it, not those after.
+	for _, name := range c.meta.order[:c.meta.flagCount] {
+		switch {
+		case name == 'O':
+			line = append(append(line, " O"...), c.meta.opaque[:c.meta.opaqueBytes]...)
+		case name == 'k' && c.meta.given.has('b'):
+			line = append(base64.StdEncoding.AppendEncode(append(line, " k"...), key), " b"...)
+		case name == 'k':
+			line = append(append(line, " k"...), key...)
+		case name == 'T', name == 'N' && item.Marks&engine.Created != 0:
+			expiry = item.Expiry
+		case !wanted.has(name):
+		case name == 't':
+			line = strconv.AppendInt(append(line, " t"...), c.SecondsLeft(expiry), 10)
+		default:
+			line = wire.AppendUint(append(line, ' ', name), c.itemFact(name, item))
+		}
+	}
+	return line
+}
+
+func (c *Codec) itemFact(name byte, item *engine.Item) uint64 {
+	switch name {
+	case 'c':
+		return item.CAS
+	case 'f':
+		return uint64(item.Flags)
+	case 's':
+		return uint64(item.Value.Len)
+	case 'l':
+		return uint64(max(c.Now, item.Accessed) - item.Accessed)
+	default:
+		return uint64(item.Marks & engine.Fetched)
+	}
+}

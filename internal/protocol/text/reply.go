@@ -1,0 +1,95 @@
+package text
+
+import (
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/wire"
+)
+
+const (
+	crlf = "\r\n"
+
+	replyOK        = "OK\r\n"
+	replyEnd       = "END\r\n"
+	replyBadFormat = "CLIENT_ERROR bad command line format\r\n"
+	replyBadValue  = "CLIENT_ERROR bad value\r\n"
+	replyBadChunk  = "CLIENT_ERROR bad data chunk\r\n"
+)
+
+// statusReplies has the reply to each outcome, unless a command has a word of its own.
+var statusReplies = [protocol.Statuses]string{
+	engine.OK:            replyOK,
+	engine.NotFound:      "NOT_FOUND\r\n",
+	engine.Exists:        "EXISTS\r\n",
+	engine.NotStored:     "NOT_STORED\r\n",
+	engine.TooLarge:      "CLIENT_ERROR too large value\r\n",
+	engine.NoMemory:      "SERVER_ERROR out of memory\r\n",
+	engine.NonNumeric:    "CLIENT_ERROR cannot increment or decrement non-numeric value\r\n",
+	engine.TypeMismatch:  "TYPE_MISMATCH\r\n",
+	engine.BadPrefix:     "CLIENT_ERROR invalid prefix name\r\n",
+	engine.BadValue:      replyBadValue,
+	engine.Unreadable:    "UNREADABLE\r\n",
+	engine.NoElement:     "NOT_FOUND_ELEMENT\r\n",
+	engine.ElementExists: "ELEMENT_EXISTS\r\n",
+	engine.Overflowed:    "OVERFLOWED\r\n",
+	engine.OutOfRange:    "OUT_OF_RANGE\r\n",
+	engine.BkeyMismatch:  "BKEY_MISMATCH\r\n",
+	engine.EflagMismatch: "EFLAG_MISMATCH\r\n",
+	protocol.Denied:      "CLIENT_ERROR permission denied\r\n",
+	protocol.Forbidden:   "CLIENT_ERROR flush_all not allowed\r\n",
+}
+
+// reply ends a command with one line, which includes its CRLF.
+func (c *Codec) reply(line string) protocol.Step {
+	if c.noreply {
+		return protocol.Next
+	}
+	c.Line = line
+	return protocol.Line
+}
+
+// replyStatus ends a command with the usual line for its outcome.
+func (c *Codec) replyStatus(status engine.Status) protocol.Step {
+	return c.reply(statusReplies[status])
+}
+
+// replyOutcome is replyStatus with the command's own line for success.
+func (c *Codec) replyOutcome(status engine.Status, success string) protocol.Step {
+	if status == engine.OK {
+		return c.reply(success)
+	}
+	return c.replyStatus(status)
+}
+
+// replyNumber ends a command with a line of a label, which may be empty, and a number.
+func (c *Codec) replyNumber(label string, n uint64) protocol.Step {
+	if !c.noreply {
+		c.Out.SetText(append(wire.AppendUint(append(c.Out.Text(), label...), n), crlf...))
+	}
+	return protocol.Next
+}
+
+// longReply returns where a command writes a reply that is not one plain line.
+func (c *Codec) longReply() *wire.Reply { return &c.Out }
+
+// refuseData ends a command with one line, and swallows its data line.
+func (c *Codec) refuseData(size int, line string) protocol.Step {
+	c.Skip = int64(size + len(crlf))
+	return c.reply(line)
+}
+
+// receive waits for the session's draft, if it has one, then for buffered more
+// bytes and a line end, and goes on with finish.
+func (c *Codec) receive(buffered int, finish func(c *Codec, received bool) protocol.Step) protocol.Step {
+	c.Body.Buffered, c.finish = buffered+len(crlf), finish
+	return protocol.Receive
+}
+
+// takeData consumes the bytes that receive waited for. It returns them without
+// their line end, and whether that was a CRLF.
+func (c *Codec) takeData() ([]byte, bool) {
+	data := c.In.Bytes()[:c.Body.Buffered]
+	c.In.Consume(len(data))
+	size := len(data) - len(crlf)
+	return data[:size], string(data[size:]) == crlf
+}

@@ -1,0 +1,160 @@
+// Package server wires a listener, workers and an engine into a running cache.
+package server
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/quiver-cache/quiver/dispatch"
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/engine/simple"
+	"github.com/quiver-cache/quiver/internal/auth"
+	"github.com/quiver-cache/quiver/internal/certs"
+	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/wire"
+	"github.com/quiver-cache/quiver/statemachine"
+)
+
+// Options are what a server needs besides its settings.
+type Options struct {
+	Log   zerolog.Logger
+	Users *auth.Users
+	Certs *certs.Store
+	// Clock takes the place of the real one in tests.
+	Clock func() time.Time
+}
+
+// Server is one cache node.
+type Server struct {
+	shared    *protocol.Server
+	endpoints []*dispatch.Endpoint
+	workers   []*statemachine.Worker
+
+	started  bool
+	threads  errgroup.Group
+	shutdown chan struct{}
+}
+
+var engines = map[string]func(engine.Config) (engine.Engine, error){
+	"default": simple.New,
+	"simple":  simple.New,
+}
+
+// New builds the engine and binds the listeners. Nothing is served until Start.
+func New(cfg *config.Config, opts Options) (*Server, error) {
+	if opts.Clock == nil {
+		opts.Clock = steadyClock()
+	}
+	s := &Server{shutdown: make(chan struct{})}
+	s.shared = &protocol.Server{
+		Config: cfg, Log: opts.Log, Clock: opts.Clock, Started: opts.Clock(),
+		Buffers: wire.NewBudget(cfg.BufferBytes), Users: opts.Users, Certs: opts.Certs,
+		Shutdown: sync.OnceFunc(func() { close(s.shutdown) }),
+	}
+	s.shared.Verbosity.Store(int32(cfg.Verbosity))
+
+	newEngine, ok := engines[cfg.Engine]
+	if !ok {
+		return nil, fmt.Errorf("no engine is called %q", cfg.Engine)
+	}
+	var err error
+	s.shared.Engine, err = newEngine(engine.Config{
+		Limits: cfg.Limits, Now: engine.Time(s.shared.Started.Unix()), Workers: cfg.Workers,
+		NoEviction: cfg.NoEviction, StrictPrefixes: protocol.DialectOf(cfg.Dialect).StrictPrefixes,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := s.listen(); err != nil {
+		return nil, errors.Join(err, s.Stop())
+	}
+	return s, nil
+}
+
+// steadyClock tells Unix time as of the start, then follows the monotonic clock,
+// so that setting the system's time neither expires items nor revives them.
+func steadyClock() func() time.Time {
+	start := time.Now()
+	return func() time.Time { return start.Add(time.Since(start)) }
+}
+
+// Start starts the workers and the listener thread.
+func (s *Server) Start() error {
+	cfg := s.shared.Config
+	listener := dispatch.Config{Endpoints: s.endpoints, MaxConnections: cfg.MaxConnections, Log: s.shared.Log}
+	if !cfg.WaitWhenFull {
+		listener.Refusal = "ERROR Too many open connections\r\n"
+	}
+	for range cfg.Workers {
+		worker, err := statemachine.NewWorker(s.shared)
+		if err != nil {
+			return err
+		}
+		s.workers = append(s.workers, worker)
+		listener.Queues = append(listener.Queues, worker.Queue())
+	}
+	var err error
+	if s.shared.Listener, err = dispatch.New(listener); err != nil {
+		return err
+	}
+	s.started = true
+	for _, worker := range s.workers {
+		s.run(worker.Run)
+	}
+	s.run(s.shared.Listener.Run)
+	return nil
+}
+
+// run starts a thread that the server cannot do without.
+func (s *Server) run(thread func() error) {
+	s.threads.Go(func() error {
+		err := thread()
+		if err != nil {
+			s.shared.Shutdown()
+		}
+		return err
+	})
+}
+
+// Addrs returns the addresses that the server is bound to.
+func (s *Server) Addrs() []net.Addr {
+	var addrs []net.Addr
+	for _, endpoint := range s.endpoints {
+		addrs = append(addrs, endpoint.Addr())
+	}
+	return addrs
+}
+
+// Shared returns the state that the workers share.
+func (s *Server) Shared() *protocol.Server { return s.shared }
+
+// ShutdownRequested is closed when a client, or a failure, asks for the process to exit.
+func (s *Server) ShutdownRequested() <-chan struct{} { return s.shutdown }
+
+// Stop closes the listeners and every connection, and frees the cache. It
+// returns the failure of a thread, if one has failed.
+func (s *Server) Stop() error {
+	return errors.Join(s.stopServing(), s.shared.Engine.Close())
+}
+
+func (s *Server) stopServing() error {
+	if !s.started {
+		for _, endpoint := range s.endpoints {
+			endpoint.Close()
+		}
+		return nil
+	}
+	s.started = false
+	err := s.shared.Listener.Stop()
+	for _, worker := range s.workers {
+		worker.Stop()
+	}
+	return errors.Join(err, s.threads.Wait())
+}

@@ -1,0 +1,149 @@
+package wire
+
+import "github.com/quiver-cache/quiver/engine"
+
+const (
+	// A reply is full, and should be sent, when it passes any of these.
+	fullTextBytes   = 30 << 10
+	fullPieces      = 192
+	fullPinnedBytes = 1 << 20
+
+	// textBytes leaves room for the longest single addition to a reply that is
+	// not yet full: an element or a key, with its line.
+	textBytes   = 64 << 10
+	vectorBytes = textBytes + 8<<10
+
+	// Values up to this size are copied: another piece would cost more.
+	copyBytes = 1 << 10
+)
+
+// vector is the memory behind a Reply.
+type vector struct {
+	text   []byte
+	pieces [][]byte
+	pins   []engine.Pin
+}
+
+func newVector() *vector {
+	return &vector{
+		text:   make([]byte, 0, textBytes),
+		pieces: make([][]byte, 0, fullPieces+64),
+		pins:   make([]engine.Pin, 0, fullPieces),
+	}
+}
+
+// Reply collects a connection's replies as a vector of pieces: runs of text
+// that it holds, and values that stay in the engine, pinned until they are sent.
+// Nothing may be added between a Pending and the Sent that empties it.
+type Reply struct {
+	pool   *Pool
+	engine engine.Handle
+	vector *vector
+
+	// text is the run that is still growing; the earlier ones are pieces.
+	text        []byte
+	sealedBytes int
+	pinnedBytes int
+	sentPieces  int
+}
+
+// NewReply returns an empty reply that borrows from pool and releases pins to handle.
+func NewReply(pool *Pool, handle engine.Handle) Reply { return Reply{pool: pool, engine: handle} }
+
+// Text returns the growing run of text, to be appended to and passed to SetText.
+func (r *Reply) Text() []byte {
+	if r.vector == nil {
+		r.vector = r.pool.getVector()
+		r.text = r.vector.text
+	}
+	return r.text
+}
+
+// SetText takes back the result of appending to Text.
+func (r *Reply) SetText(text []byte) { r.text = text }
+
+// String adds text.
+func (r *Reply) String(s string) { r.text = append(r.Text(), s...) }
+
+// Write adds a copy of b. It never fails.
+func (r *Reply) Write(b []byte) (int, error) {
+	r.text = append(r.Text(), b...)
+	return len(b), nil
+}
+
+// Value adds an item's value and takes over its pin.
+func (r *Reply) Value(item *engine.Item) {
+	if item.Pin == 0 && item.Value.More == 0 {
+		r.text = append(r.Text(), item.Value.Chunk...)
+		return
+	}
+	if item.Pin == 0 || item.Value.Len <= copyBytes {
+		r.text = item.Value.AppendTo(r.engine, r.Text())
+		r.engine.Release(item.Pin)
+		return
+	}
+	r.text = r.Text()
+	r.seal()
+	v := r.vector
+	for v.add(item.Value.Chunk); item.Value.More != 0; v.add(item.Value.Chunk) {
+		r.engine.NextChunk(&item.Value)
+	}
+	v.pins = append(v.pins, item.Pin)
+	r.pinnedBytes += item.Value.Len
+}
+
+func (v *vector) add(piece []byte) {
+	if len(piece) > 0 {
+		v.pieces = append(v.pieces, piece)
+	}
+}
+
+// seal turns the growing run into a piece, and starts another behind it.
+func (r *Reply) seal() {
+	r.vector.add(r.text)
+	r.sealedBytes += len(r.text)
+	r.text = r.text[len(r.text):]
+}
+
+// Empty reports whether there is nothing to send.
+func (r *Reply) Empty() bool { return r.sealedBytes+len(r.text)+r.pinnedBytes == 0 }
+
+// Full reports whether the reply should be sent before more is added.
+func (r *Reply) Full() bool {
+	return r.sealedBytes+len(r.text) >= fullTextBytes ||
+		r.pinnedBytes > 0 && (r.pinnedBytes >= fullPinnedBytes || len(r.vector.pieces) >= fullPieces)
+}
+
+// Pending returns the pieces that remain to be sent, of a reply that is not Empty.
+func (r *Reply) Pending() [][]byte {
+	r.seal()
+	return r.vector.pieces[r.sentPieces:]
+}
+
+// Sent drops the first n bytes of Pending. After the last, the reply is Empty.
+func (r *Reply) Sent(n int) {
+	for pieces := r.vector.pieces; r.sentPieces < len(pieces); r.sentPieces++ {
+		piece := &pieces[r.sentPieces]
+		if n < len(*piece) {
+			*piece = (*piece)[n:]
+			return
+		}
+		n -= len(*piece)
+	}
+	r.Reset()
+}
+
+// Reset drops everything, and releases the pins.
+func (r *Reply) Reset() {
+	v := r.vector
+	if v == nil {
+		return
+	}
+	for _, pin := range v.pins {
+		r.engine.Release(pin)
+	}
+	clear(v.pieces)
+	v.pieces, v.pins = v.pieces[:0], v.pins[:0]
+	r.pool.putVector(v)
+	r.vector, r.text, r.sealedBytes, r.pinnedBytes, r.sentPieces = nil, nil, 0, 0, 0
+}

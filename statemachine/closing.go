@@ -1,0 +1,67 @@
+package statemachine
+
+import (
+	"errors"
+	"io"
+	"math"
+
+	"github.com/quiver-cache/quiver/reactor"
+)
+
+// lingerTicks is for how many seconds, at most, a connection that the server
+// ends waits for its peer to end it too.
+const lingerTicks = 3
+
+var errNoBuffer = errors.New("out of memory for connection buffers")
+
+// endInput closes after a failed read. A peer that has only stopped sending
+// still gets the replies to its earlier commands.
+func (c *conn) endInput(err error) state {
+	if errors.Is(err, io.EOF) {
+		return c.flushThen(stateClosing)
+	}
+	return c.abort(err)
+}
+
+// abort closes at once.
+func (c *conn) abort(cause error) state {
+	// A probe that connects and resets is not worth a line.
+	if cause != nil && !errors.Is(cause, io.EOF) && c.codec != nil && c.Server.Verbosity.Load() >= 1 {
+		c.Server.Log.Info().Int("conn", c.ID).Stringer("peer", c.Peer).Err(cause).Msg("connection failed")
+	}
+	c.lingerTicks = 0
+	return stateClosing
+}
+
+// closing releases every pin and buffer, and returns the connection to the free list.
+func (c *conn) closing() {
+	if c.codec != nil {
+		c.codec.Reset()
+		c.codec = nil
+		if c.lingerTicks > 0 && (c.InputEnded || c.sock.CloseWrite() != nil) {
+			c.lingerTicks = 0
+		}
+	}
+	c.Engine.Discard(&c.Body.Draft)
+	c.Out.Reset()
+	c.parked = false
+	lingering := c.lingerTicks > 0 && c.linger()
+	c.In.Reset()
+	if !lingering {
+		c.worker.recycle(c)
+	}
+}
+
+// linger discards input, and reports whether more may come. Closing a socket
+// that has unread input resets it, and the peer may lose replies still on their way.
+func (c *conn) linger() bool {
+	c.In.Reset()
+	_, err := c.receive(nil, c.In.Space(math.MaxInt))
+	return (err == nil || errors.Is(err, reactor.ErrWouldBlock)) && c.worker.loop.Want(c.watch, reactor.Readable) == nil
+}
+
+// closeNow ends a connection from outside its turn.
+func (c *conn) closeNow() {
+	c.state = c.abort(nil)
+	c.drive()
+}

@@ -1,0 +1,162 @@
+// Package statemachine drives non-blocking connections through ten states, on
+// worker loops that never block.
+//
+//	listening ─► new_cmd ─► parse_cmd ─► nread ─► write ─► swallow
+//	               ▲  │      ▲   │                  │        │
+//	               │  │    read  ▼                  │        │
+//	               │  │      ▲ mwrite ─► closing    │        │
+//	               │  ▼      │   │                  │        │
+//	               │ mwrite  waiting                │        │
+//	               └──┴─────────────────────────────┴────────┘
+//
+// A state does one job and names its successor. What the bytes mean is left to
+// a codec. A connection stays with its worker for life.
+//
+// The package is exported for wiring a server together, not as a general library.
+package statemachine
+
+import (
+	"sync/atomic"
+
+	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/protocol/text"
+	"github.com/quiver-cache/quiver/internal/wire"
+	"github.com/quiver-cache/quiver/reactor"
+)
+
+type state uint8
+
+const (
+	// stateListening is the listener's only state, and where every connection comes from.
+	stateListening state = iota
+	stateNewCmd
+	stateWaiting
+	stateRead
+	stateParseCmd
+	stateNread
+	stateSwallow
+	stateWrite
+	stateMwrite
+	stateClosing
+)
+
+var stateNames = [...]string{
+	"listening", "new_cmd", "waiting", "read", "parse_cmd", "nread", "swallow", "write", "mwrite", "closing",
+}
+
+func (s state) String() string { return stateNames[s] }
+
+// socket is a connection's transport, with the contract of [reactor.Socket].
+type socket interface {
+	Read(first, second []byte) (int, error)
+	Write(pieces [][]byte) (int, error)
+	CloseWrite() error
+	Close() error
+}
+
+// conn is one connection. Only Wake may be called from outside its worker.
+type conn struct {
+	state state
+	// afterFlush is where mwrite goes once everything is sent.
+	afterFlush state
+
+	// What is left of this turn.
+	steps, bytes int
+	// drained says that the socket had no more to give in this turn.
+	drained bool
+	// yielded says that the connection is in its worker's list of those to resume.
+	yielded bool
+	// parked says that the codec waits for Wake.
+	parked bool
+
+	sock  socket
+	codec protocol.Codec
+	watch reactor.Watch
+
+	protocol.Session
+	text text.Codec
+
+	worker *Worker
+	// allowed restricts the codec that the first byte chooses.
+	allowed config.Protocol
+	// place is the connection's index among its worker's open ones, or -1.
+	place int
+	// lingerTicks counts down the seconds that a closing connection still waits for its peer.
+	lingerTicks int
+
+	wakePending atomic.Bool
+}
+
+func newConn(w *Worker) *conn {
+	c := &conn{worker: w}
+	c.Session = protocol.Session{Worker: w.shared, Waker: c}
+	c.In = wire.NewInput(c.Buffers)
+	c.Out = wire.NewReply(c.Buffers, c.Engine)
+	c.text = text.New(&c.Session, &w.textScratch)
+	return c
+}
+
+// turnBytes is how much a connection may move before its neighbours run.
+const turnBytes = 1 << 20
+
+// Ready implements [reactor.Handler].
+func (c *conn) Ready(events reactor.Events) {
+	if c.yielded {
+		return
+	}
+	// Any other state learns of it from its next read or write.
+	if events&reactor.Broken != 0 && c.parked {
+		c.state = c.abort(nil)
+	}
+	c.drive()
+}
+
+// Wake implements [protocol.Waker]. Connections are recycled, so it may reach a
+// later one, which does no harm.
+func (c *conn) Wake() {
+	if c.wakePending.CompareAndSwap(false, true) {
+		c.worker.Post(func() {
+			c.wakePending.Store(false)
+			if c.parked {
+				c.Ready(0)
+			}
+		})
+	}
+}
+
+// drive gives the connection a turn: it runs states until one has to wait.
+func (c *conn) drive() {
+	c.steps, c.bytes, c.drained = c.Server.Config.RequestsPerTurn, turnBytes, false
+	tracing := c.Server.Verbosity.Load() >= 3
+	for wait := false; !wait; {
+		var next state
+		switch c.state {
+		case stateListening:
+			next = stateNewCmd
+		case stateNewCmd:
+			next, wait = c.newCmd()
+		case stateWaiting:
+			next, wait = c.waiting()
+		case stateRead:
+			next, wait = c.read()
+		case stateParseCmd:
+			next, wait = c.parseCmd()
+		case stateNread:
+			next, wait = c.nread()
+		case stateSwallow:
+			next, wait = c.swallow()
+		case stateWrite:
+			next = c.write()
+		case stateMwrite:
+			next, wait = c.mwrite()
+		case stateClosing:
+			next, wait = stateClosing, true
+			c.closing()
+		}
+		if tracing && next != c.state {
+			c.Server.Log.Debug().Int("conn", c.ID).Str("from", c.state.String()).Str("to", next.String()).Msg("state")
+		}
+		c.state = next
+	}
+}

@@ -1,0 +1,269 @@
+package statemachine
+
+import (
+	"errors"
+	"io"
+	"math"
+
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/stats"
+	"github.com/quiver-cache/quiver/reactor"
+)
+
+// readAheadBytes is how much is read from a peer whose replies are blocked. Some
+// clients write a whole multi-get before they read, and would otherwise deadlock.
+const readAheadBytes = 4 << 20
+
+// newCmd stands between two steps of work, and sees that neither the reply nor
+// the turn grows without bound.
+func (c *conn) newCmd() (next state, wait bool) {
+	switch {
+	case c.Out.Full():
+		return c.flushThen(stateNewCmd), false
+	case c.steps <= 0 || c.bytes <= 0:
+		c.Counters.Inc(stats.ConnYields)
+		c.worker.yield(c)
+		return stateNewCmd, true
+	}
+	c.steps--
+	return stateParseCmd, false
+}
+
+// waiting waits for input, keeping only the unparsed bytes.
+func (c *conn) waiting() (next state, wait bool) {
+	return c.await(reactor.Readable, stateRead)
+}
+
+// read takes what the socket has, once: the next event will say if there is more.
+func (c *conn) read() (next state, wait bool) {
+	space := c.In.Space(math.MaxInt)
+	if len(space) == 0 {
+		return c.abort(errNoBuffer), false
+	}
+	switch _, err := c.receive(nil, space); {
+	case err == nil:
+		return stateParseCmd, false
+	case errors.Is(err, reactor.ErrWouldBlock):
+		return stateWaiting, false
+	default:
+		return c.abort(err), false
+	}
+}
+
+// parseCmd has the codec take one command. For a store, that allocates the item.
+func (c *conn) parseCmd() (next state, wait bool) {
+	if c.parked {
+		c.parked = false
+		if _, err := c.readAhead(); err != nil {
+			return c.abort(err), false
+		}
+	}
+	if c.codec == nil {
+		if c.In.Len() == 0 {
+			return stateWaiting, false
+		}
+		c.chooseCodec(c.In.Bytes()[0])
+	}
+	return c.follow(c.codec.Parse())
+}
+
+// follow turns a codec's step into a state.
+func (c *conn) follow(step protocol.Step) (next state, wait bool) {
+	switch step {
+	case protocol.Next:
+		return c.afterReply(), false
+	case protocol.Line:
+		return stateWrite, false
+	case protocol.NeedInput:
+		return c.flushThen(stateWaiting), false
+	case protocol.Receive:
+		return stateNread, false
+	case protocol.Park:
+		return c.park()
+	default:
+		c.lingerTicks = lingerTicks
+		return c.flushThen(stateClosing), false
+	}
+}
+
+// nread receives a value straight into the draft that parseCmd allocated. If the
+// peer leaves midway, closing discards the draft and no reader ever sees it.
+func (c *conn) nread() (next state, wait bool) {
+	draft := &c.Body.Draft
+	for {
+		// Some of the value may have come with the command.
+		n := copy(draft.Space, c.In.Bytes())
+		c.In.Consume(n)
+		draft.Space = draft.Space[n:]
+
+		filled := len(draft.Space) == 0
+		if filled && draft.Unreserved > 0 {
+			if c.Engine.Extend(draft) != engine.OK {
+				return c.starve()
+			}
+			continue
+		}
+		if filled && c.In.Len() >= c.Body.Buffered {
+			return c.follow(c.codec.Finish(true))
+		}
+		if c.drained || c.bytes <= 0 {
+			return c.flushAndAwaitInput(stateNread)
+		}
+		space := c.In.Space(math.MaxInt)
+		if len(space) == 0 {
+			return c.starve()
+		}
+		n, err := c.receive(draft.Space, space)
+		if err != nil && !errors.Is(err, reactor.ErrWouldBlock) {
+			return c.endInput(err), false
+		}
+		draft.Space = draft.Space[n:]
+	}
+}
+
+// starve gives up a body for lack of memory, and swallows what remains of it.
+func (c *conn) starve() (next state, wait bool) {
+	draft := &c.Body.Draft
+	c.Skip = int64(len(draft.Space) + draft.Unreserved + c.Body.Buffered)
+	draft.Space, draft.Unreserved = nil, 0
+	return c.follow(c.codec.Finish(false))
+}
+
+// swallow discards the value of a store that was refused.
+func (c *conn) swallow() (next state, wait bool) {
+	for {
+		n := min(c.Skip, int64(c.In.Len()))
+		c.In.Consume(int(n))
+		if c.Skip -= n; c.Skip == 0 {
+			return stateNewCmd, false
+		}
+		if c.drained || c.bytes <= 0 {
+			return c.flushAndAwaitInput(stateSwallow)
+		}
+		if _, err := c.receive(nil, c.In.Space(math.MaxInt)); err != nil && !errors.Is(err, reactor.ErrWouldBlock) {
+			return c.endInput(err), false
+		}
+	}
+}
+
+// write queues a one-line reply.
+func (c *conn) write() state {
+	c.Out.String(c.Line)
+	return c.afterReply()
+}
+
+// mwrite sends the reply vector, which releases its pins after the last byte.
+// While the peer is not reading, nothing more is executed for it.
+func (c *conn) mwrite() (next state, wait bool) {
+	for !c.Out.Empty() {
+		n, err := 0, reactor.ErrWouldBlock
+		if c.bytes > 0 {
+			n, err = c.sock.Write(c.Out.Pending())
+		}
+		if errors.Is(err, reactor.ErrWouldBlock) {
+			interest, err := c.readAhead()
+			if err != nil {
+				return c.abort(err), false
+			}
+			return c.await(interest|reactor.Writable, stateMwrite)
+		}
+		if err != nil {
+			return c.abort(err), false
+		}
+		c.account(stats.BytesWritten, n)
+		c.Out.Sent(n)
+	}
+	return c.afterFlush, false
+}
+
+// park waits until the codec is woken, or its peer sends something or leaves.
+func (c *conn) park() (next state, wait bool) {
+	if !c.Out.Empty() {
+		return c.flushThen(stateNewCmd), false
+	}
+	buffered, ended := c.In.Len(), c.InputEnded
+	interest, err := c.readAhead()
+	if err != nil {
+		return c.abort(err), false
+	}
+	if c.In.Len() > buffered || c.InputEnded != ended {
+		return stateNewCmd, false
+	}
+	c.parked = true
+	return c.await(interest, stateParseCmd)
+}
+
+func (c *conn) afterReply() state {
+	if c.Skip > 0 {
+		return stateSwallow
+	}
+	return stateNewCmd
+}
+
+// flushThen goes to next by way of mwrite, if there is anything to send.
+func (c *conn) flushThen(next state) state {
+	if c.Out.Empty() {
+		return next
+	}
+	c.afterFlush = next
+	return stateMwrite
+}
+
+func (c *conn) flushAndAwaitInput(resume state) (next state, wait bool) {
+	if next = c.flushThen(resume); next != resume {
+		return next, false
+	}
+	return c.await(reactor.Readable, resume)
+}
+
+// await ends the turn until one of the events, which resumes in the given state.
+func (c *conn) await(events reactor.Events, resume state) (next state, wait bool) {
+	c.In.Shrink()
+	if c.Out.Empty() {
+		c.Out.Reset()
+	}
+	if err := c.worker.loop.Want(c.watch, events); err != nil {
+		return c.abort(err), false
+	}
+	return resume, true
+}
+
+// readAhead buffers input that will not be parsed yet, and returns Readable if
+// it would take more.
+func (c *conn) readAhead() (reactor.Events, error) {
+	for !c.InputEnded {
+		if c.drained || c.bytes <= 0 {
+			return reactor.Readable, nil
+		}
+		space := c.In.Space(readAheadBytes)
+		if len(space) == 0 {
+			break
+		}
+		_, err := c.receive(nil, space)
+		if err != nil && !errors.Is(err, reactor.ErrWouldBlock) && !errors.Is(err, io.EOF) {
+			return 0, err
+		}
+	}
+	return 0, nil
+}
+
+// receive reads into direct and then into space, which is the input's. It
+// returns how much went into direct.
+func (c *conn) receive(direct, space []byte) (int, error) {
+	n, err := c.sock.Read(direct, space)
+	c.drained = n < len(direct)+len(space)
+	if err != nil {
+		c.InputEnded = errors.Is(err, io.EOF)
+		return 0, err
+	}
+	c.account(stats.BytesRead, n)
+	c.In.Commit(max(n-len(direct), 0))
+	return min(n, len(direct)), nil
+}
+
+func (c *conn) account(counter stats.Counter, n int) {
+	c.Counters.Add(counter, n)
+	c.bytes -= n
+	c.LastActive = c.Now
+}

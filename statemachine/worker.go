@@ -1,0 +1,203 @@
+package statemachine
+
+import (
+	"iter"
+	"time"
+
+	"github.com/quiver-cache/quiver/dispatch"
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/auth"
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/protocol/text"
+	"github.com/quiver-cache/quiver/internal/stats"
+	"github.com/quiver-cache/quiver/reactor"
+)
+
+// maxFreeConns bounds the closed connections that a worker keeps for reuse.
+const maxFreeConns = 1024
+
+// Worker is one event loop and its connections.
+type Worker struct {
+	shared *protocol.Worker
+	// index is the worker's place among the server's, and its part of the engine's upkeep.
+	index int
+
+	loop  *reactor.Loop
+	queue *dispatch.Queue
+
+	open, free []*conn
+	// yielded connections have work left, and resume after the next poll.
+	yielded, resuming []*conn
+
+	maintaining bool
+	stopping    bool
+	// busy is time that has been worked but not yet counted.
+	busy time.Duration
+
+	textScratch text.Scratch
+}
+
+// NewWorker adds a worker to a server.
+func NewWorker(server *protocol.Server) (*Worker, error) {
+	w := &Worker{index: len(server.Workers), shared: server.NewWorker()}
+	w.shared.Loop = w
+	var err error
+	if w.loop, err = reactor.New(w.drainQueue); err != nil {
+		return nil, err
+	}
+	w.queue = dispatch.NewQueue(w.loop.Wake)
+	return w, nil
+}
+
+// Queue returns where the worker takes new connections from.
+func (w *Worker) Queue() *dispatch.Queue { return w.queue }
+
+// Post runs job on the worker, or reports false if that has stopped.
+func (w *Worker) Post(job func()) bool { return w.queue.Push(dispatch.Job{Run: job}) }
+
+// Stop makes Run close every connection and return.
+func (w *Worker) Stop() { w.Post(func() { w.stopping = true }) }
+
+// Sessions lists the open connections with their states. Only the worker may call it.
+func (w *Worker) Sessions() iter.Seq2[*protocol.Session, string] {
+	return func(yield func(*protocol.Session, string) bool) {
+		for _, c := range w.open {
+			if !yield(&c.Session, c.state.String()) {
+				return
+			}
+		}
+	}
+}
+
+// Run serves connections until Stop.
+func (w *Worker) Run() error {
+	defer w.close()
+	clock := w.shared.Server.Clock
+	for now := clock(); !w.stopping; {
+		// An idle worker wakes once a second, for expiry and timeouts.
+		timeout := time.Second - time.Duration(now.Nanosecond())
+		if w.maintaining || len(w.yielded) > 0 {
+			timeout = 0
+		}
+		if err := w.loop.Wait(timeout); err != nil {
+			return err
+		}
+		woke := clock()
+		w.round(engine.Time(woke.Unix()))
+		now = clock()
+		w.busy += now.Sub(woke)
+		w.shared.Counters.Add(stats.BusyMicros, int(w.busy/time.Microsecond))
+		w.busy %= time.Microsecond
+	}
+	return nil
+}
+
+// round gives a turn to each connection that can use one, and to the engine.
+func (w *Worker) round(now engine.Time) {
+	if now > w.shared.Now {
+		w.tick(now)
+	}
+	w.yielded, w.resuming = w.resuming[:0], w.yielded
+	w.loop.Dispatch()
+	for _, c := range w.resuming {
+		if c.yielded {
+			c.yielded = false
+			c.drive()
+		}
+	}
+	if w.maintaining {
+		w.maintaining = w.shared.Engine.Maintain(w.index, len(w.shared.Server.Workers))
+	}
+}
+
+func (w *Worker) yield(c *conn) {
+	c.yielded = true
+	w.yielded = append(w.yielded, c)
+}
+
+// tick does what is due once a second.
+func (w *Worker) tick(now engine.Time) {
+	w.shared.Tick(now)
+	w.maintaining = true
+	idle := engine.Time(w.shared.Server.Config.IdleTimeout / time.Second)
+	// Backwards, because closing one moves the last into its place.
+	for i := len(w.open) - 1; i >= 0; i-- {
+		switch c := w.open[i]; {
+		case c.state == stateClosing:
+			if c.lingerTicks--; c.lingerTicks <= 0 {
+				c.closeNow()
+			}
+		case idle > 0 && now-c.LastActive > idle && !c.parked && !c.yielded:
+			c.Counters.Inc(stats.IdleKicks)
+			c.closeNow()
+		}
+	}
+}
+
+func (w *Worker) drainQueue() {
+	w.queue.Drain(func(job dispatch.Job) {
+		if job.Run != nil {
+			job.Run()
+		} else {
+			w.adopt(job)
+		}
+	})
+}
+
+// adopt starts serving a socket from the listener.
+func (w *Worker) adopt(job dispatch.Job) {
+	server := w.shared.Server
+	c := w.takeConn()
+	var err error
+	if c.watch, err = w.loop.Add(job.Socket, reactor.Readable, c); err != nil {
+		server.Log.Error().Err(err).Msg("cannot serve a new connection")
+		_ = job.Socket.Close()
+		server.Listener.Release()
+		return
+	}
+	c.sock, c.ID, c.Peer, c.Listener = job.Socket, int(job.Socket), job.Peer, job.Endpoint.Addr()
+	c.allowed = server.Config.Listeners[job.Endpoint.Tag].Protocol
+	c.place, w.open = len(w.open), append(w.open, c)
+	c.drive()
+}
+
+// takeConn returns a connection in its first state, from the free list if that has one.
+func (w *Worker) takeConn() *conn {
+	var c *conn
+	if last := len(w.free) - 1; last >= 0 {
+		c, w.free = w.free[last], w.free[:last]
+	} else {
+		c = newConn(w)
+	}
+	c.state, c.Body, c.Skip, c.InputEnded, c.LastActive = stateListening, protocol.Body{}, 0, false, c.Now
+	c.Role = auth.Full
+	if c.Server.Users != nil {
+		c.Role = auth.None
+	}
+	return c
+}
+
+// recycle closes the socket of a connection that holds nothing else any more.
+func (w *Worker) recycle(c *conn) {
+	w.loop.Remove(c.watch)
+	// The place is free before the peer can see the close, and ask for it again.
+	c.Server.Listener.Release()
+	_ = c.sock.Close()
+
+	last := len(w.open) - 1
+	w.open[c.place], w.open[last].place = w.open[last], c.place
+	w.open[last], w.open = nil, w.open[:last]
+	c.sock, c.place, c.yielded, c.lingerTicks = nil, -1, false, 0
+	if len(w.free) < maxFreeConns {
+		w.free = append(w.free, c)
+	}
+}
+
+func (w *Worker) close() {
+	w.queue.Close()
+	w.drainQueue()
+	for len(w.open) > 0 {
+		w.open[len(w.open)-1].closeNow()
+	}
+	_ = w.loop.Close()
+}
