@@ -73,7 +73,7 @@ func (p *parser) finishListeners() error {
 		p.listen("udp", e, p.safeUDPPort(e, udpPort))
 	}
 	if len(p.Config.Listeners) == 0 {
-		return errors.New("nothing to listen on: TCP and UDP are both off, and there is no -s")
+		p.notice("no client can connect: TCP and UDP are both off, and there is no -s")
 	}
 	return nil
 }

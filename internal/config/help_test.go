@@ -1,0 +1,92 @@
+package config
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+var update = flag.Bool("update", false, "rewrite the reference in docs/configuration.md")
+
+const (
+	referencePage   = "../../docs/configuration.md"
+	referenceMarker = "<!-- The rest is generated: go test ./internal/config -run ReferencePage -update -->\n"
+)
+
+func referenceMarkdown() string {
+	var b strings.Builder
+	for _, section := range Reference() {
+		fmt.Fprintf(&b, "\n### %s\n\n", section.Title)
+		hasVariables := section.Entries[0].Variable != ""
+		if hasVariables {
+			b.WriteString("| Flag | Variable | Meaning |\n| --- | --- | --- |\n")
+		} else {
+			b.WriteString("| Name | Meaning |\n| --- | --- |\n")
+		}
+		for _, e := range section.Entries {
+			fmt.Fprintf(&b, "| `%s` |", e.Usage)
+			if e.Variable != "" {
+				fmt.Fprintf(&b, " `%s` |", e.Variable)
+			} else if hasVariables {
+				b.WriteString(" |")
+			}
+			fmt.Fprintf(&b, " %s |\n", e.Description)
+		}
+		if len(section.Ignored) > 0 {
+			fmt.Fprintf(&b, "\nIgnored with a notice: `%s`.\n", strings.Join(section.Ignored, "`, `"))
+		}
+	}
+	return b.String()
+}
+
+func TestReferencePageMatchesTheTable(t *testing.T) {
+	page, err := os.ReadFile(referencePage)
+	if err != nil {
+		t.Fatal(err)
+	}
+	prose, got, found := strings.Cut(string(page), referenceMarker)
+	if !found {
+		t.Fatalf("%s lacks the line %s", referencePage, referenceMarker)
+	}
+	if *update {
+		if err := os.WriteFile(referencePage, []byte(prose+referenceMarker+referenceMarkdown()), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	} else if diff := cmp.Diff(referenceMarkdown(), got); diff != "" {
+		t.Errorf("the page is stale; run this test with -update (-table +page):\n%s", diff)
+	}
+}
+
+// The test suites of memcached and Arcus search the help to learn what is built in.
+func TestHelpAdvertisesOnlyWhatExists(t *testing.T) {
+	for word, want := range map[string]bool{
+		"sasl": true, "enable-ssl": true, "unix-socket": true,
+		"ext_path": false, "proxy_config": false, "no_drop_privileges": false,
+	} {
+		if strings.Contains(Help(), word) != want {
+			t.Errorf("help mentions %s: want %v", word, want)
+		}
+	}
+	for line := range strings.Lines(Help()) {
+		if len(line) > helpColumns+1 {
+			t.Errorf("too wide: %s", line)
+		}
+	}
+}
+
+func TestEveryLetterOfEachServerIsKnown(t *testing.T) {
+	for dialect, letters := range map[Dialect]string{
+		Memcached: "aAZpsUmMckhiVrvdluPfntDLRCbBISFXWYeoN",
+		Arcus:     "apsUmMgckhirvdluPfntDLRCbBISEeqXzoxO",
+	} {
+		for _, letter := range letters {
+			if _, err := scanAs(dialect, []string{"-" + string(letter), ""}, nil); err != nil {
+				t.Errorf("dialect %d: %v", dialect, err)
+			}
+		}
+	}
+}
