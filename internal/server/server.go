@@ -13,7 +13,6 @@ import (
 
 	"github.com/quiver-cache/quiver/dispatch"
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/engine/simple"
 	"github.com/quiver-cache/quiver/internal/auth"
 	"github.com/quiver-cache/quiver/internal/certs"
 	"github.com/quiver-cache/quiver/internal/config"
@@ -36,15 +35,11 @@ type Server struct {
 	shared    *protocol.Server
 	endpoints []*dispatch.Endpoint
 	workers   []*statemachine.Worker
+	observers observers
 
 	started  bool
 	threads  errgroup.Group
 	shutdown chan struct{}
-}
-
-var engines = map[string]func(engine.Config) (engine.Engine, error){
-	"default": simple.New,
-	"simple":  simple.New,
 }
 
 // New builds the engine and binds the listeners. Nothing is served until Start.
@@ -64,13 +59,16 @@ func New(cfg *config.Config, opts Options) (*Server, error) {
 	if !ok {
 		return nil, fmt.Errorf("no engine is called %q", cfg.Engine)
 	}
-	var err error
-	s.shared.Engine, err = newEngine(engine.Config{
+	engineConfig := engine.Config{
 		Limits: cfg.Limits, Now: engine.Time(s.shared.Started.Unix()), Workers: cfg.Workers,
 		NoEviction: cfg.NoEviction, StrictPrefixes: protocol.DialectOf(cfg.Dialect).StrictPrefixes,
-	})
-	if err != nil {
+	}
+	if err := s.prepareObservers(&engineConfig); err != nil {
 		return nil, err
+	}
+	var err error
+	if s.shared.Engine, err = newEngine(engineConfig); err != nil {
+		return nil, errors.Join(err, s.stopObservers())
 	}
 	if err := s.listen(); err != nil {
 		return nil, errors.Join(err, s.Stop())
@@ -105,6 +103,7 @@ func (s *Server) Start() error {
 		return err
 	}
 	s.started = true
+	s.startObservers()
 	for _, worker := range s.workers {
 		s.run(worker.Run)
 	}
@@ -141,7 +140,7 @@ func (s *Server) ShutdownRequested() <-chan struct{} { return s.shutdown }
 // Stop closes the listeners and every connection, and frees the cache. It
 // returns the failure of a thread, if one has failed.
 func (s *Server) Stop() error {
-	return errors.Join(s.stopServing(), s.shared.Engine.Close())
+	return errors.Join(s.stopServing(), s.stopObservers(), s.shared.Engine.Close())
 }
 
 func (s *Server) stopServing() error {

@@ -92,9 +92,7 @@ func (c *Codec) Parse() protocol.Step {
 	c.lookAhead(input, end+1)
 	name, rest := nextWord(line)
 	v := findVerb(name)
-	if c.Server.Verbosity.Load() >= 2 {
-		c.logCommand(v, line)
-	}
+	c.observe(v, line)
 	if v != nil && v.start != nil {
 		return v.start(c, len(line)-len(rest), rest)
 	}
@@ -160,12 +158,4 @@ func (c *Codec) hangUp(reason string) protocol.Step {
 		c.Server.Log.Info().Int("conn", c.ID).Stringer("peer", c.Peer).Str("reason", reason).Msg("closing connection")
 	}
 	return protocol.Close
-}
-
-// logCommand leaves out lines that are no command: a misplaced data line may
-// hold anything, a password included.
-func (c *Codec) logCommand(v *verb, line []byte) {
-	if v != nil {
-		c.Server.Log.Debug().Int("conn", c.ID).Bytes("line", line[:min(len(line), 512)]).Msg("command")
-	}
 }

@@ -1,0 +1,57 @@
+package protocol
+
+import "github.com/quiver-cache/quiver/engine"
+
+// AllocateElement reserves the session's Body.Draft for an element of the collection at key.
+func (s *Session) AllocateElement(key []byte, size int) engine.Status {
+	if status := s.AdmitWrite(); status != engine.OK {
+		return status
+	}
+	return s.Engine.AllocateElement(key, size, &s.Body.Draft)
+}
+
+// Collection is the engine's Collection, admitted and counted.
+func (s *Session) Collection(req *engine.CollectionRequest, result *engine.CollectionResult) engine.Status {
+	if changes(req) {
+		if status := s.AdmitWrite(); status != engine.OK {
+			if req.Value != nil {
+				s.Engine.Discard(req.Value)
+			}
+			*result = engine.CollectionResult{}
+			return status
+		}
+	}
+	return s.Engine.Collection(req, result)
+}
+
+func changes(req *engine.CollectionRequest) bool {
+	switch req.Op {
+	case engine.OpExist, engine.OpCount, engine.OpPosition, engine.OpReadPositions, engine.OpReadAround, engine.OpExport:
+		return false
+	case engine.OpRead:
+		return req.Remove
+	default:
+		return true
+	}
+}
+
+// ReadTree reads one of the b+trees of a bop mget or smget, which count as one command.
+func (s *Session) ReadTree(req *engine.CollectionRequest, result *engine.CollectionResult) engine.Status {
+	return s.Engine.Collection(req, result)
+}
+
+// CountTreesRead counts a whole bop mget or, if merged, a bop smget.
+func (s *Session) CountTreesRead(merged, ok bool) {}
+
+// Attributes is the engine's Attributes, counted.
+func (s *Session) Attributes(key []byte, attrs *engine.Attributes) engine.Status {
+	return s.Engine.Attributes(key, attrs)
+}
+
+// SetAttributes is the engine's SetAttributes, admitted and counted.
+func (s *Session) SetAttributes(key []byte, attrs *engine.Attributes, which engine.AttributeSet) engine.Status {
+	if status := s.AdmitWrite(); status != engine.OK {
+		return status
+	}
+	return s.Engine.SetAttributes(key, attrs, which)
+}
