@@ -1,0 +1,61 @@
+// Command quiver is a cache server that stands in for memcached and for Arcus.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/logging"
+	"github.com/quiver-cache/quiver/internal/process"
+	"github.com/quiver-cache/quiver/internal/version"
+)
+
+func main() {
+	err := run()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "quiver:", logging.Escape(err.Error()))
+	}
+	os.Exit(process.ExitCode(err))
+}
+
+func run() error {
+	command, err := config.Parse(os.Args[1:], os.Environ())
+	if errors.Is(err, config.ErrUnknownOption) {
+		return err
+	}
+	if err != nil {
+		return process.WithExitCode(process.ExitUsage, err)
+	}
+	if command.Action != config.Serve {
+		describe(command.Action)
+		return nil
+	}
+	if command.Config.Process.Daemon && !process.IsDaemon() {
+		code, err := process.StartDaemon()
+		if err != nil {
+			return process.WithExitCode(process.ExitOSError, fmt.Errorf("-d: %w", err))
+		}
+		os.Exit(code)
+	}
+	return serve(&command.Config, command.Notices)
+}
+
+func describe(action config.Action) {
+	fmt.Println("quiver", version.String())
+	switch action {
+	case config.ShowHelp:
+		fmt.Print(config.Help())
+	case config.ShowLicense:
+		fmt.Println("The licence terms of Quiver, and of each part built into it, come with its source:")
+		fmt.Println("  Go", runtime.Version())
+		if info, ok := debug.ReadBuildInfo(); ok {
+			for _, module := range append([]*debug.Module{&info.Main}, info.Deps...) {
+				fmt.Println(" ", module.Path, module.Version)
+			}
+		}
+	}
+}

@@ -1,0 +1,174 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/kballard/go-shellquote"
+)
+
+func TestCommandLinesOfCommonDeployments(t *testing.T) {
+	for name, line := range map[string]string{
+		"Debian":  "-m 64 -p -1 -u nobody -l 127.0.0.1 -P memcached.pid",
+		"RHEL":    "-p -1 -u nobody -m 64 -c 1024 -l 127.0.0.1",
+		"Docker":  "-p -1",
+		"Bitnami": "-u nobody -p -1 -v -m 128 -c 100 -t 2 -I 2m",
+		"Loki":    "'-m 8192' --extended=modern,track_sizes '-I 5m' '-c 1000' -v '-u nobody' '-p -1'",
+		"Arcus":   "-E lib/default_engine.so -X lib/syslog_logger.so -X lib/ascii_scrub.so -v -R5 -U 0 -D: -b 8192 -m100 -p -1 -c 1000 -t 6 -o 60",
+	} {
+		t.Run(name, func(t *testing.T) {
+			prepare(t, must(shellquote.Split(line))...).start().expect("set k 0 0 1\r\nv", "STORED")
+		})
+	}
+}
+
+func TestAFailedStartIsOneLineAndAnExitCode(t *testing.T) {
+	busy := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer busy.Close()
+	type failure struct {
+		line, want string
+		code       int
+	}
+	failures := []failure{
+		{"--no\nsuch", "unknown option", 1},
+		{"-m lots", "--memory-limit", 64},
+		{"-o ext_path=f", "ext_path is refused", 64},
+		{"-Y no\nfile", "credentials file", 64},
+		{"-Z -o ssl_chain_cert=none", "ssl_chain_cert none", 64},
+		{"--dump-dir none", "--dump-dir", 64},
+		{"-l " + busy.Addr().String(), "address already in use", 71},
+	}
+	if os.Geteuid() == 0 {
+		failures = append(failures, failure{"-u no-such-user", "no-such-user", 67})
+	}
+	for _, f := range failures {
+		for _, prefix := range []string{"-p -1 ", "-p -1 -d "} {
+			q := prepare(t, strings.Split(prefix+f.line, " ")...)
+			out, _ := q.CombinedOutput()
+			if code := q.ProcessState.ExitCode(); code != f.code || !strings.Contains(string(out), f.want) || strings.Count(string(out), "\n") != 1 {
+				t.Errorf("%q: code %d and %q, want %d and one line with %q", prefix+f.line, code, out, f.code, f.want)
+			}
+		}
+	}
+}
+
+func TestInformationalFlags(t *testing.T) {
+	for flag, want := range map[string]string{"-h": "--memory-limit", "-V": "quiver ", "-i": "licence"} {
+		if out, err := prepare(t, flag).Output(); err != nil || !strings.Contains(string(out), want) {
+			t.Errorf("%s: %v, output %q", flag, err, out)
+		}
+	}
+}
+
+func TestARequestedStopExitsCleanly(t *testing.T) {
+	for _, signal := range []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGUSR1, nil} {
+		q := prepare(t, "-p", "-1", "-P", "pid", "-A").start()
+		if got := q.read("pid"); got != strconv.Itoa(q.Process.Pid) {
+			t.Errorf("pid file %q, want %d", got, q.Process.Pid)
+		}
+		if signal == nil {
+			q.expect("shutdown", "")
+		} else {
+			check(t, q.Process.Signal(signal))
+		}
+		q.awaitLog("stopping")
+		check(t, q.Wait())
+		if _, err := os.Stat(q.path("pid")); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("%v: the pid file remains", signal)
+		}
+	}
+}
+
+func TestHangupReloadsUsers(t *testing.T) {
+	q := prepare(t, "-p", "-1", "-Y", "users")
+	q.write("users", "a:1")
+	q.start()
+	for _, step := range []struct{ file, logged, admitted, refused string }{
+		{"broken", "keeping the earlier users", "a 1", "b 2"},
+		{"b:2", "reloaded the users", "b 2", "a 1"},
+	} {
+		q.write("users", step.file)
+		check(t, q.Process.Signal(syscall.SIGHUP))
+		q.awaitLog(step.logged)
+		q.expect("set k 0 0 3\r\n"+step.admitted, "STORED")
+		q.expect("set k 0 0 3\r\n"+step.refused, "CLIENT_ERROR authentication failure")
+	}
+}
+
+func TestADaemonListensWhenItsParentExits(t *testing.T) {
+	q := prepare(t, "-d", "-p", "-1", "-P", "pid")
+	// This also waits for the daemon to let go of the output.
+	out, err := q.CombinedOutput()
+	if pid, err := os.ReadFile(q.path("pid")); err == nil {
+		defer func() { check(t, syscall.Kill(must(strconv.Atoi(strings.TrimSpace(string(pid)))), syscall.SIGKILL)) }()
+	}
+	if err != nil || !strings.Contains(string(out), "loopback only") {
+		t.Fatalf("%v, output %q", err, out)
+	}
+	q.expect("stats", "STAT pid "+q.read("pid"))
+}
+
+func TestUnixSocketHasItsModeAndIsReplaced(t *testing.T) {
+	q := prepare(t, "-s", "socket", "-a", "666")
+	stale := must(net.ListenUnix("unix", &net.UnixAddr{Name: q.path("socket")}))
+	stale.SetUnlinkOnClose(false)
+	check(t, stale.Close())
+	q.start()
+	if mode := must(os.Stat(q.path("socket"))).Mode().Perm(); mode != 0o666 {
+		t.Errorf("mode %o", mode)
+	}
+	expectAt(t, "unix", q.path("socket"), "version", "VERSION 1.6.")
+}
+
+func TestEveryThreadRunsAsTheRightUser(t *testing.T) {
+	// -u takes effect only for root.
+	want := must(user.Current())
+	if os.Geteuid() == 0 {
+		want = must(user.Lookup("nobody"))
+	}
+	q := prepare(t, "-p", "-1", "-u", "nobody", "-t", "3").start()
+	threads := must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", q.Process.Pid)))
+	if len(threads) < 2 {
+		t.Fatalf("threads: %v", threads)
+	}
+	for _, thread := range threads {
+		status := string(must(os.ReadFile(thread)))
+		if !strings.Contains(status, "Uid:"+strings.Repeat("\t"+want.Uid, 4)+"\n") {
+			t.Errorf("%s does not belong to %s:\n%s", thread, want.Username, status)
+		}
+	}
+}
+
+func TestLockingMemoryDoesNotFaultItIn(t *testing.T) {
+	q := prepare(t, "-p", "-1", "-k", "-m", "1024").start()
+	q.expect("set k 0 0 1\r\nv", "STORED")
+	statm := strings.Fields(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/statm", q.Process.Pid)))))
+	if resident := must(strconv.Atoi(statm[1])) * os.Getpagesize(); resident > 512<<20 {
+		t.Errorf("%d bytes are resident", resident)
+	}
+}
+
+func TestSystemdHearsOfReadinessAndStopping(t *testing.T) {
+	q := prepare(t, "-p", "-1")
+	systemd := must(net.ListenUnixgram("unixgram", &net.UnixAddr{Name: q.path("notify")}))
+	defer systemd.Close()
+	check(t, systemd.SetDeadline(time.Now().Add(patience)))
+	q.Env = append(q.Env, "NOTIFY_SOCKET="+q.path("notify"))
+	check(t, q.start().Process.Signal(syscall.SIGTERM))
+	for _, want := range []string{fmt.Sprint("READY=1\nMAINPID=", q.Process.Pid), "STOPPING=1"} {
+		message := make([]byte, 100)
+		if n, err := systemd.Read(message); err != nil || string(message[:n]) != want {
+			t.Fatalf("message %q (%v), want %q", message, err, want)
+		}
+	}
+}

@@ -1,0 +1,214 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+
+	"github.com/rs/zerolog"
+
+	"github.com/quiver-cache/quiver/internal/auth"
+	"github.com/quiver-cache/quiver/internal/certs"
+	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/logging"
+	"github.com/quiver-cache/quiver/internal/process"
+	"github.com/quiver-cache/quiver/internal/server"
+	"github.com/quiver-cache/quiver/internal/version"
+)
+
+// spareProcs keeps the listener, the log and the collector from waiting for a worker's slot.
+const spareProcs = 2
+
+// node is a server with the process around it.
+type node struct {
+	cfg    *config.Config
+	log    zerolog.Logger
+	users  *auth.Users
+	certs  *certs.Store
+	server *server.Server
+	// notices wait until the start has succeeded, so that a failure is one line.
+	notices []string
+}
+
+func serve(cfg *config.Config, notices []string) error {
+	signals := process.CatchSignals()
+	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), cfg.Workers+spareProcs))
+	log := logging.New(os.Stderr)
+	defer log.Flush()
+
+	n := &node{cfg: cfg, log: log.Logger, notices: notices}
+	// Secrets are read while root may read them. Sockets are bound afterwards,
+	// so that a unix socket belongs to the user, as with memcached.
+	for _, step := range []func() error{n.loadSecrets, n.raiseLimits, n.dropRoot, n.checkDumpDir, n.start} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	n.announce()
+	if process.IsDaemon() {
+		log.Flush()
+		n.warn(process.Detach(cfg.Verbosity > 0), "cannot detach from the parent")
+	}
+	n.wait(signals)
+	return n.stop()
+}
+
+func (n *node) loadSecrets() (err error) {
+	if n.cfg.AuthFile != "" {
+		n.users, err = auth.Load(n.cfg.AuthFile)
+	}
+	if err == nil && n.cfg.TLS.Enabled {
+		n.certs, err = certs.Load(n.cfg.TLS)
+	}
+	if err != nil {
+		return process.WithExitCode(process.ExitUsage, err)
+	}
+	return nil
+}
+
+func (n *node) raiseLimits() error {
+	// Beside its clients the server holds listeners, each worker's poller and pipe, and a few files.
+	clients := uint64(n.cfg.MaxConnections)
+	wanted := clients + uint64(4*n.cfg.Workers+2*len(n.cfg.Listeners)+32)
+	switch allowed := process.RaiseDescriptorLimit(wanted); {
+	case allowed < clients:
+		return process.WithExitCode(process.ExitOSError,
+			fmt.Errorf("-c %d needs %d open files but the limit is %d; raise it (ulimit -n) or lower -c", clients, wanted, allowed))
+	case allowed < wanted:
+		n.notices = append(n.notices,
+			fmt.Sprintf("-c %d needs %d open files but the limit is %d, so fewer clients may fit", clients, wanted, allowed))
+	}
+	if n.cfg.Process.LockMemory {
+		process.RaiseLockLimit()
+	}
+	if n.cfg.Process.CoreDumps {
+		return process.RaiseCoreLimit()
+	}
+	return nil
+}
+
+func (n *node) dropRoot() error {
+	if os.Getuid() != 0 && os.Geteuid() != 0 {
+		return nil
+	}
+	if n.cfg.Process.User == "" {
+		n.notices = append(n.notices, "running as root; use -u to become another user")
+		return nil
+	}
+	if err := process.BecomeUser(n.cfg.Process.User); err != nil {
+		return err
+	}
+	if n.cfg.Process.CoreDumps {
+		return process.StayDumpable()
+	}
+	return nil
+}
+
+func (n *node) checkDumpDir() error {
+	if n.cfg.DumpDir == "" {
+		return nil
+	}
+	dir, err := os.OpenRoot(n.cfg.DumpDir)
+	if err != nil {
+		return process.WithExitCode(process.ExitUsage, fmt.Errorf("--dump-dir: %w", err))
+	}
+	return dir.Close()
+}
+
+func (n *node) start() (err error) {
+	n.server, err = server.New(n.cfg, server.Options{Log: n.log, Users: n.users, Certs: n.certs})
+	if errors.Is(err, server.ErrListen) {
+		return process.WithExitCode(process.ExitOSError, err)
+	}
+	if err != nil {
+		return err
+	}
+	if n.cfg.Process.LockMemory {
+		n.warn(process.LockMemory(), "-k: memory is not locked; it needs CAP_IPC_LOCK or ulimit -l unlimited")
+	}
+	if err := n.server.Start(); err != nil {
+		return process.WithExitCode(process.ExitOSError, errors.Join(err, n.server.Stop()))
+	}
+	return nil
+}
+
+// announce tells the log, the files and systemd that the server is up. As with
+// memcached, a file that cannot be written does not stop it.
+func (n *node) announce() {
+	for _, notice := range n.notices {
+		n.log.Warn().Msg(notice)
+	}
+	n.warnOfCredentials()
+	if path := n.cfg.Process.PIDFile; path != "" {
+		n.warn(process.WritePIDFile(path), "cannot write the pid file")
+	}
+	if path := n.cfg.Process.PortFile; path != "" {
+		n.warn(process.WritePortFile(path, n.server.Addrs()), "cannot write the port file")
+	}
+	var addresses []string
+	for _, addr := range n.server.Addrs() {
+		addresses = append(addresses, addr.Network()+" "+addr.String())
+	}
+	n.log.Info().Str("version", version.String()).Strs("listen", addresses).Int("workers", n.cfg.Workers).
+		Int64("memory_mib", n.cfg.Limits.MemoryBytes>>20).Msg("ready")
+	n.warn(process.NotifyReady(), "cannot notify systemd")
+}
+
+// wait returns when the server should stop.
+func (n *node) wait(signals process.Signals) {
+	// Reloads wait for the disk, which must not delay a stop.
+	go func() {
+		for range signals.Reload {
+			n.reload()
+		}
+	}()
+	select {
+	case signal := <-signals.Stop:
+		n.log.Info().Stringer("signal", signal).Msg("stopping")
+	case <-n.server.ShutdownRequested():
+		n.log.Info().Msg("stopping on request")
+	}
+}
+
+func (n *node) reload() {
+	if n.users != nil {
+		if err := n.users.Reload(); err != nil {
+			n.log.Error().Err(err).Msg("keeping the earlier users")
+		} else {
+			n.warnOfCredentials()
+			n.log.Info().Msg("reloaded the users")
+		}
+	}
+	if n.certs != nil {
+		if err := n.certs.Reload(); err != nil {
+			n.log.Error().Err(err).Msg("keeping the earlier certificates")
+		} else {
+			n.log.Info().Msg("reloaded the certificates")
+		}
+	}
+}
+
+func (n *node) stop() error {
+	n.warn(process.NotifyStopping(), "cannot notify systemd")
+	err := n.server.Stop()
+	if path := n.cfg.Process.PIDFile; path != "" {
+		n.warn(process.RemovePIDFile(path), "cannot remove the pid file")
+	}
+	return err
+}
+
+func (n *node) warnOfCredentials() {
+	if n.users == nil {
+		return
+	}
+	for _, warning := range n.users.Warnings() {
+		n.log.Warn().Str("file", n.cfg.AuthFile).Msg(warning)
+	}
+}
+
+func (n *node) warn(err error, message string) {
+	if err != nil {
+		n.log.Warn().Err(err).Msg(message)
+	}
+}
