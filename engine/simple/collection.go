@@ -181,6 +181,10 @@ func (o *operation) remove(positions ...int) {
 		o.resize(-o.elements[at].bytes())
 		o.elements[at] = nil
 	}
+	if len(positions) == 1 {
+		o.elements = slices.Delete(o.elements, positions[0], positions[0]+1)
+		return
+	}
 	o.elements = slices.DeleteFunc(o.elements, func(e *element) bool { return e == nil })
 }
 
