@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -38,7 +39,10 @@ type Server struct {
 	// 3 for their states.
 	Verbosity atomic.Int32
 
-	flushes delayedFlushes
+	flushes        delayedFlushes
+	departure      departure
+	baseline       atomic.Pointer[Snapshot]
+	changingLimits sync.Mutex
 
 	pastDate, silentTooLarge notice
 }

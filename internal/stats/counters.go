@@ -13,6 +13,9 @@ import (
 // Counter names one figure that only grows.
 type Counter uint8
 
+// MaxCounters is the number of values that a Counter can have.
+const MaxCounters = 256
+
 // Definition is a counter's name in "stats", and what it counts.
 type Definition struct {
 	Name, Help string
@@ -22,7 +25,7 @@ var definitions []Definition
 
 // define adds a counter to the table. Only variable initialisers call it.
 func define(name, help string) Counter {
-	if len(definitions) == len(Counters{}.values) {
+	if len(definitions) == MaxCounters {
 		panic("stats: too many counters")
 	}
 	definitions = append(definitions, Definition{name, help})
@@ -54,7 +57,7 @@ const (
 // instruction, which would cost more than the rest of the count. The race
 // detector cannot know that, hence the directives.
 type Counters struct {
-	values  [256]uint64
+	values  [MaxCounters]uint64
 	classes [engine.Classes][ClassCounters]uint64
 }
 

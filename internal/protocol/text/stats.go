@@ -1,0 +1,40 @@
+package text
+
+import (
+	"errors"
+
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/report"
+)
+
+func (c *Codec) stats(args [][]byte) protocol.Step {
+	r, err := report.Open(c.Session, args)
+	switch {
+	case errors.Is(err, report.ErrUnknown):
+		return c.reply(c.Dialect.UnknownStats)
+	case err != nil:
+		return c.reply("CLIENT_ERROR " + err.Error() + crlf)
+	case r.Ack != "":
+		return c.reply(r.Ack + crlf)
+	}
+	c.longReply()
+	c.stream = statsStream{r}
+	return protocol.Next
+}
+
+type statsStream struct{ *report.Report }
+
+func (statsStream) abandon(*Codec) {}
+
+func (s statsStream) step(c *Codec) protocol.Step {
+	step, done := s.Step(func(name, value string) {
+		line := append(append(c.Out.Text(), s.Label...), ' ')
+		line = append(append(line, name...), ' ')
+		c.Out.SetText(append(append(line, value...), crlf...))
+	})
+	if done {
+		c.Out.String(replyEnd)
+		c.stream = nil
+	}
+	return step
+}
