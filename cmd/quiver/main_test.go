@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/kballard/go-shellquote"
+	"golang.org/x/sys/unix"
 )
 
 func TestCommandLinesOfCommonDeployments(t *testing.T) {
@@ -70,17 +71,13 @@ func TestInformationalFlags(t *testing.T) {
 	}
 }
 
-func TestARequestedStopExitsCleanly(t *testing.T) {
-	for _, signal := range []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGUSR1, nil} {
-		q := prepare(t, "-p", "-1", "-P", "pid", "-A").start()
+func TestAStopSignalExitsCleanly(t *testing.T) {
+	for _, signal := range []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGUSR1} {
+		q := prepare(t, "-p", "-1", "-P", "pid").start()
 		if got := q.read("pid"); got != strconv.Itoa(q.Process.Pid) {
 			t.Errorf("pid file %q, want %d", got, q.Process.Pid)
 		}
-		if signal == nil {
-			q.expect("shutdown", "")
-		} else {
-			check(t, q.Process.Signal(signal))
-		}
+		check(t, q.Process.Signal(signal))
 		q.awaitLog("stopping")
 		check(t, q.Wait())
 		if _, err := os.Stat(q.path("pid")); !errors.Is(err, fs.ErrNotExist) {
@@ -115,7 +112,10 @@ func TestADaemonListensWhenItsParentExits(t *testing.T) {
 	if err != nil || !strings.Contains(string(out), "loopback only") {
 		t.Fatalf("%v, output %q", err, out)
 	}
-	q.expect("stats", "STAT pid "+q.read("pid"))
+	q.expect("version", "VERSION ")
+	if pid := must(strconv.Atoi(q.read("pid"))); must(unix.Getsid(pid)) != pid {
+		t.Error("the daemon has no session of its own")
+	}
 }
 
 func TestUnixSocketHasItsModeAndIsReplaced(t *testing.T) {
