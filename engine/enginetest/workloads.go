@@ -111,7 +111,7 @@ func (p *pair) smallCollectionStep(s shape) {
 		if p.oneIn(8) {
 			attrs.Overflow = p.overflow(pick(&p.generator, collectionTypes...))
 		}
-		which := engine.AttributeSet(1<<p.IntN(6) | 1<<p.IntN(6))
+		which := engine.AttributeSet(1<<p.IntN(6) | p.IntN(64)&p.skewed(63))
 		p.setAttributes(s.key, attrs, which)
 	default:
 		c := p.call(&s)
