@@ -49,18 +49,18 @@ func (f *flags) number(p *int, name string, value, least, most int, usage string
 	f.then(func() error { return within(name, *p, least, most) })
 }
 
-func (f *flags) duration(p *time.Duration, name string, value, least time.Duration, usage string) {
+func (f *flags) duration(p *time.Duration, name string, value time.Duration, usage string) {
 	f.DurationVar(p, name, value, usage)
-	f.then(func() error { return within(name, *p, least, time.Hour) })
+	f.then(func() error { return within(name, *p, time.Millisecond, time.Hour) })
 }
 
-// numbers declares a list, which ends up sorted and without repeats.
-func (f *flags) numbers(p *[]int, name string, value []int, least, most int, usage string) {
+// numbers declares a list of positive numbers, which ends up sorted and without repeats.
+func (f *flags) numbers(p *[]int, name string, value []int, most int, usage string) {
 	f.IntSliceVar(p, name, value, usage)
 	f.then(func() error {
 		*p = slices.Compact(slices.Sorted(slices.Values(*p)))
 		for _, v := range *p {
-			if err := within(name, v, least, most); err != nil {
+			if err := within(name, v, 1, most); err != nil {
 				return err
 			}
 		}

@@ -32,12 +32,17 @@ var parts = []part{
 	{name: "sweep", summary: "Try several numbers of workers and recommend one", measure: (*study.Lab).Sweep, declare: sweepFlags, timed: true, wide: true},
 }
 
-func compareFlags(f *flags, s *setup) {
-	names := []string{"pipelined"}
+// byCommand picks a default. The report's are mostly smaller, so that it ends in about ten minutes.
+func byCommand[T any](s *setup, alone, inReport T) T {
 	if s.isReport {
-		names = workload.Names()
+		return inReport
 	}
-	f.choices(&names, "workload", names, workload.Names(), "workloads to compare")
+	return alone
+}
+
+func compareFlags(f *flags, s *setup) {
+	var names []string
+	f.choices(&names, "workload", byCommand(s, []string{"pipelined"}, workload.Names()), workload.Names(), "workloads to compare")
 	f.then(func() error {
 		for _, name := range names {
 			spec, err := s.shape(name)
@@ -51,7 +56,7 @@ func compareFlags(f *flags, s *setup) {
 }
 
 func depthFlags(f *flags, s *setup) {
-	f.numbers(&s.lab.Depths, "depths", []int{1, 4, 16, 64}, 1, maxDepth, "pipeline depths")
+	f.numbers(&s.lab.Depths, "depths", []int{1, 4, 16, 64}, maxDepth, "pipeline depths")
 	f.then(func() error {
 		deepest := s.lab.Mix
 		deepest.Depth = slices.Max(s.lab.Depths)
@@ -61,8 +66,8 @@ func depthFlags(f *flags, s *setup) {
 
 func densityFlags(f *flags, s *setup) {
 	o := &s.lab.Density
-	f.numbers(&o.ValueSizes, "value-sizes", []int{32, 100, 300, 1000}, 1, workload.MaxValueBytes/2, "bytes in a value, for density")
-	f.number(&o.MiB, "density-memory", 256, 0, maxMiB, "`MiB` of the cache that is overfilled; 0 leaves items out")
+	f.numbers(&o.ValueSizes, "value-sizes", []int{32, 100, 300, 1000}, workload.MaxValueBytes/2, "bytes in a value, for density")
+	f.number(&o.MiB, "density-memory", byCommand(s, 256, 128), 0, maxMiB, "`MiB` of the cache that is overfilled; 0 leaves items out")
 	f.number(&o.Collections, "collections", 250, 0, 100_000, "collections of each type to fill; 0 leaves them out")
 	f.then(func() error {
 		if o.MiB == 0 && o.Collections == 0 {
@@ -75,9 +80,11 @@ func densityFlags(f *flags, s *setup) {
 func missFlags(f *flags, s *setup) {
 	o := &s.lab.Misses
 	f.choices(&o.Patterns, "patterns", study.Patterns, study.Patterns, "synthetic traces")
-	f.numbers(&o.MiB, "memory", []int{32, 64, 128}, 1, maxMiB, "cache sizes in `MiB`, for synthetic traces")
+	f.numbers(&o.MiB, "memory", byCommand(s, []int{32, 64, 128}, []int{16, 32, 64}), maxMiB,
+		"cache sizes in `MiB`, for synthetic traces")
 	f.number(&o.Keys, "trace-keys", 2_000_000, 1, workload.MaxKeys, "distinct keys in a synthetic trace")
-	f.number(&o.Requests, "trace-requests", 3_000_000, 100, workload.MaxTraceRequests, "requests in a synthetic trace")
+	f.number(&o.Requests, "trace-requests", byCommand(s, 6_000_000, 1_000_000), 100, workload.MaxTraceRequests,
+		"requests in a synthetic trace")
 	paths := f.StringArray("trace", nil, "`path` of an xz stream of big-endian 32-bit keys, or of a directory of them; may be repeated")
 	f.then(func() (err error) {
 		if len(*paths) > 0 && !s.isReport && !f.Changed("patterns") {
@@ -93,8 +100,8 @@ func latencyFlags(f *flags, s *setup) {
 	f.choices(&o.Scenarios, "scenarios", study.Scenarios, study.Scenarios, "states in which to measure latency")
 	f.number(&o.Rate, "rate", 0, 0, maxRate, "requests a second (default: half of the peer's peak)")
 	f.StringVar(&o.Peer, "peer", "", "`name` of the server whose peak sets the rate (default: the second)")
-	f.duration(&o.Window, "window", 1500*time.Millisecond, time.Millisecond, "how long each round of a scenario sends")
-	f.number(&o.Rounds, "scenario-rounds", 3, 1, 1000, "rounds of each scenario, each on a fresh server")
+	f.duration(&o.Window, "window", 1500*time.Millisecond, "how long each round of a scenario sends")
+	f.number(&o.Rounds, "scenario-rounds", byCommand(s, 5, 2), 1, 1000, "rounds of each scenario, each on a fresh server")
 	f.number(&o.Expiring, "expiring", 1_000_000, 1, workload.MaxKeys, "items that expire together")
 	f.then(func() error {
 		if o.Peer == "" {
@@ -109,10 +116,11 @@ func latencyFlags(f *flags, s *setup) {
 
 func growthFlags(f *flags, s *setup) {
 	o := &s.lab.Growth
-	f.numbers(&o.Items, "item-counts", []int{1_000_000, 10_000_000}, 1, workload.MaxKeys, "items at which to price a request")
-	f.numbers(&o.Connections, "connection-counts", []int{50, 10_000}, 1, maxConnections, "connections at which to price a request")
+	f.numbers(&o.Items, "item-counts", byCommand(s, []int{4_000_000, 40_000_000}, []int{400_000, 4_000_000}), workload.MaxKeys,
+		"items at which to price a request")
+	f.numbers(&o.Connections, "connection-counts", []int{50, 10_000}, maxConnections, "connections at which to price a request")
 }
 
 func sweepFlags(f *flags, s *setup) {
-	f.numbers(&s.lab.Workers, "workers", nil, 1, maxThreads, "numbers of workers (default: doubling, up to twice the server's CPUs)")
+	f.numbers(&s.lab.Workers, "workers", nil, maxThreads, "numbers of workers (default: doubling, up to twice the server's CPUs)")
 }

@@ -40,11 +40,11 @@ func runCommand() *cobra.Command {
 	name := f.String("workload", "single", "`name`: "+strings.Join(workload.Names(), ", "))
 	shape := f.shape()
 	f.number(&r.rate, "rate", 0, 0, maxRate, "send so many requests a second, answered or not (default: wait for replies)")
-	f.duration(&r.duration, "duration", 5*time.Second, time.Millisecond, "how long to send")
+	f.duration(&r.duration, "duration", 5*time.Second, "how long to send")
 	f.number(&r.threads, "threads", 1, 1, maxThreads, "generator threads; each keeps a CPU busy")
 	f.BoolVar(&r.noFill, "no-fill", false, "do not store the keys first")
 	f.BoolVar(&r.json, "json", false, "print the result as JSON")
-	f.duration(&r.target.Timeout, "timeout", 10*time.Second, time.Millisecond, "how long to wait for a reply")
+	f.duration(&r.target.Timeout, "timeout", 10*time.Second, "how long to wait for a reply")
 	f.then(func() (err error) {
 		if r.rate > 0 && f.Changed("depth") {
 			return errors.New("--rate sends without waiting for replies, so it takes no --depth")

@@ -76,10 +76,10 @@ func (s *setup) declare(f *flags, offered []part) {
 	f.StringVar(&s.out, "out", s.out, "`directory` for report.json, report.md and the charts")
 	f.Var(&s.lab.ServerCPUs, "server-cpus", "CPUs for the servers, as in 0-3 (default: the first; in a sweep, the first half)")
 	f.Var(&s.lab.ClientCPUs, "client-cpus", "CPUs for the generator (default: the last; in a sweep, the last half)")
-	f.duration(&s.lab.Timeout, "timeout", 10*time.Second, time.Millisecond, "how long to wait for a server to start or reply")
+	f.duration(&s.lab.Timeout, "timeout", 10*time.Second, "how long to wait for a server to start or reply")
 	if slices.ContainsFunc(offered, func(p part) bool { return p.timed }) {
-		f.number(&s.lab.Rounds, "rounds", 9, 1, 1000, "interleaved rounds; the points of a curve get half as many")
-		f.duration(&s.lab.RoundTime, "round-time", 200*time.Millisecond, time.Millisecond, "length of a round")
+		f.number(&s.lab.Rounds, "rounds", byCommand(s, 21, 9), 1, 1000, "interleaved rounds; the points of a curve get half as many")
+		f.duration(&s.lab.RoundTime, "round-time", 200*time.Millisecond, "length of a round")
 		s.shape = f.shape()
 		f.then(func() (err error) {
 			s.lab.Mix, err = s.shape("pipelined")

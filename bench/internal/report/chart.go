@@ -53,12 +53,13 @@ func (t *Table) saveChart(path string) error {
 	}
 	t.scaleY(p)
 
-	// The legend has a strip of its own, where it can hide no data.
+	// The legend has a strip of its own, where it can hide no data. It is
+	// generous, since a viewer may substitute a wider font.
 	svg := vgsvg.New(chartWidth, chartHeight)
 	whole := draw.New(svg)
 	whole.SetColor(color.White)
 	whole.Fill(whole.Path())
-	strip := min(legend.Rectangle(whole).Size().X+2*chartMargin, chartWidth/3)
+	strip := min(1.2*legend.Rectangle(whole).Size().X+2*chartMargin, chartWidth/3)
 	p.Draw(draw.Crop(whole, chartMargin, -strip-chartMargin, chartMargin, -chartMargin))
 	legend.Draw(draw.Crop(whole, chartWidth-strip+chartMargin/2, 0, 0, -4*chartMargin))
 
@@ -133,7 +134,7 @@ func (t *Table) addLines(p *plot.Plot, legend *plot.Legend) error {
 }
 
 func (t *Table) addBars(p *plot.Plot, legend *plot.Legend) error {
-	width := min(30, chartWidth/2/vg.Length(len(t.Rows)*len(t.Servers)))
+	width := min(30, 0.45*chartWidth/vg.Length(len(t.Rows)*len(t.Servers)))
 	labels := make([]string, len(t.Rows))
 	for i, server := range t.Servers {
 		medians := make(plotter.Values, len(t.Rows))
@@ -152,6 +153,7 @@ func (t *Table) addBars(p *plot.Plot, legend *plot.Legend) error {
 		legend.Add(server, bars)
 	}
 	p.NominalX(labels...)
+	p.X.Min, p.X.Max = -0.5, float64(len(labels))-0.5
 	return nil
 }
 
@@ -169,7 +171,7 @@ func (t *Table) scaleY(p *plot.Plot) {
 		ticks := marker.Ticks(low, high)
 		for i, tick := range ticks {
 			if !tick.IsMinor() {
-				ticks[i].Label = Short(tick.Value)
+				ticks[i].Label = Short(tick.Value) + "\u00a0\u00a0"
 			}
 		}
 		return ticks

@@ -42,7 +42,7 @@ func (lab *Lab) itemDensity(ctx context.Context) (*report.Table, error) {
 	}
 	t := newTable(lab.Servers, report.Table{
 		Name: "density", Title: "Memory per item by value size", Unit: "bytes of RSS per item", RowName: "value bytes",
-		Better: report.Lower, Chart: report.Chart{Lines: true, LogX: true},
+		Better: report.Lower, Chart: report.Chart{Bars: true},
 	})
 	for _, size := range lab.Density.ValueSizes {
 		// The keys and values alone exceed the cache, so any server ends up full.
@@ -51,7 +51,9 @@ func (lab *Lab) itemDensity(ctx context.Context) (*report.Table, error) {
 			lab.stepf("%s, %d-byte values", c.Name, size)
 			err := lab.withServer(ctx, c, server.Settings{MiB: lab.Density.MiB}, func(p *server.Process) error {
 				bytes, err := bytesPerItem(ctx, p, items)
-				t.Add(strconv.Itoa(size), float64(size), c.Name, bytes)
+				if err == nil {
+					t.Add(strconv.Itoa(size), float64(size), c.Name, bytes)
+				}
 				return err
 			})
 			if err != nil {
@@ -64,7 +66,7 @@ func (lab *Lab) itemDensity(ctx context.Context) (*report.Table, error) {
 }
 
 func bytesPerItem(ctx context.Context, p *server.Process, items workload.Items) (float64, error) {
-	const sampleKeys = 500_000
+	const sampleKeys = 200_000
 	if _, err := p.Send(ctx, items.Store()); err != nil {
 		return 0, err
 	}
@@ -97,7 +99,9 @@ func (lab *Lab) elementDensity(ctx context.Context) (*report.Table, error) {
 			lab.stepf("%s, %s", c.Name, kind.Name)
 			err := lab.withServer(ctx, c, server.Settings{MiB: max(1024, count)}, func(p *server.Process) error {
 				bytes, err := bytesPerElement(ctx, p, kind, count)
-				t.Add(kind.Name, 0, c.Name, bytes)
+				if err == nil {
+					t.Add(kind.Name, 0, c.Name, bytes)
+				}
 				return err
 			})
 			if err != nil {

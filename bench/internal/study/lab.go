@@ -199,7 +199,11 @@ func (s subject) measure(ctx context.Context, plan load.Plan) (round, error) {
 // interleave runs a plan on each subject in turn, once to warm up and then for the given rounds.
 func (lab *Lab) interleave(ctx context.Context, what string, all subjects, rounds int, plan load.Plan, record func(i int, r round)) error {
 	for n := range rounds + 1 {
-		lab.stepf("%s, round %d of %d", what, n, rounds)
+		if n == 0 {
+			lab.stepf("%s, warming up", what)
+		} else {
+			lab.stepf("%s, round %d of %d", what, n, rounds)
+		}
 		for turn := range all {
 			i := (turn + n) % len(all) // No server always goes first.
 			r, err := all[i].measure(ctx, plan)

@@ -12,6 +12,10 @@ import (
 
 const evictingMiB = 64
 
+// A server's clock is rounded to a second and updated once a second, so it may
+// reach a moment this much early or late.
+const early, late = time.Second, 2 * time.Second
+
 // A scenario is a workload, and the state of the cache in which it runs.
 type scenario struct {
 	spec workload.Spec
@@ -72,18 +76,30 @@ func warmUp(ctx context.Context, pool *load.Pool, s scenario, d time.Duration) e
 	return err
 }
 
+// storeExpiring stores items that expire shortly after the last is stored. It must
+// choose that moment beforehand, so it starts again if its estimate was too low.
+func storeExpiring(ctx context.Context, p *server.Process, items workload.Items, estimate time.Duration) (time.Time, error) {
+	const margin = 200 * time.Millisecond
+	for range 3 {
+		moment := time.Now().Add(estimate*5/4 + margin + early).Truncate(time.Second).Add(time.Second)
+		items.Exptime = int(moment.Unix())
+		stored, err := p.Send(ctx, items.Store())
+		if err != nil || time.Until(moment) >= early {
+			return moment, err
+		}
+		estimate = stored.Elapsed * 3 / 2
+	}
+	return time.Time{}, errors.New("storing the items took longer at each attempt: the machine is too busy")
+}
+
 // runExpiring stores items that share a moment of expiry, and measures across it.
 // The mix never touches them: it is the server's own reclaiming that is felt.
 func (lab *Lab) runExpiring(ctx context.Context, p *server.Process, pool *load.Pool, s scenario, fillTime time.Duration) (load.Result, error) {
-	// A server's clock is rounded to a second and updated once a second, so it
-	// may reach a moment this much early or late.
-	const early, late = time.Second, 2 * time.Second
 	const samples = 100
 	items := workload.Items{First: workload.MaxKeys, Count: lab.Latency.Expiring, Sizes: s.spec.Sizes}
-	allowance := time.Duration(1.5 * float64(fillTime) * float64(items.Count) / float64(s.spec.Keys))
-	moment := time.Now().Add(allowance + lab.RoundTime + early).Truncate(time.Second).Add(time.Second)
-	items.Exptime = int(moment.Unix())
-	if _, err := p.Send(ctx, items.Store()); err != nil {
+	estimate := time.Duration(float64(fillTime) * float64(items.Count) / float64(s.spec.Keys))
+	moment, err := storeExpiring(ctx, p, items, estimate)
+	if err != nil {
 		return load.Result{}, err
 	}
 	before, err := p.Send(ctx, items.Sample(1+items.Count/samples))
@@ -91,7 +107,7 @@ func (lab *Lab) runExpiring(ctx context.Context, p *server.Process, pool *load.P
 		return load.Result{}, err
 	}
 	if before.Misses > 0 {
-		return load.Result{}, errors.New("items were gone before the run began: storing them took too long, or the server dropped them")
+		return load.Result{}, errors.New("items were gone before the run began: the server dropped them, or its clock is wrong")
 	}
 	if err := warmUp(ctx, pool, s, max(time.Until(moment)-early, time.Millisecond)); err != nil {
 		return load.Result{}, err

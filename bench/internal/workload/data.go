@@ -49,23 +49,31 @@ func appendKey(b []byte, id int) []byte {
 func appendInt(b []byte, n int) []byte { return strconv.AppendInt(b, int64(n), 10) }
 
 // Sizes gives each key a fixed value size, spread evenly on a logarithmic scale.
-type Sizes struct{ steps []int }
+type Sizes struct{ steps []step }
+
+// A step is a size, and the end of a VALUE line that announces it.
+type step struct {
+	bytes   int
+	lineEnd string
+}
+
+func newStep(bytes int) step { return step{bytes, fmt.Sprintf(" 0 %d\r\n", bytes)} }
 
 // SizeRange returns sizes from least to most bytes.
 func SizeRange(least, most int) Sizes {
 	if least == most {
 		return Size(least)
 	}
-	steps := make([]int, 1024)
+	steps := make([]step, 1024)
 	for i := range steps {
 		share := float64(i) / float64(len(steps)-1)
-		steps[i] = int(math.Round(float64(least) * math.Pow(float64(most)/float64(least), share)))
+		steps[i] = newStep(int(math.Round(float64(least) * math.Pow(float64(most)/float64(least), share))))
 	}
 	return Sizes{steps}
 }
 
 // Size returns one size for all keys.
-func Size(bytes int) Sizes { return Sizes{[]int{bytes}} }
+func Size(bytes int) Sizes { return Sizes{[]step{newStep(bytes)}} }
 
 // ParseSizes reads "100" or "32-1024".
 func ParseSizes(text string) (Sizes, error) {
@@ -81,17 +89,20 @@ func ParseSizes(text string) (Sizes, error) {
 	return SizeRange(least, most), nil
 }
 
-// Of returns the size of a key's value. The hash unties size from popularity.
-func (s Sizes) Of(id int) int {
-	return s.steps[int(uint64(id)*0x9e3779b97f4a7c15>>40)&(len(s.steps)-1)]
+// Of returns the size of a key's value.
+func (s Sizes) Of(id int) int { return s.step(id).bytes }
+
+// step hashes the key, to untie size from popularity.
+func (s Sizes) step(id int) *step {
+	return &s.steps[int(uint64(id)*0x9e3779b97f4a7c15>>40)&(len(s.steps)-1)]
 }
 
 // Max returns the largest size.
-func (s Sizes) Max() int { return s.steps[len(s.steps)-1] }
+func (s Sizes) Max() int { return s.steps[len(s.steps)-1].bytes }
 
 func (s Sizes) String() string {
 	if len(s.steps) == 1 {
 		return strconv.Itoa(s.Max())
 	}
-	return fmt.Sprintf("%d-%d", s.steps[0], s.Max())
+	return fmt.Sprintf("%d-%d", s.steps[0].bytes, s.Max())
 }

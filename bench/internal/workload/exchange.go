@@ -3,6 +3,7 @@ package workload
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/HdrHistogram/hdrhistogram-go"
@@ -60,8 +61,10 @@ func (e *Exchange) expect(r role, head string) *part {
 	if e.next > len(e.parts)/2 {
 		e.parts, e.next = e.parts[:copy(e.parts, e.parts[e.next:])], 0
 	}
-	e.parts = append(e.parts, part{role: r, due: e.Due})
+	// Filling in the fields costs less than copying a whole part into place.
+	e.parts = slices.Grow(e.parts, 1)[:len(e.parts)+1]
 	p := &e.parts[len(e.parts)-1]
+	p.role, p.due, p.body, p.onMiss = r, e.Due, nil, nil
 	p.headLen = uint8(copy(p.head[:], head))
 	return p
 }

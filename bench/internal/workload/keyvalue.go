@@ -45,11 +45,10 @@ func (e *Exchange) get(ids []int, sizes Sizes, onMiss func(id int)) {
 	e.write("get")
 	for _, id := range ids {
 		e.writeKey(id)
-		p := e.expect(item, "VALUE ")
-		p.id, p.onMiss, p.body = id, onMiss, value(id, sizes.Of(id))
+		p, size := e.expect(item, "VALUE "), sizes.step(id)
+		p.id, p.onMiss, p.body = id, onMiss, value(id, size.bytes)
 		head := append(p.head[:p.headLen], e.Out[len(e.Out)-KeyBytes:]...)
-		head = appendInt(append(head, " 0 "...), len(p.body))
-		p.headLen = uint8(len(append(head, "\r\n"...)))
+		p.headLen = uint8(len(append(head, size.lineEnd...)))
 	}
 	e.write("\r\n")
 	e.expect(closing, "END\r\n")
