@@ -62,7 +62,10 @@ func (c client) pieces(value engine.Value) [][]byte {
 
 // digestOf is the digest of a value's pieces, unless their length is wrong.
 func digestOf(pieces [][]byte, length int) string {
-	whole := bytes.Join(pieces, nil)
+	whole := pieces[0]
+	if len(pieces) > 1 {
+		whole = bytes.Join(pieces, nil)
+	}
 	if len(whole) != length {
 		return fmt.Sprintf("(%d bytes where Len is %d)", len(whole), length)
 	}

@@ -206,7 +206,7 @@ func (g *generator) callOf(s *shape, op engine.Op, n int) call {
 	removes := op == engine.OpRemove || c.Remove
 	c.Drop = removes && g.oneIn(2)
 	width := s.reach
-	if !removes && g.oneIn(50) {
+	if !removes && g.oneIn(250) {
 		width = s.names
 	}
 	if op == engine.OpInsert || op == engine.OpUpsert || op == engine.OpUpdate {

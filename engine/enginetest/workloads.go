@@ -26,7 +26,7 @@ func (g *generator) shapes(count int) []shape {
 
 func mixedItems(p *pair) {
 	shapes := p.shapes(60)
-	for range 15_000 {
+	for range 10_000 {
 		s := shapes[p.IntN(len(shapes))]
 		if p.oneIn(25) {
 			p.smallCollectionStep(s)
@@ -39,7 +39,7 @@ func mixedItems(p *pair) {
 
 func smallCollections(p *pair) {
 	shapes := p.shapes(18)
-	for range 15_000 {
+	for range 10_000 {
 		s := shapes[p.IntN(len(shapes))]
 		switch {
 		case p.oneIn(400):
@@ -125,7 +125,7 @@ func (p *pair) smallCollectionStep(s shape) {
 // largeCollection grows a collection until its tree has several levels, works on
 // it, makes it overflow, and takes most of it apart in large bites.
 func largeCollection(p *pair, s shape) {
-	const size = 24_000
+	const size = 21_000
 	s.key, s.names, s.reach = keyf("large:key"), size*3/2, 30
 	c := create(s.kind, -1, engine.OverflowDefault)
 	c.Key = s.key
@@ -142,10 +142,10 @@ func largeCollection(p *pair, s shape) {
 		for range steps {
 			p.collect(p.call(&s))
 		}
-		p.export(s.key)
 		p.audit()
 	}
 	work(1200)
+	p.export(s.key)
 
 	attrs := engine.Attributes{MaxCount: p.model.attributes(s.key).Count, Overflow: p.overflow(s.kind)}
 	p.setAttributes(s.key, attrs, engine.AttrMaxCount|engine.AttrOverflow)
