@@ -20,6 +20,7 @@ import (
 
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/protocol/binary"
 	"github.com/quiver-cache/quiver/internal/protocol/text"
 	"github.com/quiver-cache/quiver/internal/wire"
 	"github.com/quiver-cache/quiver/reactor"
@@ -75,7 +76,8 @@ type conn struct {
 	watch reactor.Watch
 
 	protocol.Session
-	text text.Codec
+	text   text.Codec
+	binary binary.Codec
 
 	worker *Worker
 	// allowed restricts the codec that the first byte chooses.
@@ -94,6 +96,7 @@ func newConn(w *Worker) *conn {
 	c.In = wire.NewInput(c.Buffers)
 	c.Out = wire.NewReply(c.Buffers, c.Engine)
 	c.text = text.New(&c.Session, &w.textScratch)
+	c.binary = binary.New(&c.Session, &w.binaryScratch)
 	return c
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/auth"
 	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/protocol/binary"
 	"github.com/quiver-cache/quiver/internal/protocol/text"
 	"github.com/quiver-cache/quiver/internal/stats"
 	"github.com/quiver-cache/quiver/reactor"
@@ -34,7 +35,8 @@ type Worker struct {
 	// busy is time that has been worked but not yet counted.
 	busy time.Duration
 
-	textScratch text.Scratch
+	textScratch   text.Scratch
+	binaryScratch binary.Scratch
 }
 
 // NewWorker adds a worker to a server.
@@ -158,6 +160,7 @@ func (w *Worker) adopt(job dispatch.Job) {
 	c.sock, c.ID, c.Peer, c.Listener = job.Socket, int(job.Socket), job.Peer, job.Endpoint.Addr()
 	c.allowed = server.Config.Listeners[job.Endpoint.Tag].Protocol
 	c.place, w.open = len(w.open), append(w.open, c)
+	c.Opened()
 	c.drive()
 }
 
@@ -179,6 +182,7 @@ func (w *Worker) takeConn() *conn {
 
 // recycle closes the socket of a connection that holds nothing else any more.
 func (w *Worker) recycle(c *conn) {
+	c.Closed()
 	w.loop.Remove(c.watch)
 	// The place is free before the peer can see the close, and ask for it again.
 	c.Server.Listener.Release()

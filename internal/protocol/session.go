@@ -93,3 +93,10 @@ func (s *Session) Login(user, password []byte) bool {
 	s.countLogin(s.Role != auth.None)
 	return s.Role != auth.None
 }
+
+// FailLogin ends an attempt to log in that had no credentials to check. Like any
+// that fails, it takes the session's role away.
+func (s *Session) FailLogin() {
+	s.Role = auth.None
+	s.countLogin(false)
+}

@@ -1,0 +1,161 @@
+// Package binary is the codec of memcached's binary protocol.
+//
+// An opcode is a row in a table, which says what its request consists of, and a
+// function that translates it. A request is taken once its header, extras and
+// key have arrived; a value is received afterwards, straight into its item.
+package binary
+
+import (
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/auth"
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/report"
+)
+
+// keysAhead is how many keys are prefetched together.
+const keysAhead = 32
+
+// Scratch is memory that the codecs of one worker share. Nothing in it lasts
+// from one call of Parse or Finish to the next.
+type Scratch struct {
+	keys [keysAhead][]byte
+	item engine.Item
+}
+
+// Codec speaks the binary protocol on one connection.
+type Codec struct {
+	*protocol.Session
+	scratch *Scratch
+
+	// command and echo are those of the request in progress.
+	command *command
+	echo
+	// ahead is how many of the coming requests have had their keys prefetched.
+	ahead int
+	// report is the rest of the reply to a stat request, which comes before any other.
+	report *report.Report
+
+	// req is a field because it must outlast the wait for a value, and because a
+	// local would escape through the engine's interface and be allocated.
+	req engine.Request
+}
+
+// request is all of a request but its value. It lasts until the command's run returns.
+type request struct {
+	*header
+	extras, key []byte
+}
+
+// New returns a codec for a session of the worker that owns scratch.
+func New(session *protocol.Session, scratch *Scratch) Codec {
+	return Codec{Session: session, scratch: scratch}
+}
+
+// Reset implements [protocol.Codec].
+func (c *Codec) Reset() { *c = New(c.Session, c.scratch) }
+
+// Finish implements [protocol.Codec].
+func (c *Codec) Finish(received bool) protocol.Step {
+	if c.command.is(saslOnly) {
+		return c.finishLogin(received)
+	}
+	return c.finishStore(received)
+}
+
+// Parse implements [protocol.Codec].
+func (c *Codec) Parse() protocol.Step {
+	if c.report != nil {
+		return c.continueReport()
+	}
+	input := c.In.Bytes()
+	if len(input) > 0 && input[0] != Magic {
+		return c.hangUp("not a binary request")
+	}
+	if len(input) < headerBytes {
+		return protocol.NeedInput
+	}
+	h := (*header)(input)
+	cmd := &commands[h.opcode()]
+	c.command, c.echo = cmd, echo{h.opcode(), h.opaque()}
+	switch {
+	case h.valueBytes() < 0:
+		return c.reject(unknownCommand, "key and extras are longer than the body")
+	case c.Role == auth.None && !cmd.is(beforeLogin):
+		return c.reject(authFailure, "request before login")
+	case cmd.run == nil || cmd.is(saslOnly) && !c.offersSASL():
+		c.Skip = headerBytes + h.bodyBytes()
+		return c.answer(unknownCommand)
+	case !cmd.accepts(h, c.Dialect.MaxKeyBytes):
+		return c.reject(invalid, "lengths do not suit the opcode")
+	}
+	keyStart := headerBytes + h.extrasBytes()
+	keyEnd := keyStart + h.keyBytes()
+	if len(input) < keyEnd {
+		return protocol.NeedInput
+	}
+	if c.ahead > 0 {
+		c.ahead--
+	} else if int64(len(input)) > headerBytes+h.bodyBytes() && c.Role != auth.None {
+		c.lookAhead(input)
+	}
+	r := request{header: h, extras: input[headerBytes:keyStart], key: input[keyStart:keyEnd]}
+	if c.Server.Verbosity.Load() >= 2 {
+		c.logRequest(r.key)
+	}
+	c.In.Consume(keyEnd)
+	return cmd.run(c, r)
+}
+
+// lookAhead tells the engine the keys of the requests at the start of input, so
+// that their cache misses overlap instead of coming one after another.
+func (c *Codec) lookAhead(input []byte) {
+	keys := c.scratch.keys[:0]
+	for len(keys) < keysAhead && len(input) >= headerBytes {
+		h := (*header)(input)
+		keyStart := headerBytes + h.extrasBytes()
+		keyEnd := keyStart + h.keyBytes()
+		if keyEnd == keyStart || keyEnd > len(input) || h.keyBytes() > c.Dialect.MaxKeyBytes {
+			break
+		}
+		keys = append(keys, input[keyStart:keyEnd])
+		input = input[min(headerBytes+h.bodyBytes(), int64(len(input))):]
+	}
+	if len(keys) > 1 {
+		c.Engine.Prefetch(keys)
+		c.ahead = len(keys) - 1
+	}
+}
+
+func (c *Codec) logRequest(key []byte) {
+	c.Server.Log.Debug().Int("conn", c.ID).Str("opcode", c.command.name).Bytes("key", key[:min(len(key), 512)]).Msg("command")
+}
+
+// answer ends a request with a status and a text, even if it is quiet.
+func (c *Codec) answer(o outcome) protocol.Step {
+	c.Out.SetText(c.appendOutcome(c.Out.Text(), o))
+	return protocol.Next
+}
+
+// conclude ends a request whose success is told by a bare header.
+func (c *Codec) conclude(status engine.Status, cas uint64) protocol.Step {
+	if status != engine.OK {
+		return c.answer(refusal(status))
+	}
+	if !c.command.is(quiet) {
+		c.Out.SetText(c.appendHeader(c.Out.Text(), reply{cas: cas}))
+	}
+	return protocol.Next
+}
+
+// reject answers a request and ends the connection.
+func (c *Codec) reject(o outcome, reason string) protocol.Step {
+	c.answer(o)
+	return c.hangUp(reason)
+}
+
+func (c *Codec) hangUp(reason string) protocol.Step {
+	if c.Server.Verbosity.Load() >= 1 {
+		c.Server.Log.Info().Int("conn", c.ID).Stringer("peer", c.Peer).Str("reason", reason).Msg("closing connection")
+	}
+	return protocol.Close
+}

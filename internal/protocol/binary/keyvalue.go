@@ -1,0 +1,121 @@
+package binary
+
+import (
+	"math"
+
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/protocol"
+)
+
+// begin starts the engine's request. A CAS value other than zero is a condition.
+func (c *Codec) begin(r request) {
+	c.req = engine.Request{Key: r.key, Mode: c.command.mode, Options: c.command.options, CAS: r.cas()}
+	if c.req.CAS != 0 {
+		c.req.Options |= engine.CompareCAS
+	}
+}
+
+func (c *Codec) expiry(exptime []byte) engine.Time { return c.Expiry(int64(bigEndian.Uint32(exptime))) }
+
+// get serves every form of get, gat and touch.
+func (c *Codec) get(r request) protocol.Step {
+	c.req = engine.Request{Key: r.key, Options: c.command.options}
+	if c.req.Has(engine.Touch) {
+		c.req.Expiry = c.expiry(r.extras)
+	}
+	var key []byte
+	if c.command.is(echoesKey) {
+		key = r.key
+	}
+	item := &c.scratch.item
+	switch status := c.Get(&c.req, item); status {
+	case engine.OK:
+	case engine.NotFound:
+		return c.miss(key)
+	default:
+		return c.answer(refusal(status))
+	}
+	hit := reply{extras: 4, key: len(key), cas: item.CAS}
+	if !c.req.Has(engine.NoValue) {
+		hit.value = item.Value.Len
+	}
+	c.Out.SetText(append(bigEndian.AppendUint32(c.appendHeader(c.Out.Text(), hit), item.Flags), key...))
+	if !c.req.Has(engine.NoValue) {
+		c.Out.Value(item)
+	}
+	return protocol.Next
+}
+
+func (c *Codec) miss(key []byte) protocol.Step {
+	switch {
+	case c.command.is(quiet):
+	case key == nil:
+		c.answer(notFound)
+	default:
+		c.Out.SetText(append(c.appendHeader(c.Out.Text(), reply{status: notFound.status, key: len(key)}), key...))
+	}
+	return protocol.Next
+}
+
+// store allocates the item, so that nread can receive the value straight into it.
+func (c *Codec) store(r request) protocol.Step {
+	c.begin(r)
+	if len(r.extras) > 0 {
+		c.req.Flags, c.req.Expiry = bigEndian.Uint32(r.extras), c.expiry(r.extras[4:])
+		if c.req.Has(engine.CompareCAS) {
+			c.req.Mode = engine.ModeSet // As in memcached, the condition takes the place of add's.
+		}
+	}
+	if status := c.Allocate(&c.req, int(r.valueBytes()), false); status != engine.OK {
+		c.Skip = r.valueBytes()
+		return c.answer(refusal(status))
+	}
+	c.Body.Buffered = 0
+	return protocol.Receive
+}
+
+func (c *Codec) finishStore(received bool) protocol.Step {
+	if !received {
+		c.Starve(&c.req)
+		return c.answer(refusal(engine.NoMemory))
+	}
+	item := &c.scratch.item
+	status := c.Store(&c.req, item)
+	switch {
+	case status == engine.NotStored && c.req.Mode == engine.ModeAdd:
+		status = engine.Exists
+	case status == engine.NotStored && c.req.Mode == engine.ModeReplace:
+		status = engine.NotFound
+	}
+	return c.conclude(status, item.CAS)
+}
+
+func (c *Codec) delete(r request) protocol.Step {
+	c.begin(r)
+	return c.conclude(c.Delete(&c.req, &c.scratch.item), 0)
+}
+
+// count serves incr and decr. A miss creates the counter, unless the exptime is all ones.
+func (c *Codec) count(r request) protocol.Step {
+	c.begin(r)
+	c.req.Delta = bigEndian.Uint64(r.extras)
+	if exptime := r.extras[16:]; bigEndian.Uint32(exptime) != math.MaxUint32 {
+		c.req.Options |= engine.Vivify
+		c.req.Initial, c.req.VivifyExpiry = bigEndian.Uint64(r.extras[8:]), c.expiry(exptime)
+	}
+	item := &c.scratch.item
+	number, status := c.Count(&c.req, item)
+	if status != engine.OK || c.command.is(quiet) {
+		return c.conclude(status, 0)
+	}
+	c.Out.SetText(bigEndian.AppendUint64(c.appendHeader(c.Out.Text(), reply{value: 8, cas: item.CAS}), number))
+	return protocol.Next
+}
+
+func (c *Codec) flush(r request) protocol.Step {
+	var delay uint32
+	if len(r.extras) > 0 {
+		delay = bigEndian.Uint32(r.extras)
+	}
+	return c.conclude(c.Flush(int64(delay)), 0)
+}

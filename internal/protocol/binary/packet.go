@@ -1,0 +1,110 @@
+package binary
+
+import (
+	"encoding/binary"
+
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/protocol"
+)
+
+// Every packet is a header, then extras, a key and a value. Numbers are big-endian.
+//
+//	0       1        2     4        5      6        8      12       16    24
+//	│ magic │ opcode │ key │ extras │ type │ status │ body │ opaque │ CAS │
+//
+// Key, extras and body are lengths, and the body is all that follows the header.
+const (
+	headerBytes = 24
+
+	// Magic is the first byte of every request.
+	Magic      = 0x80
+	replyMagic = 0x81
+)
+
+var bigEndian = binary.BigEndian
+
+// header is a request's header, in place.
+type header [headerBytes]byte
+
+func (h *header) opcode() byte     { return h[1] }
+func (h *header) keyBytes() int    { return int(bigEndian.Uint16(h[2:])) }
+func (h *header) extrasBytes() int { return int(h[4]) }
+func (h *header) bodyBytes() int64 { return int64(bigEndian.Uint32(h[8:])) }
+func (h *header) opaque() uint32   { return bigEndian.Uint32(h[12:]) }
+func (h *header) cas() uint64      { return bigEndian.Uint64(h[16:]) }
+
+// valueBytes is negative if the lengths contradict each other.
+func (h *header) valueBytes() int64 { return h.bodyBytes() - int64(h.extrasBytes()+h.keyBytes()) }
+
+// echo is what a reply repeats of its request.
+type echo struct {
+	opcode byte
+	opaque uint32
+}
+
+// reply describes a reply's header.
+type reply struct {
+	status             uint16
+	extras, key, value int
+	cas                uint64
+}
+
+func (e echo) appendHeader(dst []byte, r reply) []byte {
+	dst = append(dst, replyMagic, e.opcode, byte(r.key>>8), byte(r.key), byte(r.extras), 0, byte(r.status>>8), byte(r.status))
+	dst = bigEndian.AppendUint64(dst, uint64(r.extras+r.key+r.value)<<32|uint64(e.opaque))
+	return bigEndian.AppendUint64(dst, r.cas)
+}
+
+// outcome is a reply that has a status and a text, and nothing else.
+type outcome struct {
+	status uint16
+	text   string
+}
+
+func (e echo) appendOutcome(dst []byte, o outcome) []byte {
+	return append(e.appendHeader(dst, reply{status: o.status, value: len(o.text)}), o.text...)
+}
+
+var (
+	notFound       = outcome{0x01, "Not found"}
+	exists         = outcome{0x02, "Data exists for key."}
+	tooLarge       = outcome{0x03, "Too large."}
+	invalid        = outcome{0x04, "Invalid arguments"}
+	notStored      = outcome{0x05, "Not stored."}
+	authFailure    = outcome{0x20, "Auth failure."}
+	authContinue   = outcome{0x21, ""}
+	unknownCommand = outcome{0x81, "Unknown command"}
+)
+
+// refusals has the reply to each failure that a key-value operation can have. A
+// collection at the key and a bad prefix have the statuses that Arcus gave them.
+var refusals = [protocol.Statuses]outcome{
+	engine.NotFound:     notFound,
+	engine.Exists:       exists,
+	engine.NotStored:    notStored,
+	engine.TooLarge:     tooLarge,
+	engine.NoMemory:     {0x82, "Out of memory"},
+	engine.NonNumeric:   {0x06, "Non-numeric server-side value for incr or decr"},
+	engine.TypeMismatch: {0x32, "Type mismatch"},
+	engine.BadPrefix:    {0x51, "Invalid prefix name"},
+	engine.BadValue:     invalid,
+	protocol.Denied:     {authFailure.status, "Permission denied"},
+	protocol.Forbidden:  authFailure,
+}
+
+// refusal never returns success, even for a status that is newer than the table.
+func refusal(status engine.Status) outcome {
+	if o := refusals[status]; o.status != 0 {
+		return o
+	}
+	return outcome{0x84, "Internal error"}
+}
+
+// AppendFailure appends the reply to a request that the transport could not
+// serve. The request need not be whole.
+func AppendFailure(dst, request []byte, reason string) []byte {
+	var h header
+	copy(h[:], request)
+	const notSupported = 0x83
+	return echo{h.opcode(), h.opaque()}.appendOutcome(dst, outcome{notSupported, reason})
+}
