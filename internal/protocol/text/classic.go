@@ -73,43 +73,45 @@ func (c *Codec) refuseStoreLine(size int, line string) protocol.Step {
 }
 
 func (c *Codec) allocate(size int, finish func(*Codec, bool) protocol.Step) protocol.Step {
-	if status := c.Allocate(&c.req, size, c.noreply); status != engine.OK {
-		return c.refuseData(size, c.storeRefusal(status))
+	silent := c.noreply && c.pipe.state == pipeClosed
+	if status := c.Allocate(&c.req, size, silent); status != engine.OK {
+		c.skipData(size)
+		return c.refuseStore(status)
 	}
 	return c.receive(0, finish)
 }
 
-func (c *Codec) storeRefusal(status engine.Status) string {
+func (c *Codec) refuseStore(status engine.Status) protocol.Step {
 	switch status {
 	case engine.TooLarge:
-		return c.Dialect.TooLarge
+		return c.reply(c.Dialect.TooLarge)
 	case engine.NoMemory:
-		return "SERVER_ERROR out of memory storing object\r\n"
+		return c.reply("SERVER_ERROR out of memory storing object\r\n")
 	default:
-		return statusReplies[status]
+		return c.replyStatus(status)
 	}
 }
 
-// valueFault checks the end of a received value. If something is wrong it gives
-// up the draft and returns the reply.
-func (c *Codec) valueFault(received bool) string {
+// checkValue checks the end of a received value. If something is wrong it gives
+// up the draft, and ends the command with the step that it returns.
+func (c *Codec) checkValue(received bool) (refusal protocol.Step, ok bool) {
 	if !received {
 		c.Starve(&c.req)
-		return c.storeRefusal(engine.NoMemory)
+		return c.refuseStore(engine.NoMemory), false
 	}
 	if _, ok := c.takeData(); !ok {
 		c.Engine.Discard(&c.Body.Draft)
-		return replyBadChunk
+		return c.reply(replyBadChunk), false
 	}
-	return ""
+	return protocol.Next, true
 }
 
 func (c *Codec) finishStore(received bool) protocol.Step {
-	if fault := c.valueFault(received); fault != "" {
-		return c.reply(fault)
+	if step, ok := c.checkValue(received); !ok {
+		return step
 	}
 	if status := c.Store(&c.req, &c.scratch.item); status != engine.OK {
-		return c.reply(c.storeRefusal(status))
+		return c.refuseStore(status)
 	}
 	return c.reply("STORED\r\n")
 }

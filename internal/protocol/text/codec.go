@@ -8,23 +8,32 @@ package text
 
 import (
 	"bytes"
+	"cmp"
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/auth"
 	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/protocol/smget"
 )
 
 // maxWords bounds the words of a line that are kept. No command needs as many.
 const maxWords = 128
 
-// Scratch is memory that the codecs of one worker share. Nothing in it lasts
-// from one call of Parse or Finish to the next.
+// Scratch is memory that the codecs of one worker share. Apart from what the
+// free lists lend, nothing in it lasts from one call of Parse or Finish to the next.
 type Scratch struct {
 	words [maxWords][]byte
 	keys  [keysPerStep][]byte
 	item  engine.Item
 	// key holds a key that was decoded, or that must outlive its draft.
 	key [engine.MaxKeyBytes]byte
+
+	result  engine.CollectionResult
+	element engine.Element
+	attrs   engine.Attributes
+
+	operations freeList[operation]
+	merges     freeList[smget.Merge]
 }
 
 // stream is a command in progress, which takes the place of Parse until it ends.
@@ -40,12 +49,16 @@ type Codec struct {
 	*protocol.Session
 	scratch *Scratch
 
+	// noreply says that the command ends in that word, or in pipe.
 	noreply bool
+	pipe    pipe
 	// ahead is how many of the coming commands have had their keys prefetched.
 	ahead int
 
 	stream stream
 	finish func(c *Codec, received bool) protocol.Step
+	// op is set while a collection command or a multi-get is in progress.
+	op *operation
 
 	// req is a field because it must outlast the wait for a value, and because a
 	// local would escape through the engine's interface and be allocated.
@@ -64,11 +77,15 @@ func (c *Codec) Reset() {
 	if c.stream != nil {
 		c.stream.abandon(c)
 	}
+	if c.op != nil {
+		c.endOperation()
+	}
+	c.Buffers.Put(c.pipe.held)
 	*c = New(c.Session, c.scratch)
 }
 
 // Finish implements [protocol.Codec].
-func (c *Codec) Finish(received bool) protocol.Step { return c.finish(c, received) }
+func (c *Codec) Finish(received bool) protocol.Step { return c.settle(c.finish(c, received)) }
 
 // Parse implements [protocol.Codec].
 func (c *Codec) Parse() protocol.Step {
@@ -92,6 +109,9 @@ func (c *Codec) Parse() protocol.Step {
 	c.lookAhead(input, end+1)
 	name, rest := nextWord(line)
 	v := findVerb(name)
+	if v != nil && !v.pipes {
+		c.stopDropping()
+	}
 	c.observe(v, line)
 	if v != nil && v.start != nil {
 		return v.start(c, len(line)-len(rest), rest)
@@ -100,13 +120,13 @@ func (c *Codec) Parse() protocol.Step {
 	if v == nil {
 		return c.unknown(name, line)
 	}
-	return c.run(v, splitWords(c.scratch.words[:0], rest))
+	return c.settle(c.run(v, splitWords(c.scratch.words[:0], rest)))
 }
 
 // run checks the words after a verb against its row, and calls its function.
 func (c *Codec) run(v *verb, args [][]byte) protocol.Step {
-	if v.maxArgs >= 0 && len(args) > v.maxArgs && c.Dialect.TooManyWords != "" {
-		return c.reply(c.Dialect.TooManyWords)
+	if v.maxArgs >= 0 && len(args) > v.maxArgs && (v.strict || c.Dialect.TooManyWords != "") {
+		return c.reply(c.tooManyWords())
 	}
 	if len(args) < v.minArgs {
 		return c.reply(c.Dialect.TooFewWords)
@@ -123,6 +143,9 @@ func (c *Codec) run(v *verb, args [][]byte) protocol.Step {
 	return v.run(c, args)
 }
 
+// tooManyWords answers a command whose surplus words cannot be ignored.
+func (c *Codec) tooManyWords() string { return cmp.Or(c.Dialect.TooManyWords, replyBadFormat) }
+
 // unfinishedLine decides about input that has no line end within the limit.
 func (c *Codec) unfinishedLine(input []byte) protocol.Step {
 	if len(input) <= c.Dialect.MaxLineBytes {
@@ -135,6 +158,7 @@ func (c *Codec) unfinishedLine(input []byte) protocol.Step {
 		case len(input) <= protocol.LongLineBytes && (v.longLine || v.start != nil):
 			return protocol.NeedInput
 		case v.start != nil:
+			c.stopDropping()
 			return v.start(c, len(head)-len(rest), rest)
 		}
 	}
@@ -143,6 +167,9 @@ func (c *Codec) unfinishedLine(input []byte) protocol.Step {
 
 func (c *Codec) unknown(name, line []byte) protocol.Step {
 	switch {
+	case c.dropping():
+		// This is most likely the data line of a malformed insert, not the pipe's last command.
+		return protocol.Next
 	case len(name) == 0:
 		return c.reply(c.Dialect.TooFewWords)
 	case bytes.HasPrefix(line[bytes.LastIndexByte(line, ' ')+1:], []byte("HTTP/")):

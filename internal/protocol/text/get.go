@@ -99,7 +99,8 @@ func (g *getStream) step(c *Codec) protocol.Step {
 	done, status := g.answer(c, text)
 	switch {
 	case status != engine.OK:
-		return c.failGet(statusReplies[status])
+		g.failed = true
+		return c.replyStatus(status)
 	case done < 0:
 		return c.failGet(replyBadFormat)
 	case last && done == len(text):

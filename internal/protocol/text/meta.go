@@ -39,8 +39,7 @@ func (c *Codec) replyMeta(status engine.Status, key []byte, facts letters) proto
 	case code == "":
 		return c.replyStatus(status)
 	case status != engine.OK || !c.meta.given.has('q'):
-		out := c.longReply()
-		out.SetText(append(c.appendEcho(append(out.Text(), code...), key, &c.scratch.item, facts), crlf...))
+		return c.endLine(c.appendEcho(append(c.beginLine(), code...), key, &c.scratch.item, facts))
 	}
 	return protocol.Next
 }
@@ -132,8 +131,8 @@ func (c *Codec) appendExpiry(flags [][]byte) engine.Time {
 }
 
 func (c *Codec) finishMetaSet(received bool) protocol.Step {
-	if fault := c.valueFault(received); fault != "" {
-		return c.reply(fault)
+	if step, ok := c.checkValue(received); !ok {
+		return step
 	}
 	var key []byte
 	if c.meta.given.has('k') {
@@ -141,7 +140,7 @@ func (c *Codec) finishMetaSet(received bool) protocol.Step {
 	}
 	status := c.Store(&c.req, &c.scratch.item)
 	if status == engine.NoMemory {
-		return c.reply(c.storeRefusal(status))
+		return c.refuseStore(status)
 	}
 	if status != engine.OK {
 		c.scratch.item = engine.Item{}

@@ -41,14 +41,42 @@ var statusReplies = [protocol.Statuses]string{
 
 // reply ends a command with one line, which includes its CRLF.
 func (c *Codec) reply(line string) protocol.Step {
-	if c.noreply {
+	switch {
+	case c.dropping():
+		return c.drop()
+	case c.pipe.state == pipeOpen:
+		return c.hold(append(c.pipe.held, line...))
+	case c.noreply:
 		return protocol.Next
 	}
 	c.Line = line
 	return protocol.Line
 }
 
-// replyStatus ends a command with the usual line for its outcome.
+// beginLine returns text to which a command that has run appends its one-line
+// reply, and which it then passes to endLine.
+func (c *Codec) beginLine() []byte {
+	if c.pipe.state == pipeOpen {
+		return c.pipe.held
+	}
+	return c.Out.Text()
+}
+
+// endLine adds the CRLF, and ends the command.
+func (c *Codec) endLine(text []byte) protocol.Step {
+	text = append(text, crlf...)
+	if c.pipe.state == pipeOpen {
+		return c.hold(text)
+	}
+	if !c.noreply {
+		c.Out.SetText(text)
+	}
+	return protocol.Next
+}
+
+// replyStatus ends a command with the usual line for its outcome. Every status
+// for which a command has no word of its own is answered here and nowhere else,
+// so this is the place for a refusal that must do more, such as cut a pipe.
 func (c *Codec) replyStatus(status engine.Status) protocol.Step {
 	return c.reply(statusReplies[status])
 }
@@ -63,18 +91,24 @@ func (c *Codec) replyOutcome(status engine.Status, success string) protocol.Step
 
 // replyNumber ends a command with a line of a label, which may be empty, and a number.
 func (c *Codec) replyNumber(label string, n uint64) protocol.Step {
-	if !c.noreply {
-		c.Out.SetText(append(wire.AppendUint(append(c.Out.Text(), label...), n), crlf...))
-	}
-	return protocol.Next
+	return c.endLine(wire.AppendUint(append(c.beginLine(), label...), n))
 }
 
 // longReply returns where a command writes a reply that is not one plain line.
-func (c *Codec) longReply() *wire.Reply { return &c.Out }
+// Such a reply cannot be part of a pipe, so an open one is closed first.
+func (c *Codec) longReply() *wire.Reply {
+	if c.pipe.state == pipeOpen {
+		c.closePipe(c.pipe.held, replyEnd)
+	}
+	return &c.Out
+}
+
+// skipData has the command's data line swallowed once the command has ended.
+func (c *Codec) skipData(size int) { c.Skip = int64(size + len(crlf)) }
 
 // refuseData ends a command with one line, and swallows its data line.
 func (c *Codec) refuseData(size int, line string) protocol.Step {
-	c.Skip = int64(size + len(crlf))
+	c.skipData(size)
 	return c.reply(line)
 }
 

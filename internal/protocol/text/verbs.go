@@ -16,6 +16,11 @@ type verb struct {
 	admin bool
 	// longLine allows protocol.LongLineBytes in either dialect.
 	longLine bool
+	// strict refuses words beyond maxArgs in either dialect.
+	strict bool
+	// pipes says that some forms may be part of a pipe. The function must then
+	// run none of those while a failed pipe is being dropped.
+	pipes bool
 
 	// run gets the words after the name. They last only until it returns.
 	run func(c *Codec, args [][]byte) protocol.Step
@@ -34,7 +39,7 @@ var allVerbs []*verb
 
 // The tables are joined at run time because their functions refer back to them.
 func init() {
-	for _, table := range [][]verb{classicVerbs(), metaVerbs(), adminVerbs()} {
+	for _, table := range [][]verb{classicVerbs(), metaVerbs(), collectionVerbs(), multiGetVerbs(), attributeVerbs(), adminVerbs()} {
 		for i := range table {
 			v := &table[i]
 			allVerbs = append(allVerbs, v)

@@ -1,0 +1,224 @@
+package text
+
+import (
+	"strings"
+
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/protocol"
+)
+
+// ending is the set of words that may close a subcommand's line.
+type ending uint8
+
+const (
+	mayNoreply ending = 1 << iota
+	mayPipe
+
+	mayEnd = mayNoreply | mayPipe
+)
+
+// subcommand is a row under lop, sop, mop or bop.
+type subcommand struct {
+	name, usage string
+	op          engine.Op
+	ending      ending
+
+	// run gets the words after the key, without a closing noreply or pipe. The
+	// codec's operation has a request with Key, Type and Op.
+	run func(c *Codec, args [][]byte) protocol.Step
+}
+
+// family is the verb of one type of collection.
+type family struct {
+	name string
+	kind engine.Type
+	// The number of words after the name, whatever the subcommand or the dialect.
+	minArgs, maxArgs int
+	// subcommands has the busiest first.
+	subcommands []subcommand
+}
+
+const (
+	attrsUsage = "<flags> <exptime> <maxcount> [<overflowaction>] [unreadable]"
+	makeUsage  = "[create " + attrsUsage + "]"
+	endUsage   = "[noreply|pipe]"
+)
+
+var createSubcommand = subcommand{
+	name: "create", usage: "<key> " + attrsUsage + " [noreply]", op: engine.OpCreate, ending: mayNoreply, run: (*Codec).create,
+}
+
+func collectionVerbs() []verb {
+	var verbs []verb
+	for _, f := range []*family{listFamily(), setFamily(), mapFamily(), treeFamily()} {
+		var usage []string
+		for _, sub := range f.subcommands {
+			usage = append(usage, sub.name+" "+sub.usage)
+		}
+		verbs = append(verbs, verb{name: f.name, usage: strings.Join(usage, "\n"), maxArgs: -1, longLine: true, pipes: true, run: f.run})
+	}
+	return verbs
+}
+
+func (f *family) find(args [][]byte) *subcommand {
+	if len(args) > 0 {
+		for i := range f.subcommands {
+			if sub := &f.subcommands[i]; sub.name == string(args[0]) {
+				return sub
+			}
+		}
+	}
+	return nil
+}
+
+// run does what is common to all subcommands, and calls the one that is named.
+func (f *family) run(c *Codec, args [][]byte) protocol.Step {
+	sub := f.find(args)
+	if sub != nil && sub.ending&mayPipe == 0 {
+		c.stopDropping()
+	}
+	switch {
+	case len(args) < f.minArgs:
+		return c.refuseLine(args, c.Dialect.TooFewWords)
+	case len(args) > f.maxArgs:
+		return c.refuseLine(args, c.tooManyWords())
+	case sub == nil:
+		return c.refuseLine(args, replyBadFormat)
+	}
+	args = c.cutEnding(args, sub.ending)
+	if !c.keyFits(args[1]) {
+		return c.reply(replyBadFormat)
+	}
+	req := &c.beginOperation().req
+	req.Key, req.Type, req.Op = args[1], f.kind, sub.op
+	return sub.run(c, args[2:])
+}
+
+// refuseLine answers a line that is no command, and so opens no pipe and is not
+// silenced. In a failed pipe it is dropped like any other.
+func (c *Codec) refuseLine(args [][]byte, line string) protocol.Step {
+	if c.dropping() && len(args) > 0 {
+		c.cutEnding(args, mayEnd)
+	}
+	return c.reply(line)
+}
+
+// cutEnding obeys a last word of noreply or pipe, if it is allowed, and returns the others.
+func (c *Codec) cutEnding(args [][]byte, allowed ending) [][]byte {
+	last := len(args) - 1
+	switch {
+	case allowed&mayNoreply != 0 && string(args[last]) == "noreply":
+		c.noreply = true
+	case allowed&mayPipe != 0 && string(args[last]) == "pipe":
+		c.joinPipe()
+	default:
+		return args
+	}
+	return args[:last]
+}
+
+func (c *Codec) create(args [][]byte) protocol.Step {
+	if len(args) < 3 || !c.parseAttrs(args) {
+		return c.reply(replyBadFormat)
+	}
+	return c.execute()
+}
+
+// receiveElement allocates an element, so that nread can receive its value
+// straight into it. The request is otherwise complete.
+func (c *Codec) receiveElement(size int) protocol.Step {
+	if c.dropping() {
+		c.skipData(size)
+		return c.drop()
+	}
+	if status := c.AllocateElement(c.op.req.Key, size); status != engine.OK {
+		c.skipData(size)
+		return c.replyStatus(status)
+	}
+	c.keepKey()
+	return c.receive(0, (*Codec).finishElement)
+}
+
+func (c *Codec) finishElement(received bool) protocol.Step {
+	if !received {
+		c.Starve(nil)
+		return c.replyStatus(engine.NoMemory)
+	}
+	if _, ok := c.takeData(); !ok {
+		c.Engine.Discard(&c.Body.Draft)
+		return c.reply(replyBadChunk)
+	}
+	c.op.req.Value = &c.Body.Draft
+	return c.execute()
+}
+
+// insert serves the words that every insert ends in: a length, and how to make the collection.
+func (c *Codec) insert(args [][]byte) protocol.Step {
+	if len(args) == 0 {
+		return c.reply(replyBadFormat)
+	}
+	size, ok := parseLength(args[0])
+	if ok && len(args) > 1 {
+		c.op.req.Create = true
+		ok = len(args) > 2 && string(args[1]) == "create" && c.parseAttrs(args[2:])
+	}
+	if !ok {
+		return c.reply(replyBadFormat)
+	}
+	return c.receiveElement(size)
+}
+
+// execute runs the operation's request, which is complete, and answers it.
+func (c *Codec) execute() protocol.Step {
+	if c.dropping() {
+		return c.drop()
+	}
+	req, result := &c.op.req, &c.scratch.result
+	switch status := c.Collection(req, result); {
+	case status == engine.NoElement && req.Op == engine.OpExist:
+		return c.reply("NOT_EXIST\r\n")
+	case status != engine.OK:
+		return c.replyStatus(status)
+	case result.Elements != nil:
+		return c.replyElements(result)
+	}
+	switch req.Op {
+	case engine.OpCount:
+		return c.replyNumber("COUNT=", uint64(result.Count))
+	case engine.OpPosition:
+		return c.replyNumber("POSITION=", uint64(result.Position))
+	case engine.OpIncrement, engine.OpDecrement:
+		return c.replyNumber("", result.Number)
+	default:
+		return c.reply(successLine(req, result))
+	}
+}
+
+// successLine returns the whole reply of an operation that selected nothing, or
+// the line after the elements of one that did.
+func successLine(req *engine.CollectionRequest, result *engine.CollectionResult) string {
+	switch inserts := req.Op == engine.OpInsert || req.Op == engine.OpUpsert; {
+	case inserts && result.Elements != nil:
+		return "TRIMMED\r\n"
+	case inserts && result.Created:
+		return "CREATED_STORED\r\n"
+	case inserts && result.Replaced:
+		return "REPLACED\r\n"
+	case inserts:
+		return "STORED\r\n"
+	case result.Dropped:
+		return "DELETED_DROPPED\r\n"
+	case req.Op == engine.OpRemove || req.Remove:
+		return "DELETED\r\n"
+	case req.Op == engine.OpCreate:
+		return "CREATED\r\n"
+	case req.Op == engine.OpUpdate:
+		return "UPDATED\r\n"
+	case req.Op == engine.OpExist:
+		return "EXIST\r\n"
+	case result.Trimmed:
+		return "TRIMMED\r\n"
+	default:
+		return replyEnd
+	}
+}

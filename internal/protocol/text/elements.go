@@ -1,0 +1,90 @@
+package text
+
+import (
+	"encoding/binary"
+
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/wire"
+)
+
+// replyElements answers with what an operation selected, and takes over the selection.
+func (c *Codec) replyElements(result *engine.CollectionResult) protocol.Step {
+	op, out := c.op, c.longReply()
+	op.elements, op.last = result.Elements, successLine(&op.req, result)
+	around := op.req.Op == engine.OpReadAround
+	line := append(out.Text(), "VALUE "...)
+	if around {
+		line = append(wire.AppendUint(line, uint64(result.Position)), ' ')
+	}
+	line = append(wire.AppendUint(line, uint64(result.Flags)), ' ')
+	line = wire.AppendUint(line, uint64(result.Count))
+	if around {
+		line = wire.AppendUint(append(line, ' '), uint64(result.PositionInReply))
+	}
+	out.SetText(append(line, crlf...))
+	return c.streamElements()
+}
+
+func (c *Codec) streamElements() protocol.Step {
+	if !c.writeElements("") {
+		return c.continueWith((*Codec).streamElements)
+	}
+	c.Out.String(c.op.last)
+	return protocol.Next
+}
+
+// writeElements adds the operation's elements to the reply, each after label,
+// until that is full. After the last it releases them and reports true.
+func (c *Codec) writeElements(label string) (done bool) {
+	elements, element := c.op.elements, &c.scratch.element
+	for !c.Out.Full() {
+		if !elements.Next(element) {
+			c.op.releaseElements()
+			return true
+		}
+		line := c.Out.Text()
+		if label != "" {
+			line = append(line, label...)
+		}
+		c.Out.SetText(c.appendElement(line, element))
+	}
+	return false
+}
+
+// appendElement appends the line of an element of any type, and uses up its Value.
+func (c *Codec) appendElement(line []byte, element *engine.Element) []byte {
+	switch {
+	case len(element.Bkey) > 0:
+		line = append(appendBkey(line, element.Bkey, element.Hex), ' ')
+		if len(element.Eflag) > 0 {
+			line = append(appendHex(line, element.Eflag), ' ')
+		}
+	case len(element.Field) > 0:
+		line = append(append(line, element.Field...), ' ')
+	}
+	line = append(wire.AppendUint(line, uint64(element.Value.Len)), ' ')
+	if element.Value.More == 0 {
+		line = append(line, element.Value.Chunk...)
+	} else {
+		line = element.Value.AppendTo(c.Engine, line)
+	}
+	return append(line, '\r', '\n')
+}
+
+func appendBkey(line, bkey []byte, hex bool) []byte {
+	if hex {
+		return appendHex(line, bkey)
+	}
+	return wire.AppendUint(line, binary.BigEndian.Uint64(bkey))
+}
+
+// appendHex writes upper case, which encoding/hex cannot.
+func appendHex(line, raw []byte) []byte {
+	const digits = "0123456789ABCDEF"
+	line = append(line, "0x"...)
+	for _, b := range raw {
+		line = append(line, digits[b>>4], digits[b&15])
+	}
+	return line
+}

@@ -1,0 +1,137 @@
+package text
+
+import (
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/wire"
+)
+
+const (
+	// maxGetKeys bounds mget and mgets.
+	maxGetKeys = 10000
+
+	// The bounds of bop mget.
+	maxTreesRead    = 200
+	maxCountPerTree = 50
+
+	// visitsPerStep is about how many elements the engine may look at before a
+	// command on many trees lets its neighbours run.
+	visitsPerStep = 4096
+)
+
+func multiGetVerbs() []verb {
+	mget := func(name string, withCAS bool) verb {
+		return verb{name: name, usage: "<lenkeys> <numkeys>", minArgs: 2, maxArgs: 2,
+			run: func(c *Codec, args [][]byte) protocol.Step { return c.multiGet(args, withCAS) }}
+	}
+	return []verb{mget("mget", false), mget("mgets", true)}
+}
+
+func (c *Codec) multiGet(args [][]byte, withCAS bool) protocol.Step {
+	op := c.beginOperation()
+	if !op.list.parseKeys(args[0], args[1]) {
+		return c.reply(replyBadFormat)
+	}
+	op.withCAS = withCAS
+	return c.receiveNames(maxGetKeys, c.Dialect.MaxKeyBytes, (*Codec).finishMultiGet)
+}
+
+func (c *Codec) finishMultiGet(received bool) protocol.Step {
+	if step, ok := c.checkNames(received, spacesOnly); !ok {
+		return step
+	}
+	c.longReply()
+	c.req = engine.Request{}
+	return c.streamValues()
+}
+
+func (c *Codec) streamValues() protocol.Step {
+	for _, key := range c.peekKeys() {
+		c.answerKey(key, c.op.withCAS)
+		if c.consumeName(key); c.Out.Full() {
+			break
+		}
+	}
+	if c.op.list.count > 0 {
+		return c.continueWith((*Codec).streamValues)
+	}
+	c.endNames()
+	c.Out.String(replyEnd)
+	return protocol.Next
+}
+
+// parseTrees reads the words of a bop mget or smget. The first, which is the
+// length of the keys, has been taken for the request's key.
+func (op *operation) parseTrees(args [][]byte) (window [][]byte, ok bool) {
+	if len(args) == 0 || !op.list.parseKeys(op.req.Key, args[0]) {
+		return nil, false
+	}
+	window, ok = op.parseScan(args[1:])
+	return window, ok && len(window) > 0 && op.parseWindow(window)
+}
+
+// treesGet serves bop mget.
+func (c *Codec) treesGet(args [][]byte) protocol.Step {
+	op := c.op
+	if _, ok := op.parseTrees(args); !ok {
+		return c.reply(replyBadFormat)
+	}
+	if op.req.Count == 0 || op.req.Count > maxCountPerTree {
+		return c.refuseData(op.list.bytes, replyBadValue)
+	}
+	return c.receiveNames(maxTreesRead, c.Dialect.MaxKeyBytes, (*Codec).finishTreesGet)
+}
+
+func (c *Codec) finishTreesGet(received bool) protocol.Step {
+	step, ok := c.checkNames(received, spacesOrCommas)
+	if c.CountTreesRead(false, ok); !ok {
+		return step
+	}
+	c.longReply()
+	return c.streamTrees()
+}
+
+func (c *Codec) streamTrees() protocol.Step {
+	const label = "ELEMENT "
+	op, visited := c.op, 0
+	if op.elements != nil && !c.writeElements(label) {
+		return c.continueWith((*Codec).streamTrees)
+	}
+	for _, key := range c.peekKeys() {
+		if c.Out.Full() || visited > visitsPerStep {
+			break
+		}
+		visited += c.openTree(key)
+		if c.consumeName(key); op.elements != nil && !c.writeElements(label) {
+			break
+		}
+	}
+	if op.list.count > 0 || op.elements != nil {
+		return c.continueWith((*Codec).streamTrees)
+	}
+	c.endNames()
+	c.Out.String(replyEnd)
+	return protocol.Next
+}
+
+// openTree reads one tree of a bop mget, writes its first line and leaves its
+// elements with the operation. It returns how many the engine looked at.
+func (c *Codec) openTree(key []byte) (visited int) {
+	op, result := c.op, &c.scratch.result
+	op.req.Key = key
+	status := c.ReadTree(&op.req, result)
+	line := append(append(append(c.Out.Text(), "VALUE "...), key...), ' ')
+	if status != engine.OK {
+		c.Out.SetText(append(line, statusReplies[status]...))
+		return result.Visited
+	}
+	op.elements = result.Elements
+	if result.Trimmed {
+		line = append(line, "TRIMMED "...)
+	} else {
+		line = append(line, "OK "...)
+	}
+	line = append(wire.AppendUint(line, uint64(result.Flags)), ' ')
+	c.Out.SetText(append(wire.AppendUint(line, uint64(result.Count)), crlf...))
+	return result.Visited
+}

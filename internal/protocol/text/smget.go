@@ -1,0 +1,129 @@
+package text
+
+import (
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/protocol/smget"
+	"github.com/quiver-cache/quiver/internal/wire"
+)
+
+// treesMerge serves both forms of bop smget. Its keys stay in the input until
+// the last line of the reply has been written.
+func (c *Codec) treesMerge(args [][]byte) protocol.Step {
+	op := c.op
+	op.form = smget.Old
+	if rest, found := cutLast(args, "duplicate"); found {
+		args, op.form = rest, smget.Duplicate
+	} else if rest, found := cutLast(args, "unique"); found {
+		args, op.form = rest, smget.Unique
+	}
+	if window, ok := op.parseTrees(args); !ok || len(window) > 1 && op.form != smget.Old {
+		return c.reply(replyBadFormat)
+	}
+	if op.req.Count == 0 || op.req.Offset+op.req.Count > smget.MaxElements {
+		return c.refuseData(op.list.bytes, replyBadValue)
+	}
+	return c.receiveNames(smget.MaxTrees, c.Dialect.MaxKeyBytes, (*Codec).finishTreesMerge)
+}
+
+func (c *Codec) finishTreesMerge(received bool) protocol.Step {
+	if step, ok := c.checkNames(received, spacesOrCommas); !ok {
+		c.CountTreesRead(true, false)
+		return step
+	}
+	op := c.op
+	op.merge = c.scratch.merges.take()
+	op.merge.Start(&op.req, op.form, c.In.Bytes()[:op.list.bytes], op.list.separator)
+	return c.mergeTrees()
+}
+
+func (c *Codec) mergeTrees() protocol.Step {
+	merge := c.op.merge
+	if !merge.Step(c.Session, c.In.Bytes(), visitsPerStep) {
+		return c.continueWith((*Codec).mergeTrees)
+	}
+	status := merge.Status()
+	if c.CountTreesRead(true, status == engine.OK); status != engine.OK {
+		c.endNames()
+		if status == smget.NamedTwice {
+			return c.reply(replyBadChunk)
+		}
+		return c.replyStatus(status)
+	}
+	c.longReply()
+	if c.op.form == smget.Old {
+		c.beginPart("VALUE ", merge.Elements())
+	} else {
+		c.beginPart("ELEMENTS ", merge.Elements())
+	}
+	return c.streamMerged()
+}
+
+// beginPart writes the heading of a part of the reply, which has so many lines.
+func (c *Codec) beginPart(heading string, lines int) {
+	c.Out.SetText(append(wire.AppendUint(append(c.Out.Text(), heading...), uint64(lines)), crlf...))
+	c.op.written = 0
+}
+
+func (c *Codec) streamMerged() protocol.Step {
+	op := c.op
+	for ; op.written < op.merge.Elements(); op.written++ {
+		if c.Out.Full() {
+			return c.continueWith((*Codec).streamMerged)
+		}
+		key, flags, element := op.merge.Element(c.In.Bytes(), op.written)
+		line := append(append(c.Out.Text(), key...), ' ')
+		line = append(wire.AppendUint(line, uint64(flags)), ' ')
+		c.Out.SetText(c.appendElement(line, element))
+	}
+	c.beginPart("MISSED_KEYS ", op.merge.MissedKeys())
+	return c.streamMissed()
+}
+
+func (c *Codec) streamMissed() protocol.Step {
+	op := c.op
+	for ; op.written < op.merge.MissedKeys(); op.written++ {
+		if c.Out.Full() {
+			return c.continueWith((*Codec).streamMissed)
+		}
+		key, cause := op.merge.MissedKey(c.In.Bytes(), op.written)
+		if line := append(c.Out.Text(), key...); op.form == smget.Old {
+			c.Out.SetText(append(line, crlf...))
+		} else {
+			c.Out.SetText(append(append(line, ' '), statusReplies[cause]...))
+		}
+	}
+	if op.form == smget.Old {
+		return c.endMerged()
+	}
+	c.beginPart("TRIMMED_KEYS ", op.merge.TrimmedKeys())
+	return c.streamTrimmed()
+}
+
+func (c *Codec) streamTrimmed() protocol.Step {
+	op := c.op
+	for ; op.written < op.merge.TrimmedKeys(); op.written++ {
+		if c.Out.Full() {
+			return c.continueWith((*Codec).streamTrimmed)
+		}
+		key, edge := op.merge.TrimmedKey(c.In.Bytes(), op.written)
+		line := append(append(c.Out.Text(), key...), ' ')
+		c.Out.SetText(append(appendBkey(line, edge.Bytes(), edge.Hex()), crlf...))
+	}
+	return c.endMerged()
+}
+
+func (c *Codec) endMerged() protocol.Step {
+	switch duplicated, short := c.op.merge.Duplicated(), c.op.merge.CutShort(); {
+	case duplicated && short:
+		c.Out.String("DUPLICATED_TRIMMED\r\n")
+	case duplicated:
+		c.Out.String("DUPLICATED\r\n")
+	case short:
+		c.Out.String("TRIMMED\r\n")
+	default:
+		c.Out.String(replyEnd)
+	}
+	c.endNames()
+	return protocol.Next
+}
