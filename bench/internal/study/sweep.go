@@ -37,7 +37,7 @@ func (lab *Lab) Sweep(ctx context.Context) ([]*report.Table, error) {
 	t.Notef("%v.", lab.Mix)
 	lab.notePlacement(t)
 	if slices.Max(counts) > len(lab.ServerCPUs) {
-		t.Notef("Counts above %d shared the servers' CPUs, and say nothing of a larger machine.", len(lab.ServerCPUs))
+		t.Notef("Counts above %d shared the servers' CPUs, so they are not recommended, and say nothing of a larger machine.", len(lab.ServerCPUs))
 	}
 	return []*report.Table{t}, nil
 }
@@ -70,7 +70,7 @@ func (lab *Lab) sweep(ctx context.Context, t *report.Table, c server.Command, co
 	for i, row := range t.Rows {
 		rates[i] = row.Cells[c.Name].Median
 	}
-	best := recommend(rates)
+	best := recommend(counts, rates, len(lab.ServerCPUs))
 	t.Notef("Recommended for %s: -t %d, the fewest workers within %.0f%% of its best throughput.", c.Name, counts[best], 100*(1-goodEnough))
 	if use := report.Summarise(busy[best]).Median; use < 0.8 {
 		t.Notef("Those workers were only %.0f%% busy: more connections or generator CPUs might favour a higher count.", 100*use)
@@ -78,8 +78,11 @@ func (lab *Lab) sweep(ctx context.Context, t *report.Table, c server.Command, co
 	return nil
 }
 
-// recommend returns the index of the first rate that is good enough.
-func recommend(rates []float64) int {
+// recommend returns the index of the first rate that is good enough. Counts above
+// the CPUs are passed over: they win only by taking time from other processes.
+func recommend(counts []int, rates []float64, cpus int) int {
+	fitting, _ := slices.BinarySearch(counts, cpus+1)
+	rates = rates[:max(1, fitting)]
 	bar := goodEnough * slices.Max(rates)
 	return slices.IndexFunc(rates, func(rate float64) bool { return rate >= bar })
 }
