@@ -24,6 +24,9 @@ const (
 	// pause is how long accepting rests when it cannot go on. The socket stays
 	// readable meanwhile, so waiting on it would spin.
 	pause = 20 * time.Millisecond
+	// maxRefusing bounds the clients beyond the limit that get a handshake, so as
+	// to be told why they are refused. Any more are just closed.
+	maxRefusing = 8
 )
 
 // Config is what a Dispatcher is built from.
@@ -58,7 +61,7 @@ type Dispatcher struct {
 	// resting says that the endpoints are unwatched until the next turn.
 	resting bool
 
-	open, limit, accepted, refused, pauses atomic.Int64
+	open, limit, accepted, refused, refusing, pauses atomic.Int64
 	// paused lasts from a failure to accept until accepting works again.
 	paused atomic.Bool
 }
@@ -124,6 +127,22 @@ func (d *Dispatcher) Stop() error {
 // Release gives back a connection's place. A worker calls it as it closes one.
 func (d *Dispatcher) Release() { d.open.Add(-1) }
 
+// Drop closes the socket of a job that did not become a connection, and gives back its place.
+func (d *Dispatcher) Drop(job Job) {
+	if job.Refusal == "" {
+		d.Release()
+	} else {
+		d.refusing.Add(-1)
+	}
+	hangUp(job.Socket)
+}
+
+// hangUp sends the end of the stream first: closing over an unread request only resets.
+func hangUp(socket reactor.Socket) {
+	_ = socket.CloseWrite()
+	_ = socket.Close()
+}
+
 // SetLimit changes the connection limit. Open connections stay.
 func (d *Dispatcher) SetLimit(limit int) { d.limit.Store(int64(limit)) }
 
@@ -167,7 +186,7 @@ func concernsOneClient(err error) bool {
 	var errno unix.Errno
 	errors.As(err, &errno)
 	switch errno {
-	case unix.EINTR, unix.ECONNABORTED, unix.ENETDOWN, unix.EPROTO, unix.ENOPROTOOPT, unix.EHOSTDOWN,
+	case unix.EINTR, unix.EPERM, unix.ECONNABORTED, unix.ENETDOWN, unix.EPROTO, unix.ENOPROTOOPT, unix.EHOSTDOWN,
 		unix.ENONET, unix.EHOSTUNREACH, unix.EOPNOTSUPP, unix.ENETUNREACH:
 		return true
 	default:
@@ -187,21 +206,35 @@ func (d *Dispatcher) rest(cause error) {
 
 func (d *Dispatcher) admit(job Job) {
 	if d.config.Refusal != "" && d.full() {
-		if d.refused.Add(1) == 1 {
-			d.config.Log.Warn().Err(errFull).Msg("refusing connections; rejected_connections counts them")
-		}
-		// The end of the stream goes first: closing over an unread request resets.
-		_, _ = job.Socket.Write([][]byte{[]byte(d.config.Refusal)})
-		_ = job.Socket.CloseWrite()
-		_ = job.Socket.Close()
+		d.refuse(job)
 		return
 	}
 	d.open.Add(1)
 	d.accepted.Add(1)
+	d.handOver(job)
+}
+
+func (d *Dispatcher) refuse(job Job) {
+	if d.refused.Add(1) == 1 {
+		d.config.Log.Warn().Err(errFull).Msg("refusing connections; rejected_connections counts them")
+	}
+	switch {
+	case !job.Endpoint.Encrypted:
+		_, _ = job.Socket.Write([][]byte{[]byte(d.config.Refusal)})
+		hangUp(job.Socket)
+	case d.refusing.Load() < maxRefusing:
+		d.refusing.Add(1)
+		job.Refusal = d.config.Refusal
+		d.handOver(job)
+	default:
+		hangUp(job.Socket)
+	}
+}
+
+func (d *Dispatcher) handOver(job Job) {
 	queue := d.config.Queues[d.next]
 	d.next = (d.next + 1) % len(d.config.Queues)
 	if !queue.Push(job) {
-		_ = job.Socket.Close()
-		d.Release()
+		d.Drop(job)
 	}
 }

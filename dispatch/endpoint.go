@@ -3,7 +3,6 @@ package dispatch
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"net/netip"
@@ -20,6 +19,8 @@ import (
 type Endpoint struct {
 	// Tag is the caller's own, to tell a worker how to treat the connections.
 	Tag int
+	// Encrypted says that clients understand nothing before a handshake.
+	Encrypted bool
 
 	// The listener's Close would close its descriptor twice, so it is never
 	// called: the collector frees the descriptor once, after the endpoint is gone.
@@ -30,13 +31,18 @@ type Endpoint struct {
 // ListenTCP listens on one address. An address that is not valid stands for
 // every interface, in both IP versions.
 func ListenTCP(addr netip.AddrPort, backlog int) (*Endpoint, error) {
+	return listen("tcp"+ipVersion(addr), net.TCPAddrFromAddrPort(addr).String(), backlog, tuneTCP)
+}
+
+// ipVersion ends a network's name, so that a wildcard address covers its own version only.
+func ipVersion(addr netip.AddrPort) string {
 	switch ip := addr.Addr(); {
 	case ip.Is4():
-		return listen("tcp4", addr.String(), backlog, tuneTCP)
+		return "4"
 	case ip.Is6():
-		return listen("tcp6", addr.String(), backlog, tuneTCP)
+		return "6"
 	default:
-		return listen("tcp", fmt.Sprintf(":%d", addr.Port()), backlog, tuneTCP)
+		return ""
 	}
 }
 

@@ -8,7 +8,8 @@ import (
 )
 
 // Job is an entry in a worker's queue: a function to run or, if Run is nil, a
-// new connection, which the worker must end with [Dispatcher.Release].
+// new connection, which the worker must end with [Dispatcher.Release] or
+// [Dispatcher.Drop].
 type Job struct {
 	Run func()
 
@@ -16,6 +17,9 @@ type Job struct {
 	Endpoint *Endpoint
 	// Peer is not valid for a unix socket.
 	Peer netip.AddrPort
+	// Refusal, if set, is all that the client may be sent after its handshake,
+	// before the job is dropped. Only an encrypted endpoint has such jobs.
+	Refusal string
 }
 
 // Queue carries jobs from any goroutine to one worker. Its length is bounded by

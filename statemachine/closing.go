@@ -57,7 +57,7 @@ func (c *conn) closing() {
 func (c *conn) linger() bool {
 	c.In.Reset()
 	_, err := c.receive(nil, c.In.Space(math.MaxInt))
-	return (err == nil || errors.Is(err, reactor.ErrWouldBlock)) && c.worker.loop.Want(c.watch, reactor.Readable) == nil
+	return (err == nil || errors.Is(err, reactor.ErrWouldBlock)) && c.sock.Want(reactor.Readable) == nil
 }
 
 // closeNow ends a connection from outside its turn.

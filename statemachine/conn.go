@@ -1,13 +1,20 @@
 // Package statemachine drives non-blocking connections through ten states, on
 // worker loops that never block.
 //
-//	listening ─► new_cmd ─► parse_cmd ─► nread ─► write ─► swallow
-//	               ▲  │      ▲   │                  │        │
-//	               │  │    read  ▼                  │        │
-//	               │  │      ▲ mwrite ─► closing    │        │
-//	               │  ▼      │   │                  │        │
-//	               │ mwrite  waiting                │        │
-//	               └──┴─────────────────────────────┴────────┘
+//	state      does                                  next
+//	listening  accepts, on the listener thread       new_cmd
+//	new_cmd    yields once the turn is spent         parse_cmd, mwrite
+//	waiting    waits for input                       read
+//	read       reads once                            parse_cmd, waiting
+//	parse_cmd  has the codec take one command        new_cmd, waiting, nread, swallow, write, mwrite
+//	nread      receives a value into its item        as parse_cmd
+//	swallow    discards the value of a refusal       new_cmd, mwrite
+//	write      queues a one-line reply               new_cmd, swallow
+//	mwrite     sends the replies, releases pins      new_cmd, waiting, nread, swallow
+//	closing    releases everything
+//
+// Any state that uses the socket may also go to closing. Replies are sent when
+// they fill the vector, and before any wait or orderly close.
 //
 // A state does one job and names its successor. What the bytes mean is left to
 // a codec. A connection stays with its worker for life.
@@ -48,14 +55,6 @@ var stateNames = [...]string{
 
 func (s state) String() string { return stateNames[s] }
 
-// socket is a connection's transport, with the contract of [reactor.Socket].
-type socket interface {
-	Read(first, second []byte) (int, error)
-	Write(pieces [][]byte) (int, error)
-	CloseWrite() error
-	Close() error
-}
-
 // conn is one connection. Only Wake may be called from outside its worker.
 type conn struct {
 	state state
@@ -73,7 +72,8 @@ type conn struct {
 
 	sock  socket
 	codec protocol.Codec
-	watch reactor.Watch
+	// stream is behind sock, except for a UDP request.
+	stream stream
 
 	protocol.Session
 	text   text.Codec

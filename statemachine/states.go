@@ -223,7 +223,7 @@ func (c *conn) await(events reactor.Events, resume state) (next state, wait bool
 	if c.Out.Empty() {
 		c.Out.Reset()
 	}
-	if err := c.worker.loop.Want(c.watch, events); err != nil {
+	if err := c.sock.Want(events); err != nil {
 		return c.abort(err), false
 	}
 	return resume, true

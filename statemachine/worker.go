@@ -2,11 +2,13 @@ package statemachine
 
 import (
 	"iter"
+	"sync"
 	"time"
 
 	"github.com/quiver-cache/quiver/dispatch"
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/auth"
+	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/protocol/binary"
 	"github.com/quiver-cache/quiver/internal/protocol/text"
@@ -30,6 +32,11 @@ type Worker struct {
 	// yielded connections have work left, and resume after the next poll.
 	yielded, resuming []*conn
 
+	handshakes  map[*handshake]struct{}
+	handshaking sync.WaitGroup
+	// permit is full while one of the handshakes computes.
+	permit chan struct{}
+
 	maintaining bool
 	stopping    bool
 	// busy is time that has been worked but not yet counted.
@@ -42,6 +49,7 @@ type Worker struct {
 // NewWorker adds a worker to a server.
 func NewWorker(server *protocol.Server) (*Worker, error) {
 	w := &Worker{index: len(server.Workers), shared: server.NewWorker()}
+	w.handshakes, w.permit = map[*handshake]struct{}{}, make(chan struct{}, 1)
 	w.shared.Loop = w
 	var err error
 	if w.loop, err = reactor.New(w.drainQueue); err != nil {
@@ -73,7 +81,7 @@ func (w *Worker) Sessions() iter.Seq2[*protocol.Session, string] {
 
 // Run serves connections until Stop.
 func (w *Worker) Run() error {
-	defer w.close()
+	defer w.Close()
 	clock := w.shared.Server.Clock
 	for now := clock(); !w.stopping; {
 		// An idle worker wakes once a second, for expiry and timeouts.
@@ -121,6 +129,7 @@ func (w *Worker) yield(c *conn) {
 func (w *Worker) tick(now engine.Time) {
 	w.shared.Tick(now)
 	w.maintaining = true
+	w.expireHandshakes(now)
 	idle := engine.Time(w.shared.Server.Config.IdleTimeout / time.Second)
 	// Backwards, because closing one moves the last into its place.
 	for i := len(w.open) - 1; i >= 0; i-- {
@@ -146,24 +155,6 @@ func (w *Worker) drainQueue() {
 	})
 }
 
-// adopt starts serving a socket from the listener.
-func (w *Worker) adopt(job dispatch.Job) {
-	server := w.shared.Server
-	c := w.takeConn()
-	var err error
-	if c.watch, err = w.loop.Add(job.Socket, reactor.Readable, c); err != nil {
-		server.Log.Error().Err(err).Msg("cannot serve a new connection")
-		_ = job.Socket.Close()
-		server.Listener.Release()
-		return
-	}
-	c.sock, c.ID, c.Peer, c.Listener = job.Socket, int(job.Socket), job.Peer, job.Endpoint.Addr()
-	c.allowed = server.Config.Listeners[job.Endpoint.Tag].Protocol
-	c.place, w.open = len(w.open), append(w.open, c)
-	c.Opened()
-	c.drive()
-}
-
 // takeConn returns a connection in its first state, from the free list if that has one.
 func (w *Worker) takeConn() *conn {
 	var c *conn
@@ -180,12 +171,14 @@ func (w *Worker) takeConn() *conn {
 	return c
 }
 
+// enlist makes a connection one of the worker's open ones.
+func (w *Worker) enlist(c *conn, sock socket, allowed config.Protocol) {
+	c.sock, c.allowed = sock, allowed
+	c.place, w.open = len(w.open), append(w.open, c)
+}
+
 // recycle closes the socket of a connection that holds nothing else any more.
 func (w *Worker) recycle(c *conn) {
-	c.Closed()
-	w.loop.Remove(c.watch)
-	// The place is free before the peer can see the close, and ask for it again.
-	c.Server.Listener.Release()
 	_ = c.sock.Close()
 
 	last := len(w.open) - 1
@@ -197,9 +190,11 @@ func (w *Worker) recycle(c *conn) {
 	}
 }
 
-func (w *Worker) close() {
+// Close frees a worker that will not Run, which does so itself.
+func (w *Worker) Close() {
 	w.queue.Close()
 	w.drainQueue()
+	w.abandonHandshakes()
 	for len(w.open) > 0 {
 		w.open[len(w.open)-1].closeNow()
 	}

@@ -20,47 +20,60 @@ var ErrListen = errors.New("cannot listen")
 
 func (s *Server) listen() error {
 	for tag, listener := range s.shared.Config.Listeners {
-		endpoints, err := bind(listener, s.shared.Config)
-		for _, endpoint := range endpoints {
-			endpoint.Tag = tag
-		}
-		s.endpoints = append(s.endpoints, endpoints...)
-		if err != nil {
-			return fmt.Errorf("%w on %s: %w", ErrListen, listener.Address, err)
+		if err := s.bind(tag, listener); err != nil {
+			return fmt.Errorf("%w on %s: %w", ErrListen, listener.Address, rootCause(err))
 		}
 	}
 	return nil
 }
 
-// bind returns what it has bound even if it fails, for the caller to close.
-func bind(listener config.Listener, cfg *config.Config) ([]*dispatch.Endpoint, error) {
+// bind keeps what it has bound even if it fails, for Stop to close.
+func (s *Server) bind(tag int, listener config.Listener) error {
+	cfg, encrypted := s.shared.Config, listener.Security != config.Plain
+	keep := func(endpoint *dispatch.Endpoint, err error) error {
+		if err == nil {
+			endpoint.Tag, endpoint.Encrypted = tag, encrypted
+			s.endpoints = append(s.endpoints, endpoint)
+		}
+		return err
+	}
 	switch {
-	case listener.Network == "udp" || listener.Security != config.Plain:
-		return nil, errors.ErrUnsupported
+	case listener.Network == "udp" && (encrypted || s.shared.Users != nil):
+		return errors.New("UDP can carry neither a login nor TLS")
+	case encrypted && s.shared.Certs == nil:
+		return errors.New("TLS needs a certificate")
 	case listener.Network == "unix":
-		endpoint, err := dispatch.ListenUnix(listener.Address, cfg.SocketMode, cfg.Backlog)
-		if err != nil {
-			return nil, rootCause(err)
-		}
-		return []*dispatch.Endpoint{endpoint}, nil
+		return keep(dispatch.ListenUnix(listener.Address, cfg.SocketMode, cfg.Backlog))
+	case listener.Network == "udp":
+		return bindEach(listener.Address, func(addr netip.AddrPort) error {
+			endpoint, err := dispatch.ListenUDP(addr)
+			if err == nil {
+				endpoint.Tag = tag
+				s.udpEndpoints = append(s.udpEndpoints, endpoint)
+			}
+			return err
+		})
+	default:
+		return bindEach(listener.Address, func(addr netip.AddrPort) error { return keep(dispatch.ListenTCP(addr, cfg.Backlog)) })
 	}
-	addrs, err := resolve(listener.Address)
-	if err != nil {
-		return nil, err
-	}
-	var endpoints []*dispatch.Endpoint
-	for i, addr := range addrs {
-		endpoint, err := dispatch.ListenTCP(addr, cfg.Backlog)
+}
+
+// bindEach binds every address of host:port that the host has, and at least one.
+func bindEach(address string, bind func(netip.AddrPort) error) error {
+	addrs, err := resolve(address)
+	bound := false
+	for _, addr := range addrs {
+		err = bind(addr)
+		bound = bound || err == nil
 		// A name such as localhost may include an IP version that the host lacks.
-		absent := errors.Is(err, unix.EADDRNOTAVAIL) || errors.Is(err, unix.EAFNOSUPPORT)
-		switch {
-		case err == nil:
-			endpoints = append(endpoints, endpoint)
-		case !absent || i == len(addrs)-1 && len(endpoints) == 0:
-			return endpoints, rootCause(err)
+		if err != nil && !errors.Is(err, unix.EADDRNOTAVAIL) && !errors.Is(err, unix.EAFNOSUPPORT) {
+			return err
 		}
 	}
-	return endpoints, nil
+	if bound {
+		return nil
+	}
+	return err
 }
 
 // resolve returns every address of host:port. An empty host gives one that is not valid.

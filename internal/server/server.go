@@ -32,10 +32,11 @@ type Options struct {
 
 // Server is one cache node.
 type Server struct {
-	shared    *protocol.Server
-	endpoints []*dispatch.Endpoint
-	workers   []*statemachine.Worker
-	observers observers
+	shared       *protocol.Server
+	endpoints    []*dispatch.Endpoint
+	udpEndpoints []*dispatch.UDPEndpoint
+	workers      []*statemachine.Worker
+	observers    observers
 
 	started  bool
 	threads  errgroup.Group
@@ -90,24 +91,43 @@ func (s *Server) Start() error {
 	if !cfg.WaitWhenFull {
 		listener.Refusal = "ERROR Too many open connections\r\n"
 	}
+	cpus, err := s.workerCPUs()
+	if err != nil {
+		return err
+	}
 	for range cfg.Workers {
-		worker, err := statemachine.NewWorker(s.shared)
-		if err != nil {
+		if err := s.addWorker(); err != nil {
 			return err
 		}
-		s.workers = append(s.workers, worker)
-		listener.Queues = append(listener.Queues, worker.Queue())
+		listener.Queues = append(listener.Queues, s.workers[len(s.workers)-1].Queue())
 	}
-	var err error
 	if s.shared.Listener, err = dispatch.New(listener); err != nil {
 		return err
 	}
 	s.started = true
 	s.startObservers()
-	for _, worker := range s.workers {
-		s.run(worker.Run)
+	for i, worker := range s.workers {
+		if cpus == nil {
+			s.run(worker.Run)
+		} else {
+			s.run(s.pinned(cpus[i%len(cpus)], worker.Run))
+		}
 	}
 	s.run(s.shared.Listener.Run)
+	return nil
+}
+
+func (s *Server) addWorker() error {
+	worker, err := statemachine.NewWorker(s.shared)
+	if err != nil {
+		return err
+	}
+	s.workers = append(s.workers, worker)
+	for _, endpoint := range s.udpEndpoints {
+		if err := worker.ServeUDP(endpoint); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -122,11 +142,14 @@ func (s *Server) run(thread func() error) {
 	})
 }
 
-// Addrs returns the addresses that the server is bound to.
+// Addrs returns the addresses that the server is bound to, those of UDP last.
 func (s *Server) Addrs() []net.Addr {
 	var addrs []net.Addr
 	for _, endpoint := range s.endpoints {
 		addrs = append(addrs, endpoint.Addr())
+	}
+	for _, endpoint := range s.udpEndpoints {
+		addrs = append(addrs, endpoint.Addr)
 	}
 	return addrs
 }
@@ -144,7 +167,16 @@ func (s *Server) Stop() error {
 }
 
 func (s *Server) stopServing() error {
+	defer func() {
+		for _, endpoint := range s.udpEndpoints {
+			_ = endpoint.Socket.Close()
+		}
+		s.udpEndpoints, s.workers = nil, nil
+	}()
 	if !s.started {
+		for _, worker := range s.workers {
+			worker.Close()
+		}
 		for _, endpoint := range s.endpoints {
 			endpoint.Close()
 		}

@@ -1,0 +1,71 @@
+package statemachine
+
+import (
+	"github.com/quiver-cache/quiver/dispatch"
+	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/secure"
+	"github.com/quiver-cache/quiver/reactor"
+)
+
+// socket is a connection's transport: a plain stream, a TLS stream or one UDP
+// request. Its calls have the contract of [reactor.Socket].
+type socket interface {
+	Read(first, second []byte) (int, error)
+	Write(pieces [][]byte) (int, error)
+	// Want asks for the connection's next turn when one of the events holds.
+	Want(reactor.Events) error
+	CloseWrite() error
+	Close() error
+}
+
+// stream is a socket from the listener.
+type stream struct {
+	reactor.Socket
+	loop  *reactor.Loop
+	watch reactor.Watch
+	conn  *conn
+}
+
+func (s *stream) Want(events reactor.Events) error { return s.loop.Want(s.watch, events) }
+
+func (s *stream) Close() error {
+	s.leave()
+	return s.Socket.Close()
+}
+
+// leave frees the connection's place before the peer can see the close, and ask for it again.
+func (s *stream) leave() {
+	s.conn.Closed()
+	s.loop.Remove(s.watch)
+	s.conn.Server.Listener.Release()
+}
+
+// adopt takes a socket from the listener.
+func (w *Worker) adopt(job dispatch.Job) {
+	if security := w.shared.Server.Config.Listeners[job.Endpoint.Tag].Security; security != config.Plain {
+		w.startHandshake(job, security)
+	} else {
+		w.serve(job, nil)
+	}
+}
+
+// serve starts a connection, through encrypted unless that is nil.
+func (w *Worker) serve(job dispatch.Job, encrypted *secure.Socket) {
+	server := w.shared.Server
+	c := w.takeConn()
+	watch, err := w.loop.Add(job.Socket, reactor.Readable, c)
+	if err != nil {
+		server.Log.Error().Err(err).Msg("cannot serve a new connection")
+		server.Listener.Drop(job)
+		return
+	}
+	c.stream = stream{Socket: job.Socket, loop: w.loop, watch: watch, conn: c}
+	var sock socket = &c.stream
+	if encrypted != nil {
+		sock = &tlsStream{encrypted, &c.stream}
+	}
+	c.ID, c.Peer, c.Listener = int(job.Socket), job.Peer, job.Endpoint.Addr()
+	w.enlist(c, sock, server.Config.Listeners[job.Endpoint.Tag].Protocol)
+	c.Opened()
+	c.drive()
+}

@@ -1,0 +1,170 @@
+package statemachine
+
+import (
+	"context"
+	"errors"
+
+	"github.com/quiver-cache/quiver/dispatch"
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/secure"
+	"github.com/quiver-cache/quiver/internal/stats"
+	"github.com/quiver-cache/quiver/reactor"
+)
+
+// handshakeSeconds is how long a client has to finish its handshake.
+const handshakeSeconds = 10
+
+var errHandshakeTimeout = errors.New("timed out")
+
+// tlsStream is a stream whose handshake is over.
+type tlsStream struct {
+	*secure.Socket
+	raw *stream
+}
+
+// Want makes up for epoll, which knows nothing of what crypto/tls has already read.
+func (s *tlsStream) Want(events reactor.Events) error {
+	if c := s.raw.conn; events&reactor.Readable != 0 && s.Buffered() {
+		c.worker.yield(c)
+	}
+	return s.raw.Want(events)
+}
+
+func (s *tlsStream) Close() error {
+	s.raw.leave()
+	s.Release()
+	return s.raw.Socket.Close()
+}
+
+// handshake runs on a goroutine of its own, and has the worker watch its socket.
+// It holds the worker's one permit while it computes, but not while it waits, so
+// handshakes neither crowd out the workers nor wait for a client that stalls.
+type handshake struct {
+	worker *Worker
+	job    dispatch.Job
+	socket *secure.Socket
+
+	ready  chan struct{}
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+
+	// These are the worker's.
+	deadline engine.Time
+	watch    reactor.Watch
+	watching bool
+
+	// This is the goroutine's.
+	permitted bool
+}
+
+func (w *Worker) startHandshake(job dispatch.Job, security config.Security) {
+	h := &handshake{
+		worker: w, job: job, ready: make(chan struct{}, 1), deadline: w.shared.Now + handshakeSeconds,
+		socket: secure.Server(job.Socket, w.shared.Server.Certs.Config(security), w.shared.Buffers),
+	}
+	h.ctx, h.cancel = context.WithCancelCause(context.Background())
+	w.handshakes[h] = struct{}{}
+	w.handshaking.Go(h.run)
+}
+
+func (h *handshake) run() {
+	err := h.await(reactor.Readable)
+	if err == nil {
+		err = h.socket.Handshake(h.await)
+	}
+	h.returnPermit()
+	h.worker.Post(func() { h.finish(err) }) // A worker that has stopped closes the socket itself.
+}
+
+// await returns with the permit once the socket is ready, or with an error.
+func (h *handshake) await(events reactor.Events) error {
+	h.returnPermit()
+	h.worker.Post(func() { h.startWatching(events) })
+	select {
+	case <-h.ready:
+		select {
+		case h.worker.permit <- struct{}{}:
+			h.permitted = true
+		case <-h.ctx.Done():
+		}
+	case <-h.ctx.Done():
+	}
+	return context.Cause(h.ctx)
+}
+
+func (h *handshake) returnPermit() {
+	if h.permitted {
+		h.permitted = false
+		<-h.worker.permit
+	}
+}
+
+func (h *handshake) startWatching(events reactor.Events) {
+	h.stopWatching() // After a cancellation crypto/tls may wait once more, to send an alert.
+	var err error
+	if h.watch, err = h.worker.loop.Add(h.job.Socket, events, h); err != nil {
+		h.cancel(err)
+	}
+	h.watching = err == nil
+}
+
+// stopWatching removes the watch: one without interest would still report a
+// broken socket, over and over, while the goroutine is busy.
+func (h *handshake) stopWatching() {
+	if h.watching {
+		h.watching = false
+		h.worker.loop.Remove(h.watch)
+	}
+}
+
+// Ready implements [reactor.Handler].
+func (h *handshake) Ready(reactor.Events) {
+	h.stopWatching()
+	select {
+	case h.ready <- struct{}{}:
+	default: // A cancelled handshake has left the last signal untaken.
+	}
+}
+
+func (h *handshake) finish(err error) {
+	w, server := h.worker, h.worker.shared.Server
+	h.stopWatching()
+	h.cancel(nil)
+	delete(w.handshakes, h)
+	switch {
+	case err == nil && h.job.Refusal == "":
+		w.serve(h.job, h.socket)
+		return
+	case err == nil:
+		_, _ = h.socket.Write([][]byte{[]byte(h.job.Refusal)})
+		h.socket.Release()
+	case h.socket.Heard(): // A probe that only connects is no failure.
+		w.shared.Counters.Inc(stats.TLSHandshakeErrors)
+		if server.Verbosity.Load() >= 1 {
+			server.Log.Info().Stringer("peer", h.job.Peer).Err(err).Msg("TLS handshake failed")
+		}
+	}
+	server.Listener.Drop(h.job)
+}
+
+func (w *Worker) expireHandshakes(now engine.Time) {
+	for h := range w.handshakes {
+		if now > h.deadline {
+			h.cancel(errHandshakeTimeout)
+		}
+	}
+}
+
+// abandonHandshakes is for a worker whose queue is closed. No socket is closed
+// while a goroutine may still use it.
+func (w *Worker) abandonHandshakes() {
+	for h := range w.handshakes {
+		h.cancel(nil)
+	}
+	w.handshaking.Wait()
+	for h := range w.handshakes {
+		w.shared.Server.Listener.Drop(h.job)
+	}
+	clear(w.handshakes)
+}
