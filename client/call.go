@@ -1,0 +1,97 @@
+package client
+
+import (
+	"context"
+	"errors"
+)
+
+// A request is the bytes of one command or pipe. They never change once built.
+type request struct {
+	wire    []byte
+	needs   features
+	hasData bool // A data line follows the command line.
+}
+
+// A call is one attempt at a request on one node.
+type call struct {
+	request
+	// parse reads the reply on the connection's goroutine. What it writes may be
+	// read only after done is closed.
+	parse func(*reader) error
+	node  *node
+	conn  *conn
+	done  chan struct{}
+	err   error
+
+	sent, abandoned bool // Guarded by conn.mu.
+}
+
+func (k *call) finish(err error) {
+	k.err = err
+	close(k.done)
+}
+
+// wait returns the call's error, and whether it finished before ctx did.
+func (k *call) wait(ctx context.Context) (finished bool, err error) {
+	select {
+	case <-k.done:
+		return true, k.err
+	case <-ctx.Done():
+	}
+	select {
+	case <-k.done: // An answer is worth more than news of the cancellation.
+		return true, k.err
+	default:
+	}
+	if k.conn.abandon(k) {
+		return false, outcomeUnknown(k.node.blame(ctx.Err()))
+	}
+	return false, notExecuted(k.node.blame(ctx.Err()))
+}
+
+var errNoNodes = notExecuted(unavailable(errors.New("the cluster has no nodes")))
+
+// do runs a command on its key's owner, and follows refusals and redirects.
+func do[T any](ctx context.Context, c *Client, cmd *command, parse func(*reader) (T, error)) (T, error) {
+	return doOn(ctx, c, "", cmd, parse)
+}
+
+// doOn is do, starting at the named group if there is one.
+func doOn[T any](ctx context.Context, c *Client, named string, cmd *command, parse func(*reader) (T, error)) (T, error) {
+	var none T
+	if cmd.err != nil {
+		return none, cmd.err
+	}
+	retry := c.newRetry(cmd.readOnly)
+	for {
+		if err := retry.begin(ctx); err != nil {
+			return none, err
+		}
+		g := retry.view.groupOf(cmd.key, named)
+		if g == nil {
+			return none, errNoNodes
+		}
+		var value T
+		k := &call{request: cmd.request, parse: func(in *reader) (err error) {
+			value, err = parse(in)
+			return err
+		}}
+		g.choose(retry.preference).submit(k, cmd.key)
+		finished, err := k.wait(ctx)
+		if err == nil {
+			return value, nil
+		}
+		if finished {
+			err = retry.judge(k.node, cmd.key, &named, err)
+		}
+		if err != nil {
+			return none, err
+		}
+	}
+}
+
+// exec runs a command whose reply is only a status.
+func (c *Client) exec(ctx context.Context, cmd *command) error {
+	_, err := do(ctx, c, cmd, cmd.parseStatus)
+	return err
+}

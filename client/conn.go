@@ -1,0 +1,299 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+)
+
+const (
+	// maxCallsPerConn bounds what cancelled calls can pile up behind a slow node.
+	maxCallsPerConn = 1 << 14
+	// writeBatchBytes ends a batch of requests that leave in one write.
+	writeBatchBytes = 64 << 10
+	// stallChecks is how often in each Timeout a connection is checked for silence.
+	stallChecks = 4
+)
+
+// A conn multiplexes calls over one connection, and is never reconnected.
+//
+// A call goes from queued, to sent, to finished, and finishes exactly once. Until
+// it is sent it is known not to have run. Once sent, its reply is always parsed
+// into the call's own storage, whether or not anyone still waits, so replies and
+// calls cannot fall out of step.
+type conn struct {
+	node    *node
+	wake    chan struct{} // Tells the writer of queued calls; wakeups merge.
+	stopped chan struct{} // Closed when cause is set.
+
+	mu       sync.Mutex
+	queued   []*call
+	sent     []*call // In the order of their replies. Only the reader removes them.
+	draining bool
+	cause    error // Why the connection ended.
+}
+
+func newConn(n *node) *conn {
+	c := &conn{node: n, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
+	go c.run()
+	return c
+}
+
+// submit takes charge of k, or reports false if the connection has ended.
+func (c *conn) submit(k *call) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.cause != nil || c.draining:
+		return false
+	case len(c.queued)+len(c.sent) >= maxCallsPerConn:
+		k.finish(c.node.unsent(errors.New("too many calls are waiting")))
+		return true
+	}
+	k.conn = c
+	c.queued = append(c.queued, k)
+	if len(c.queued) == 1 {
+		c.wakeWriter()
+	}
+	return true
+}
+
+func (c *conn) wakeWriter() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
+
+// abandon keeps k from being sent, and reports whether that came too late.
+func (c *conn) abandon(k *call) (sent bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	k.abandoned = true
+	return k.sent
+}
+
+func (c *conn) ended() bool {
+	select {
+	case <-c.stopped:
+		return true
+	default:
+		return false
+	}
+}
+
+// stop ends the connection. The calls not yet sent may be tried elsewhere.
+func (c *conn) stop(cause error) { c.stopWith(cause, c.node.unsent(cause)) }
+
+func (c *conn) stopWith(cause, forQueued error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.cause == nil {
+		c.cause = cause
+		close(c.stopped)
+		finishAll(&c.queued, forQueued)
+	}
+}
+
+// drain sends nothing more, and lets the connection end once the replies that
+// are due have come.
+func (c *conn) drain() {
+	c.mu.Lock()
+	c.draining = true
+	finishAll(&c.queued, c.node.unsent(errNodeLeft))
+	idle := len(c.sent) == 0
+	c.mu.Unlock()
+	if idle {
+		c.stop(errNodeLeft)
+	}
+}
+
+func finishAll(calls *[]*call, err error) {
+	for _, k := range *calls {
+		k.finish(err)
+	}
+	*calls = nil
+}
+
+// run owns the socket from dial to release.
+func (c *conn) run() {
+	router := c.node.router
+	defer context.AfterFunc(router.life, func() { c.stop(ErrClosed) })()
+	sock, err := dialSocket(c.node.addr, router.cfg.Timeout)
+	if err != nil {
+		c.stopWith(err, c.node.connectFailed(err))
+		return
+	}
+	var users sync.WaitGroup
+	greeted := make(chan struct{})
+	users.Go(func() {
+		s, err := handshake(sock, c.node.addr, router.cfg)
+		if err != nil {
+			if !c.ended() {
+				c.stopWith(err, c.node.connectFailed(err))
+			}
+			return
+		}
+		close(greeted)
+		c.node.connected()
+		users.Go(func() { c.writeLoop(s) })
+		c.readLoop(s.in)
+	})
+	c.awaitGreeting(greeted)
+	c.watchForSilence(sock)
+	sock.Close()
+	users.Wait()
+	sock.release()
+}
+
+func (c *conn) awaitGreeting(greeted <-chan struct{}) {
+	select {
+	case <-greeted:
+	case <-c.stopped:
+	case <-time.After(c.node.router.cfg.Timeout):
+		err := c.silence()
+		c.stopWith(err, c.node.connectFailed(err))
+	}
+}
+
+// watchForSilence returns when the connection has ended, and ends it if a reply
+// is overdue. One ticker here spares every call a timer of its own.
+func (c *conn) watchForSilence(sock *socket) {
+	ticker := time.NewTicker(c.node.router.cfg.Timeout / stallChecks)
+	defer ticker.Stop()
+	var lastReads uint64
+	for silentChecks := 0; silentChecks <= stallChecks; {
+		select {
+		case <-c.stopped:
+			return
+		case <-ticker.C:
+		}
+		if reads := sock.reads.Load(); reads != lastReads || c.oldest() == nil {
+			lastReads, silentChecks = reads, 0
+		} else {
+			silentChecks++
+		}
+	}
+	c.stop(c.silence())
+}
+
+func (c *conn) silence() error {
+	return fmt.Errorf("silent for %v: %w", c.node.router.cfg.Timeout, os.ErrDeadlineExceeded)
+}
+
+func (c *conn) writeLoop(s *stream) {
+	var batch []byte
+	for {
+		select {
+		case <-c.stopped:
+			return
+		case <-c.wake:
+		}
+		runtime.Gosched() // Callers that are ready to run can join this write.
+		batch = c.takeBatch(batch[:0], s.features)
+		if len(batch) == 0 {
+			continue
+		}
+		if _, err := s.out.Write(batch); err != nil {
+			c.stop(err) // The reader still delivers the replies that came.
+			return
+		}
+		if cap(batch) > 4*writeBatchBytes {
+			batch = nil
+		}
+	}
+}
+
+// takeBatch moves calls from queued to sent, and appends their bytes to batch.
+func (c *conn) takeBatch(batch []byte, server features) []byte {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for len(c.queued) > 0 && len(batch) < writeBatchBytes {
+		k := pop(&c.queued)
+		if k.abandoned {
+			continue
+		}
+		if err := server.lacks(k.needs); err != nil {
+			k.finish(notExecuted(c.node.blame(err)))
+			continue
+		}
+		k.sent = true
+		c.sent = append(c.sent, k)
+		batch = append(batch, k.wire...)
+	}
+	if len(c.queued) > 0 {
+		c.wakeWriter()
+	}
+	return batch
+}
+
+func pop(calls *[]*call) *call {
+	k := (*calls)[0]
+	(*calls)[0], *calls = nil, (*calls)[1:]
+	return k
+}
+
+func (c *conn) oldest() *call {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.sent) == 0 {
+		return nil
+	}
+	return c.sent[0]
+}
+
+func (c *conn) readLoop(in *reader) {
+	for in.err == nil {
+		if in.await() {
+			c.readReply(in)
+		}
+	}
+	c.stop(in.err)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var refused *refusal
+	if errors.As(in.err, &refused) {
+		// After a refusal a server executes nothing more from that connection.
+		finishAll(&c.sent, c.node.unsent(refused))
+	} else {
+		finishAll(&c.sent, outcomeUnknown(c.node.blame(c.cause)))
+	}
+}
+
+// readReply finishes the oldest call, unless the stream breaks within its reply.
+func (c *conn) readReply(in *reader) {
+	k := c.oldest()
+	if k == nil {
+		in.malformed("a reply to no command", in.line())
+		return
+	}
+	err := k.parse(in)
+	switch answer := err.(type) { //nolint:errorlint // Parsers do not wrap.
+	case *refusal:
+		// The route changes before any caller wakes, even if this one has gone.
+		c.node.router.refused(c.node, answer.successor)
+		in.err = answer
+	case *ServerError:
+		if k.hasData && answer.leavesData() {
+			in.fail(errOutOfStep)
+		}
+	default:
+		if in.err != nil {
+			return
+		}
+	}
+	if in.err != nil {
+		c.stop(in.err) // Before the caller can send anything more this way.
+	}
+	c.mu.Lock()
+	pop(&c.sent).finish(err)
+	drained := c.draining && len(c.sent) == 0
+	c.mu.Unlock()
+	if drained {
+		c.stop(errNodeLeft)
+	}
+}

@@ -1,0 +1,86 @@
+package client
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// serverVariable may hold the command line of a server to test in place of
+// Quiver. It must speak the Arcus dialect, and take -l and -p.
+const serverVariable = "QUIVER_TEST_SERVER"
+
+var buildDir string
+
+func TestMain(m *testing.M) {
+	m.Run()
+	os.RemoveAll(buildDir)
+}
+
+var buildQuiver = sync.OnceValues(func() (binary string, err error) {
+	if buildDir, err = os.MkdirTemp("", "quiver-client"); err != nil {
+		return "", err
+	}
+	binary = filepath.Join(buildDir, "quiver")
+	if output, err := exec.Command("go", "build", "-o", binary, "../cmd/quiver").CombinedOutput(); err != nil {
+		return "", fmt.Errorf("go build: %w\n%s", err, output)
+	}
+	return binary, nil
+})
+
+// StartServer runs command on a free loopback port. With no command it runs
+// Quiver in the Arcus dialect. The examples use it too.
+func StartServer(command ...string) (addr string, stop func(), err error) {
+	if len(command) == 0 {
+		command = strings.Fields(os.Getenv(serverVariable))
+	}
+	if len(command) == 0 {
+		binary, err := buildQuiver()
+		if err != nil {
+			return "", nil, err
+		}
+		command = []string{binary, "--dialect", "arcus"}
+	}
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", nil, err
+	}
+	addr = l.Addr().String()
+	l.Close()
+	_, port, _ := net.SplitHostPort(addr)
+	cmd := exec.Command(command[0], append(command[1:], "-l", "127.0.0.1", "-p", port)...)
+	var output strings.Builder
+	cmd.Stdout, cmd.Stderr = &output, &output
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := cmd.Start(); err != nil {
+		return "", nil, err
+	}
+	stop = func() { _, _ = cmd.Process.Kill(), cmd.Wait() }
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+		if c, err := net.Dial("tcp", addr); err == nil {
+			return addr, stop, c.Close()
+		}
+	}
+	stop()
+	return "", nil, errors.New("the server did not listen:\n" + output.String())
+}
+
+func realServer(t testing.TB, command ...string) string {
+	t.Helper()
+	addr, stop, err := StartServer(command...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(stop)
+	return addr
+}
+
+func testingAnotherServer() bool { return os.Getenv(serverVariable) != "" }

@@ -1,0 +1,244 @@
+//go:build integration
+
+package client
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/zktest"
+)
+
+// A service is one test's own service code, and the operator's view of it.
+type service struct {
+	*testing.T
+	server *zktest.Server
+	conn   *zk.Conn
+	root   zklayout.Root
+	code   string
+}
+
+func (s service) create(parent string, members ...zklayout.Member) {
+	s.Helper()
+	zktest.Create(s, s.conn, parent)
+	for _, m := range members {
+		zktest.Create(s, s.conn, parent+"/"+m.Name())
+	}
+}
+
+func (s service) remove(znode string) {
+	s.Helper()
+	matches(s, s.conn.Delete(znode, -1), nil)
+}
+
+func (s service) list(members ...zklayout.Member) { s.create(s.root.CacheList(s.code), members...) }
+
+func (s service) unlist(members ...zklayout.Member) {
+	for _, m := range members {
+		s.remove(s.root.CacheList(s.code) + "/" + m.Name())
+	}
+}
+
+func (s service) config() Config {
+	return Config{ZooKeeper: []string{s.server.Addr}, Service: s.code}
+}
+
+func (s service) clients() []string {
+	names, _, _ := s.conn.Children(s.root.ClientList(s.code))
+	return names
+}
+
+func (s service) await(c *Client, servers ...*scripted) {
+	s.Helper()
+	var want []string
+	for _, server := range servers {
+		want = append(want, server.addr)
+	}
+	slices.Sort(want)
+	eventually(s, fmt.Sprint("the nodes were ", want), func() bool { return slices.Equal(c.Nodes(), want) })
+}
+
+func (s service) announce(c *Client, kind string, altering *scripted) {
+	s.Helper()
+	s.create(s.root.AlterList(s.code), plain(altering)...)
+	for _, name := range (zklayout.Migration{Type: kind, State: zklayout.Prepared}).Children() {
+		s.create(s.root.CloudStat(s.code) + "/" + name)
+	}
+	eventually(s, "the migration was seen", func() bool { return c.router.view.Load().migration != nil })
+}
+
+func TestZooKeeper(t *testing.T) {
+	server := zktest.Start(t)
+	for _, tc := range []struct {
+		code string
+		root zklayout.Root
+		run  func(service)
+	}{
+		{"missing", zklayout.Plain, testMissingService},
+		{"lists", zklayout.Plain, testListChanges},
+		{"registration", zklayout.Plain, testRegistration},
+		{"replicated", zklayout.Replicated, testReplicatedLayout},
+		{"masterless", zklayout.Replicated, testStartDuringSwitchover},
+		{"join", zklayout.Plain, testJoin},
+		{"leave", zklayout.Plain, testLeave},
+		{"expiry", zklayout.Plain, testSessionExpiry},
+		{"restart", zklayout.Plain, testRestart},
+	} {
+		conn := server.Connect()
+		t.Run(tc.code, func(t *testing.T) { tc.run(service{t, server, conn, tc.root, tc.code}) })
+		conn.Close()
+	}
+}
+
+func testMissingService(s service) {
+	matches(s, errorOf(New(s.Context(), s.config())), ErrUnavailable, errNoService)
+
+	away := zktest.NewProxy(s, s.server.Addr)
+	away.Cut()
+	ctx, cancel := context.WithTimeout(s.Context(), zktest.Tick)
+	defer cancel()
+	matches(s, errorOf(New(ctx, Config{ZooKeeper: []string{away.Addr}, Service: s.code})), ErrUnavailable, context.DeadlineExceeded)
+}
+
+func testListChanges(s service) {
+	a, b := always(s, "1"), always(s, "2")
+	s.list()
+	c := connect(s, s.config())
+	matches(s, c.Ping(s.Context()), ErrUnavailable, ErrNotExecuted)
+
+	s.create(s.root.CacheList(s.code) + "/junk")
+	s.list(plain(a, b)...)
+	s.await(c, a, b)
+	key := keysOn(c, b, 1)[0]
+	increments(s.T, incrLater(s.Context(), c, key), 2)
+	s.unlist(plain(b)...)
+	s.await(c, a)
+	increments(s.T, incrLater(s.Context(), c, key), 1)
+
+	// The list itself goes, and comes back.
+	s.unlist(plain(a)...)
+	s.remove(s.root.CacheList(s.code) + "/junk")
+	s.remove(s.root.CacheList(s.code))
+	s.list(plain(b)...)
+	s.await(c, b)
+}
+
+func testRegistration(s service) {
+	s.list()
+	s.create(s.root.ClientList(s.code))
+	c := connect(s, s.config())
+	names := s.clients()
+	if len(names) != 1 || !regexp.MustCompile(`_127\.0\.0\.1_2_go_1_\d{14}_\d+$`).MatchString(names[0]) {
+		s.Errorf("the client list is %q", names)
+	}
+	c.Close()
+	eventually(s, "the client left the list", func() bool { return len(s.clients()) == 0 })
+}
+
+func testReplicatedLayout(s service) {
+	p, decoy := newPair(s.T), replying(s)
+	a, b := p.servers[0], p.servers[1]
+	s.create(zklayout.Plain.CacheList(s.code), plain(decoy)...)
+	s.create(s.root.ClientList(s.code))
+	s.list(replicas("g", a, b)...)
+	c := connect(s, s.config())
+	same(s, len(s.clients()), 1)
+	increments(s.T, incrLater(s.Context(), c, "k"), 1)
+
+	rename := func(from, to []zklayout.Member) {
+		_, err := s.conn.Multi(
+			&zk.DeleteRequest{Path: path.Join(s.root.CacheList(s.code), from[0].Name()), Version: -1},
+			&zk.CreateRequest{Path: path.Join(s.root.CacheList(s.code), to[0].Name()), Acl: zk.WorldACL(zk.PermAll)})
+		matches(s, err, nil)
+	}
+	p.master.Store(1) // The refusal comes first.
+	increments(s.T, incrLater(s.Context(), c, "k"), 2)
+	rename(replicas("g", a), replicas("g", nil, a))
+	increments(s.T, incrLater(s.Context(), c, "k"), 3)
+	rename(replicas("g", nil, b), replicas("g", b))
+	eventually(s, "the new master was listed", func() bool { return c.router.view.Load().groups["g"].members[0].addr == b.addr })
+
+	p.master.Store(0) // A failover: ZooKeeper alone speaks.
+	s.unlist(replicas("g", b)...)
+	rename(replicas("g", nil, a), replicas("g", a))
+	s.await(c, a)
+	increments(s.T, incrLater(s.Context(), c, "k"), 4)
+}
+
+func testStartDuringSwitchover(s service) {
+	a, b := replying(s), replying(s)
+	s.list(replicas("g", nil, a)...)
+	wait := background(func() (*Client, error) { return New(s.Context(), s.config()) })
+	time.Sleep(zktest.Tick) // Lets it see the group with no master; the result is the same if it does not.
+	s.list(replicas("g", b)...)
+	c, err := wait()
+	if err != nil {
+		s.Fatal(err)
+	}
+	defer c.Close()
+	same(s, c.Owner("k"), b.addr)
+}
+
+func testJoin(s service) {
+	a, joiner := replying(s, "RESPONSE 2,"+wholeRing+",1,END"), replying(s, "0")
+	s.list(plain(a)...)
+	c, later := connect(s, s.config()), connectTo(s, a, joiner)
+	s.announce(c, zklayout.Join, joiner)
+	same(s, share(c, joiner), 0)
+	matches(s, executes(s.T, numbered(c, keysOn(later, joiner, 1)[0], keysOn(later, a, 1)[0]), "0,1"), nil)
+
+	s.list(plain(joiner)...)
+	s.remove(s.root.AlterList(s.code) + "/" + plain(joiner)[0].Name())
+	eventually(s, "the migration ended", func() bool { return c.router.view.Load().migration == nil })
+	same(s, share(c, joiner), share(later, joiner))
+}
+
+func testLeave(s service) {
+	a, leaver := replying(s, "RESPONSE 2,0,1,END"), replying(s, "RESPONSE 2,"+wholeRing+","+wholeRing+",END")
+	s.list(plain(a, leaver)...)
+	s.create(s.root.CloudStat(s.code))
+	c := connect(s, s.config())
+	s.announce(c, zklayout.Leave, leaver)
+	matches(s, executes(s.T, numbered(c, keysOn(c, leaver, 2)...), "0,1"), nil)
+	s.unlist(plain(leaver)...)
+	s.await(c, a)
+}
+
+func testSessionExpiry(s service) {
+	a, b := always(s, "1"), always(s, "1")
+	s.list(plain(a)...)
+	s.create(s.root.ClientList(s.code))
+	proxy := zktest.NewProxy(s, s.server.Addr)
+	c := connect(s, Config{ZooKeeper: []string{proxy.Addr}, Service: s.code, SessionTimeout: 2 * time.Second})
+	proxy.Cut()
+	eventually(s, "the session expired", func() bool { return len(s.clients()) == 0 })
+	increments(s.T, incrLater(s.Context(), c, "k"), 1)
+	s.list(plain(b)...)
+	proxy.Restore()
+	s.await(c, a, b)
+	eventually(s, "the client registered again", func() bool { return len(s.clients()) == 1 })
+	s.unlist(plain(a)...)
+	s.await(c, b)
+}
+
+func testRestart(s service) {
+	a, b := always(s, "1"), always(s, "1")
+	s.list(plain(a)...)
+	c := connect(s, s.config())
+	s.server.Stop()
+	increments(s.T, incrLater(s.Context(), c, "k"), 1)
+	s.server.Restart()
+	s.conn = s.server.Connect()
+	s.list(plain(b)...)
+	s.await(c, a, b)
+	s.unlist(plain(a)...)
+	s.await(c, b)
+}
