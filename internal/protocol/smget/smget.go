@@ -38,7 +38,7 @@ const treesPerStep = 32
 type Form uint8
 
 const (
-	// Old takes an offset, and stops or fails where a tree has been trimmed.
+	// Old stops or fails where a tree has been trimmed.
 	Old Form = iota
 	// Duplicate and Unique report trimmed trees and go on. Unique keeps only the
 	// first element of each bkey.

@@ -25,7 +25,7 @@ func treeFamily() *family {
 		{"incr", countUsage, engine.OpIncrement, mayEnd, (*Codec).treeCounter},
 		{"decr", countUsage, engine.OpDecrement, mayEnd, (*Codec).treeCounter},
 		{"mget", "<lenkeys> <numkeys> " + scan + " [<offset>] <count>", engine.OpRead, 0, (*Codec).treesGet},
-		{"smget", "<lenkeys> <numkeys> " + scan + " <count> duplicate|unique", engine.OpRead, 0, (*Codec).treesMerge},
+		{"smget", "<lenkeys> <numkeys> " + scan + " [<offset>] <count> [duplicate|unique]", engine.OpRead, 0, (*Codec).treesMerge},
 		{"position", "<key> <bkey> asc|desc", engine.OpPosition, 0, (*Codec).treeLocate},
 		{"gbp", "<key> asc|desc <position>[..<position>]", engine.OpReadPositions, 0, (*Codec).treePositions},
 		{"pwg", "<key> <bkey> asc|desc [<count>]", engine.OpReadAround, 0, (*Codec).treeLocate},

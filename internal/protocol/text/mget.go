@@ -62,18 +62,18 @@ func (c *Codec) streamValues() protocol.Step {
 
 // parseTrees reads the words of a bop mget or smget. The first, which is the
 // length of the keys, has been taken for the request's key.
-func (op *operation) parseTrees(args [][]byte) (window [][]byte, ok bool) {
+func (op *operation) parseTrees(args [][]byte) bool {
 	if len(args) == 0 || !op.list.parseKeys(op.req.Key, args[0]) {
-		return nil, false
+		return false
 	}
-	window, ok = op.parseScan(args[1:])
-	return window, ok && len(window) > 0 && op.parseWindow(window)
+	window, ok := op.parseScan(args[1:])
+	return ok && len(window) > 0 && op.parseWindow(window)
 }
 
 // treesGet serves bop mget.
 func (c *Codec) treesGet(args [][]byte) protocol.Step {
 	op := c.op
-	if _, ok := op.parseTrees(args); !ok {
+	if !op.parseTrees(args) {
 		return c.reply(replyBadFormat)
 	}
 	if op.req.Count == 0 || op.req.Count > maxCountPerTree {

@@ -17,7 +17,7 @@ func (c *Codec) treesMerge(args [][]byte) protocol.Step {
 	} else if rest, found := cutLast(args, "unique"); found {
 		args, op.form = rest, smget.Unique
 	}
-	if window, ok := op.parseTrees(args); !ok || len(window) > 1 && op.form != smget.Old {
+	if !op.parseTrees(args) {
 		return c.reply(replyBadFormat)
 	}
 	if op.req.Count == 0 || op.req.Offset+op.req.Count > smget.MaxElements {
