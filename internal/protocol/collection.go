@@ -1,6 +1,10 @@
 package protocol
 
-import "github.com/quiver-cache/quiver/engine"
+import (
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/events"
+	"github.com/quiver-cache/quiver/internal/stats"
+)
 
 // AllocateElement reserves the session's Body.Draft for an element of the collection at key.
 func (s *Session) AllocateElement(key []byte, size int) engine.Status {
@@ -21,7 +25,16 @@ func (s *Session) Collection(req *engine.CollectionRequest, result *engine.Colle
 			return status
 		}
 	}
-	return s.Engine.Collection(req, result)
+	var status engine.Status
+	if s.observed(events.PrefixUse | events.LongQueries) {
+		status = s.observeCollection(req, result)
+	} else {
+		status = s.Engine.Collection(req, result)
+	}
+	if command := stats.CommandOf(req.Type, req.Op); command != nil {
+		command.Count(&s.Counters, status)
+	}
+	return status
 }
 
 func changes(req *engine.CollectionRequest) bool {
@@ -37,15 +50,27 @@ func changes(req *engine.CollectionRequest) bool {
 
 // ReadTree reads one of the b+trees of a bop mget or smget, which count as one command.
 func (s *Session) ReadTree(req *engine.CollectionRequest, result *engine.CollectionResult) engine.Status {
+	if s.observed(events.PrefixUse | events.LongQueries) {
+		return s.observeCollection(req, result)
+	}
 	return s.Engine.Collection(req, result)
 }
 
 // CountTreesRead counts a whole bop mget or, if merged, a bop smget.
-func (s *Session) CountTreesRead(merged, ok bool) {}
+func (s *Session) CountTreesRead(merged, ok bool) {
+	command, status := stats.BopMget, engine.BadValue
+	if merged {
+		command = stats.BopSmget
+	}
+	if ok {
+		status = engine.OK
+	}
+	command.Count(&s.Counters, status)
+}
 
 // Attributes is the engine's Attributes, counted.
 func (s *Session) Attributes(key []byte, attrs *engine.Attributes) engine.Status {
-	return s.Engine.Attributes(key, attrs)
+	return s.countAttributes(stats.GetAttr, key, s.Engine.Attributes(key, attrs))
 }
 
 // SetAttributes is the engine's SetAttributes, admitted and counted.
@@ -53,5 +78,11 @@ func (s *Session) SetAttributes(key []byte, attrs *engine.Attributes, which engi
 	if status := s.AdmitWrite(); status != engine.OK {
 		return status
 	}
-	return s.Engine.SetAttributes(key, attrs, which)
+	return s.countAttributes(stats.SetAttr, key, s.Engine.SetAttributes(key, attrs, which))
+}
+
+func (s *Session) countAttributes(command *stats.Command, key []byte, status engine.Status) engine.Status {
+	command.Count(&s.Counters, status)
+	s.tally(key, command.CallColumn, stats.NoColumn)
+	return status
 }

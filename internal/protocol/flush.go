@@ -78,9 +78,11 @@ func (s *Session) Flush(delay int64) engine.Status {
 // FlushPrefix is Flush for one prefix. It gives NotFound if that has no items,
 // unless it is the empty one, and NoMemory if too many are waiting.
 func (s *Session) FlushPrefix(prefix []byte, delay int64) engine.Status {
+	s.Counters.Inc(stats.CmdFlushPrefix)
 	if status := s.admitFlush(); status != engine.OK {
 		return status
 	}
+	s.Server.Detail.Forget(prefix)
 	f := &s.Server.flushes
 	f.mu.Lock()
 	defer f.mu.Unlock()

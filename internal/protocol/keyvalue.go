@@ -5,6 +5,7 @@ import (
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/auth"
+	"github.com/quiver-cache/quiver/internal/events"
 	"github.com/quiver-cache/quiver/internal/stats"
 )
 
@@ -36,7 +37,12 @@ func (s *Session) Get(req *engine.Request, item *engine.Item) engine.Status {
 	} else if s.Role != auth.Full {
 		req.Options &^= engine.Claim // A reader could win the right to refill, but not use it.
 	}
-	status := s.Engine.Get(req, item)
+	var status engine.Status
+	if s.observed(events.Fetches | events.PrefixUse) {
+		status = s.observeGet(req, item)
+	} else {
+		status = s.Engine.Get(req, item)
+	}
 	s.hideCAS(item)
 	hit := status == engine.OK && item.Marks&engine.Created == 0
 	if req.Has(engine.Touch) {
@@ -66,9 +72,10 @@ func (s *Session) Allocate(req *engine.Request, size int, silent bool) engine.St
 			s.Server.silentTooLarge.warn(&s.Server.Log,
 				"a noreply store above the item size limit (-I) was dropped unseen; store_too_large_noreply counts these")
 		}
-	default:
+	case engine.NoMemory:
 		s.Counters.Inc(stats.StoreNoMemory)
 	}
+	s.noteStore(req.Key, req, nil, status)
 	s.dropOutdated(req, req.Key)
 	return status
 }
@@ -87,6 +94,7 @@ func (s *Session) dropOutdated(failed *engine.Request, key []byte) {
 func (s *Session) Starve(store *engine.Request) {
 	if store != nil {
 		s.Counters.Inc(stats.StoreNoMemory)
+		s.noteStore(s.Body.Draft.Key, store, nil, engine.NoMemory)
 		if s.AdmitWrite() == engine.OK {
 			s.dropOutdated(store, s.Body.Draft.Key)
 		}
@@ -102,7 +110,12 @@ func (s *Session) Store(req *engine.Request, item *engine.Item) engine.Status {
 	}
 	s.withholdCAS(req)
 	item.Class = 1 // A store that is refused has no class of its own.
-	status := s.Engine.Store(req, &s.Body.Draft, item)
+	var status engine.Status
+	if s.observed(events.Mutations | events.PrefixUse) {
+		status = s.observeStore(req, item)
+	} else {
+		status = s.Engine.Store(req, &s.Body.Draft, item)
+	}
 	s.hideCAS(item)
 	s.Counters.Inc(stats.CmdSet)
 	s.Counters.IncClass(item.Class, stats.ClassSets)
@@ -125,7 +138,12 @@ func (s *Session) Delete(req *engine.Request, item *engine.Item) engine.Status {
 		return status
 	}
 	s.withholdCAS(req)
-	status := s.Engine.Delete(req, item)
+	var status engine.Status
+	if s.observed(events.Deletions | events.PrefixUse) {
+		status = s.observeDelete(req, item)
+	} else {
+		status = s.Engine.Delete(req, item)
+	}
 	s.countOutcome(status == engine.OK, item, stats.DeleteHits, stats.DeleteMisses, stats.ClassDeleteHits)
 	return status
 }
@@ -136,7 +154,13 @@ func (s *Session) Count(req *engine.Request, item *engine.Item) (uint64, engine.
 		return 0, status
 	}
 	s.withholdCAS(req)
-	number, status := s.Engine.Count(req, item)
+	var number uint64
+	var status engine.Status
+	if s.observed(events.PrefixUse) {
+		number, status = s.observeCount(req, item)
+	} else {
+		number, status = s.Engine.Count(req, item)
+	}
 	s.hideCAS(item)
 	if status == engine.OK || status == engine.NotFound {
 		hit := status == engine.OK && item.Marks&engine.Created == 0

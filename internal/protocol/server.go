@@ -12,6 +12,9 @@ import (
 	"github.com/quiver-cache/quiver/internal/auth"
 	"github.com/quiver-cache/quiver/internal/certs"
 	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/events"
+	"github.com/quiver-cache/quiver/internal/jobs"
+	"github.com/quiver-cache/quiver/internal/stats"
 	"github.com/quiver-cache/quiver/internal/wire"
 )
 
@@ -39,12 +42,32 @@ type Server struct {
 	// 3 for their states.
 	Verbosity atomic.Int32
 
+	// ScrubCount and MaxStatsPrefixes are among the [Tunables].
+	ScrubCount, MaxStatsPrefixes atomic.Int64
+
+	Jobs *jobs.Runner
+	// Timings is nil unless metrics are served.
+	Timings Timings
+
+	// The feed says whether Detail and LongQueries are on.
+	Feed        events.Feed
+	Detail      stats.Detail
+	LongQueries events.Detector
+
 	flushes        delayedFlushes
 	departure      departure
 	baseline       atomic.Pointer[Snapshot]
 	changingLimits sync.Mutex
 
 	pastDate, silentTooLarge notice
+}
+
+// Prepare readies what administration needs, once Config, Log and Clock are set.
+func (s *Server) Prepare() {
+	s.ScrubCount.Store(defaultScrubCount)
+	s.MaxStatsPrefixes.Store(defaultMaxStatsPrefixes)
+	s.Jobs = jobs.New(s.Config.DumpDir, s.Log, s.Clock)
+	s.Feed.Switch(events.PrefixUse, s.Config.DetailOn && !s.Config.ForbidDetail)
 }
 
 // NewWorker adds a worker, whose Loop the caller sets.
@@ -54,6 +77,7 @@ func (s *Server) NewWorker() *Worker {
 		Dialect: &dialects[s.Config.Dialect],
 		Engine:  s.Engine.NewHandle(),
 		Buffers: wire.NewPool(s.Buffers),
+		HotKeys: new(stats.HotKeys),
 		Now:     engine.Time(s.Clock().Unix()),
 	}
 	s.Workers = append(s.Workers, w)

@@ -31,8 +31,9 @@ type departure struct {
 // Ready reports whether the server wants traffic.
 func (s *Server) Ready() bool { return !s.departure.announced.Load() }
 
-// ShutdownAfter makes the server unready now, and asks the process to exit after
-// the delay. It replaces an earlier request, or reports false if that is about due.
+// ShutdownAfter turns new connections away from now on, and asks the process to
+// exit after the delay. It replaces an earlier request, or reports false if that
+// is about due.
 func (s *Server) ShutdownAfter(delay time.Duration) bool {
 	d := &s.departure
 	d.mu.Lock()
@@ -41,6 +42,7 @@ func (s *Server) ShutdownAfter(delay time.Duration) bool {
 	if d.announced.Swap(true) && (d.due.Sub(now) < pointOfNoReturn || !d.timer.Stop()) {
 		return false
 	}
+	s.Listener.SetLimit(0)
 	if delay == WhenDrained {
 		open := s.Listener.Stats().Open
 		d.due, d.timer = now.Add(drainLimit), time.AfterFunc(drainInterval, func() { s.drain(open) })

@@ -3,6 +3,7 @@ package protocol
 import (
 	"github.com/quiver-cache/quiver/dispatch"
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/events"
 	"github.com/quiver-cache/quiver/internal/stats"
 )
 
@@ -16,8 +17,10 @@ type Snapshot struct {
 	Engine   engine.Stats
 	Limits   engine.Limits
 	Listener dispatch.Stats
+	Feed     events.Stats
 
 	BufferBytes, ExtraBufferBytes int64
+	DetailDropped                 int64
 }
 
 // Snapshot reads the figures, from any goroutine.
@@ -25,6 +28,7 @@ func (s *Server) Snapshot() *Snapshot {
 	now := &Snapshot{
 		Engine: s.Engine.Stats(), Limits: s.Engine.Limits(), Listener: s.Listener.Stats(),
 		BufferBytes: s.Buffers.Bytes(), ExtraBufferBytes: s.Buffers.ExtraBytes(),
+		Feed: s.Feed.Stats(), DetailDropped: s.Detail.Dropped(),
 	}
 	for _, w := range s.Workers {
 		for counter := range stats.Definitions() {
@@ -43,6 +47,7 @@ func (s *Server) Snapshot() *Snapshot {
 // need not be told, and metrics never run backwards.
 func (s *Server) ResetStats() {
 	s.baseline.Store(s.Snapshot())
+	s.Detail.Clear()
 }
 
 // SinceReset returns the figures at the last ResetStats, which are all zero

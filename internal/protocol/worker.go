@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"iter"
+	"sync/atomic"
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/stats"
@@ -19,7 +20,7 @@ type Loop interface {
 }
 
 // Worker is what the connections of one event loop share. Other goroutines may
-// use only Loop.Post and read Counters.
+// use only Loop.Post and read Counters, Connections and HotKeys.
 type Worker struct {
 	Server  *Server
 	Dialect *Dialect
@@ -30,17 +31,26 @@ type Worker struct {
 	// Now is read once for each batch of events.
 	Now engine.Time
 
-	Counters stats.Counters
+	sampler sampler
+
+	Counters    stats.Counters
+	Connections atomic.Int64
+	HotKeys     *stats.HotKeys
+
+	// The latest sessions to send quit and md, for the sake of watchers.
+	quitter, metaDeleter *Session
 
 	// Scratch for the operations in this package. They are fields because a local
 	// would escape through the engine's interface and be allocated.
-	req  engine.Request
-	item engine.Item
+	req       engine.Request
+	item      engine.Item
+	storedKey []byte
 }
 
 // Tick moves the worker's clock, and the server's with it.
 func (w *Worker) Tick(now engine.Time) {
 	w.Now = now
+	w.sampler.tick()
 	w.Server.tick(now)
 }
 

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/quiver-cache/quiver/engine"
@@ -30,7 +31,7 @@ type snapshot = protocol.Snapshot
 
 // Figures returns every figure: those below, then the workers' counters.
 var Figures = sync.OnceValue(func() []Figure {
-	figures := append(connectionFigures(), memoryFigures()...)
+	figures := slices.Concat(connectionFigures(), memoryFigures(), observerFigures(), sumFigures())
 	for counter, definition := range stats.Definitions() {
 		figures = append(figures, Figure{definition.Name, Counter, definition.Help,
 			func(s *snapshot) int64 { return int64(s.Counters[counter]) }})
@@ -75,11 +76,39 @@ func memoryFigures() []Figure {
 	}
 }
 
-func overClasses(read func(*engine.ClassStats) int64) func(*snapshot) int64 {
-	return func(s *snapshot) (sum int64) {
-		for i := range s.Engine.Classes {
-			sum += read(&s.Engine.Classes[i])
+func observerFigures() []Figure {
+	return []Figure{
+		{"log_watchers", Gauge, "Connections that watch.", func(s *snapshot) int64 { return s.Feed.Watchers }},
+		{"log_watcher_sent", Counter, "Lines passed to watchers.", func(s *snapshot) int64 { return s.Feed.Sent }},
+		{"log_watcher_skipped", Counter, "Lines dropped because a watcher was too slow.", func(s *snapshot) int64 { return s.Feed.Skipped }},
+		{"detail_dropped", Counter, "Commands that `stats detail` had no room to count.", func(s *snapshot) int64 { return s.DetailDropped }},
+	}
+}
+
+// sumFigures are those that Arcus has beside their parts.
+func sumFigures() []Figure {
+	return []Figure{
+		{"cmd_incr", Counter, "The sum of `incr_hits` and `incr_misses`.", sum(stats.IncrHits, stats.IncrMisses)},
+		{"cmd_decr", Counter, "The sum of `decr_hits` and `decr_misses`.", sum(stats.DecrHits, stats.DecrMisses)},
+		{"cmd_delete", Counter, "The sum of `delete_hits` and `delete_misses`.", sum(stats.DeleteHits, stats.DeleteMisses)},
+		{"cmd_cas", Counter, "The sum of `cas_hits`, `cas_misses` and `cas_badval`.", sum(stats.CASHits, stats.CASMisses, stats.CASBadValues)},
+	}
+}
+
+func sum(counters ...stats.Counter) func(*snapshot) int64 {
+	return func(s *snapshot) (total int64) {
+		for _, counter := range counters {
+			total += int64(s.Counters[counter])
 		}
-		return sum
+		return total
+	}
+}
+
+func overClasses(read func(*engine.ClassStats) int64) func(*snapshot) int64 {
+	return func(s *snapshot) (total int64) {
+		for i := range s.Engine.Classes {
+			total += read(&s.Engine.Classes[i])
+		}
+		return total
 	}
 }

@@ -37,4 +37,5 @@ func (r *Report) general() {
 		}
 		r.add(figure.Name, value)
 	}
+	r.countPrefixes()
 }

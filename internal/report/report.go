@@ -31,6 +31,8 @@ type Report struct {
 	Ack string
 	// Label starts each line in the text protocol: STAT, PREFIX or ITEM.
 	Label string
+	// Err, once Step is done, says that the report was refused after all, without a pair.
+	Err error
 
 	*protocol.Session
 	pairs []pair
@@ -54,7 +56,25 @@ var groups = []group{
 	{name: "settings", open: plain((*Report).settings)},
 	{name: "items", open: plain((*Report).items)},
 	{name: "slabs", open: plain((*Report).slabs)},
+	{name: "sizes", open: plain((*Report).sizes)},
+	{name: "workers", open: plain((*Report).workers)},
+	{name: "prefixes", open: (*Report).prefixes},
+	{name: "prefixlist", open: (*Report).prefixList},
+	{name: "detail", open: (*Report).detail},
+	{name: "scrub", open: plain((*Report).scrub)},
+	{name: "dump", open: plain((*Report).dump)},
+	{name: "conns", admin: true, open: plain((*Report).conns)},
+	{name: "hotkeys", admin: true, open: (*Report).hotKeys},
+	{name: "cachedump", admin: true, open: (*Report).cacheDump},
 	{name: "reset", admin: true, open: plain((*Report).reset)},
+}
+
+// Groups returns the words that may follow "stats".
+func Groups() (names []string) {
+	for _, g := range groups[1:] {
+		names = append(names, g.name)
+	}
+	return names
 }
 
 // plain adapts a group that takes no argument and cannot fail.

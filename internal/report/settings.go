@@ -9,6 +9,9 @@ import (
 	"strings"
 
 	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/events"
+	"github.com/quiver-cache/quiver/internal/keytext"
+	"github.com/quiver-cache/quiver/internal/protocol"
 )
 
 func (r *Report) settings() {
@@ -16,7 +19,6 @@ func (r *Report) settings() {
 	r.add("maxbytes", limits.MemoryBytes)
 	r.add("maxconns", r.Server.Listener.Stats().Limit)
 	r.listenerSettings()
-	r.add("verbosity", r.Server.Verbosity.Load())
 	r.add("evictions", choose(cfg.NoEviction, "off", "on"))
 	r.add("umask", strconv.FormatUint(uint64(cfg.SocketMode), 8))
 	r.add("num_threads", cfg.Workers)
@@ -33,6 +35,8 @@ func (r *Report) settings() {
 	r.add("dump_enabled", yesNo(!cfg.ForbidDump))
 	r.add("watch_enabled", yesNo(!cfg.ForbidWatch))
 	r.add("allow_detailed", yesNo(!cfg.ForbidDetail))
+	r.add("detail_enabled", yesNo(r.Server.Feed.Wants(events.PrefixUse)))
+	r.add("stat_key_prefix", keytext.Word([]byte{cfg.DetailDelimiter}))
 	r.add("track_sizes", yesNo(cfg.TrackSizes))
 	r.add("auth_enabled_sasl", yesNo(cfg.SASL))
 	r.add("auth_enabled_ascii", yesNo(cfg.TextAuth))
@@ -40,6 +44,11 @@ func (r *Report) settings() {
 	r.add("ssl_min_version", strings.Replace(tls.VersionName(cfg.TLS.MinVersion), "TLS ", "tlsv", 1))
 	r.add("engine", cfg.Engine)
 	r.add("dialect", choose(cfg.Dialect == config.Arcus, "arcus", "memcached"))
+	for _, tunable := range protocol.Tunables {
+		if tunable.InSettings {
+			r.add(tunable.Name, tunable.Get(r.Server))
+		}
+	}
 }
 
 var protocolNames = [...]string{config.AnyProtocol: "auto-negotiate", config.Text: "ascii", config.Binary: "binary"}
@@ -48,9 +57,9 @@ var protocolNames = [...]string{config.AnyProtocol: "auto-negotiate", config.Tex
 func (r *Report) listenerSettings() {
 	first := map[string]string{}
 	var hosts []string
-	protocol := config.AnyProtocol
+	speaks := config.AnyProtocol
 	for _, listener := range slices.Backward(r.Server.Config.Listeners) {
-		first[listener.Network], protocol = listener.Address, listener.Protocol
+		first[listener.Network], speaks = listener.Address, listener.Protocol
 		if host, port, err := net.SplitHostPort(listener.Address); err == nil && listener.Network != "unix" {
 			first[listener.Network] = port
 			if host != "" && !slices.Contains(hosts, host) {
@@ -65,6 +74,6 @@ func (r *Report) listenerSettings() {
 	r.add("tcpport", cmp.Or(first["tcp"], "0"))
 	r.add("udpport", cmp.Or(first["udp"], "0"))
 	r.add("inter", cmp.Or(strings.Join(hosts, ","), "NULL"))
-	r.add("domain_socket", cmp.Or(first["unix"], "NULL"))
-	r.add("binding_protocol", protocolNames[protocol])
+	r.add("domain_socket", cmp.Or(keytext.Word([]byte(first["unix"])), "NULL"))
+	r.add("binding_protocol", protocolNames[speaks])
 }

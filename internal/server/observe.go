@@ -1,15 +1,55 @@
 package server
 
-import "github.com/quiver-cache/quiver/engine"
+import (
+	"fmt"
+	"net"
+
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/metrics"
+)
 
 // observers is what watches a server from beside the request path.
-type observers struct{}
+type observers struct {
+	// metrics is nil unless it has been given an address.
+	metrics *metrics.Endpoint
+}
 
 // prepareObservers runs before the engine is built, and may add to its settings.
-func (s *Server) prepareObservers(*engine.Config) error { return nil }
+func (s *Server) prepareObservers(engineConfig *engine.Config) (err error) {
+	cfg := s.shared.Config
+	s.shared.Prepare()
+	if !cfg.ForbidWatch {
+		engineConfig.Evicted = s.shared.Evicted
+	}
+	if cfg.MetricsAddress != "" {
+		if s.observers.metrics, err = metrics.Listen(s.shared); err != nil {
+			return fmt.Errorf("%w for metrics on %s: %w", ErrListen, cfg.MetricsAddress, rootCause(err))
+		}
+	}
+	return nil
+}
 
 // startObservers runs once the workers and the listener exist.
-func (s *Server) startObservers() {}
+func (s *Server) startObservers() {
+	if s.observers.metrics != nil {
+		s.observers.metrics.Start()
+		s.shared.Log.Info().Stringer("address", s.MetricsAddr()).Msg("serving metrics")
+	}
+}
 
 // stopObservers runs after the workers have stopped, while the engine is still open.
-func (s *Server) stopObservers() error { return nil }
+func (s *Server) stopObservers() error {
+	if s.observers.metrics != nil {
+		s.observers.metrics.Stop()
+	}
+	s.shared.Jobs.Stop()
+	return nil
+}
+
+// MetricsAddr returns where metrics are served, or nil.
+func (s *Server) MetricsAddr() net.Addr {
+	if s.observers.metrics == nil {
+		return nil
+	}
+	return s.observers.metrics.Addr()
+}

@@ -1,24 +1,44 @@
 package text
 
 import (
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/auth"
 	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/keytext"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/wire"
 )
 
+const replyError = "ERROR\r\n"
+
 func adminVerbs() []verb {
 	return []verb{
 		{name: "version", run: (*Codec).version},
-		{name: "quit", run: func(*Codec, [][]byte) protocol.Step { return protocol.Close }},
+		{name: "quit", run: func(c *Codec, _ [][]byte) protocol.Step { return c.Quit() }},
 		{name: "flush_all", usage: "[<delay>] [noreply]", maxArgs: 2, noreply: true, run: (*Codec).flushAll},
 		{name: "verbosity", usage: "<level> [noreply]", minArgs: 1, maxArgs: 2, noreply: true, admin: true, run: (*Codec).verbosity},
 		{name: "stats", usage: "[<group> [<argument>...]]", maxArgs: -1, longLine: true, run: (*Codec).stats},
 		{name: "ready", run: (*Codec).ready},
 		{name: "cache_memlimit", usage: "<MiB> [noreply]", minArgs: 1, maxArgs: 2, noreply: true, admin: true, run: (*Codec).cacheMemlimit},
 		{name: "shutdown", usage: "[graceful|<seconds>]", maxArgs: 1, admin: true, run: (*Codec).shutdown},
+		{name: "flush_prefix", usage: "<prefix>|<null> [<delay>] [noreply]", minArgs: 1, maxArgs: 3, noreply: true, run: (*Codec).flushPrefix},
+		{name: "config", usage: "<name> [<value>]", minArgs: 1, maxArgs: -1, run: (*Codec).config},
+		{name: "scan", usage: scanUsage, minArgs: 2, maxArgs: 8, strict: true, run: (*Codec).scan},
+		{name: "scrub", usage: "[stale]", maxArgs: 1, admin: true, run: (*Codec).scrub},
+		{name: "dump", usage: "start key [<prefix>] <path>\nstop", minArgs: 1, maxArgs: 4, strict: true, admin: true, run: (*Codec).dump},
+		{name: "cmdlog", usage: cmdlogUsage, maxArgs: 2, strict: true, admin: true, run: (*Codec).cmdlog},
+		{name: "lqdetect", usage: lqdetectUsage, maxArgs: 2, strict: true, admin: true, run: (*Codec).lqdetect},
+		{name: "watch", usage: "[fetchers] [mutations] [evictions] [deletions] [connevents]", maxArgs: -1, admin: true, run: (*Codec).watch},
+		{name: "lru_crawler", usage: crawlerUsage, minArgs: 1, maxArgs: 3, noreply: true, admin: true, run: (*Codec).lruCrawler},
+		{name: "lru", usage: "tune|mode|temp_ttl <argument>...", minArgs: 2, maxArgs: -1, admin: true, run: (*Codec).lru},
+		{name: "slabs", usage: "automove <argument>...", minArgs: 2, maxArgs: -1, noreply: true, admin: true, run: (*Codec).slabs},
+		{name: "refresh_certs", maxArgs: 1, noreply: true, admin: true, run: (*Codec).refreshCerts},
+		{name: "zkensemble", usage: "get|set <host:port,...>|rejoin", minArgs: 1, maxArgs: 2, admin: true, run: (*Codec).zkEnsemble},
+		{name: "help", usage: "[<topic>|<command>]", maxArgs: 1, run: (*Codec).help},
 	}
 }
 
@@ -68,7 +88,9 @@ func (c *Codec) cacheMemlimit(args [][]byte) protocol.Step {
 		return c.reply("MEMLIMIT_ADJUST_FAILED input value is megabytes not bytes\r\n")
 	}
 	err := c.Server.ChangeLimits(func(limits *engine.Limits) error {
-		limits.MemoryBytes = int64(mib) << 20
+		if limits.MemoryBytes = int64(mib) << 20; limits.MemoryBytes < limits.StickyBytes {
+			return errors.New("the sticky limit is higher")
+		}
 		return nil
 	})
 	if err != nil {
@@ -89,7 +111,7 @@ func (c *Codec) shutdown(args [][]byte) protocol.Step {
 		return c.shutdownAfter(protocol.WhenDrained)
 	case len(args) == 0 || string(args[0]) == "graceful":
 		c.Server.Shutdown()
-		return protocol.Close
+		return c.Quit()
 	}
 	switch seconds, ok := wire.ParseInt(args[0]); {
 	case !ok && arcus:
@@ -110,4 +132,49 @@ func (c *Codec) shutdownAfter(delay time.Duration) protocol.Step {
 	return c.reply(replyOK)
 }
 
-const replyError = "ERROR\r\n"
+func (c *Codec) replyClientError(err error) protocol.Step {
+	return c.reply("CLIENT_ERROR " + err.Error() + crlf)
+}
+
+func (c *Codec) flushPrefix(args [][]byte) protocol.Step {
+	const maxPrefixBytes = 250
+	delay, ok := int64(0), true
+	if len(args) > 1 {
+		delay, ok = parseExptime(args[1])
+	}
+	switch {
+	case len(args[0]) > maxPrefixBytes:
+		return c.reply("CLIENT_ERROR too long prefix name\r\n")
+	case !ok || delay < 0:
+		return c.reply(replyBadFormat)
+	}
+	status := c.FlushPrefix(keytext.ParsePrefix(args[0]), delay)
+	if status == protocol.Forbidden {
+		return c.reply("CLIENT_ERROR flush_prefix not allowed\r\n")
+	}
+	return c.replyStatus(status)
+}
+
+func (c *Codec) config(args [][]byte) protocol.Step {
+	name := string(args[0])
+	i := slices.IndexFunc(protocol.Tunables, func(t protocol.Tunable) bool { return t.Name == name })
+	switch {
+	case name == "get": // By this ElastiCache's clients know a plain server.
+		return c.reply(replyError)
+	case i < 0 || len(args) > 2:
+		return c.reply(replyBadFormat)
+	case len(args) == 1:
+		c.longReply().String(name + " " + protocol.Tunables[i].Get(c.Server) + crlf + replyEnd)
+		return protocol.Next
+	case c.Role != auth.Full:
+		return c.replyStatus(protocol.Denied)
+	}
+	switch err := protocol.Tunables[i].Set(c.Server, string(args[1])); {
+	case err == nil:
+		return c.reply(replyEnd)
+	case errors.Is(err, protocol.ErrMalformed), errors.Is(err, protocol.ErrBadValue), errors.Is(err, protocol.ErrOutOfRange):
+		return c.replyClientError(err)
+	default:
+		return c.reply("SERVER_ERROR " + err.Error() + crlf)
+	}
+}

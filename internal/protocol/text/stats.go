@@ -13,7 +13,7 @@ func (c *Codec) stats(args [][]byte) protocol.Step {
 	case errors.Is(err, report.ErrUnknown):
 		return c.reply(c.Dialect.UnknownStats)
 	case err != nil:
-		return c.reply("CLIENT_ERROR " + err.Error() + crlf)
+		return c.replyClientError(err)
 	case r.Ack != "":
 		return c.reply(r.Ack + crlf)
 	}
@@ -32,9 +32,11 @@ func (s statsStream) step(c *Codec) protocol.Step {
 		line = append(append(line, name...), ' ')
 		c.Out.SetText(append(append(line, value...), crlf...))
 	})
-	if done {
-		c.Out.String(replyEnd)
-		c.stream = nil
+	if !done {
+		return step
 	}
-	return step
+	if c.stream = nil; s.Err != nil {
+		return c.replyClientError(s.Err)
+	}
+	return c.reply(replyEnd)
 }
