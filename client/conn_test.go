@@ -76,7 +76,11 @@ func TestChurnNeverCrossesReplies(t *testing.T) {
 			callers.Go(func() {
 				for i := range 30 {
 					key := fmt.Sprint(round, "-", caller, "-", i)
-					ctx, cancel := context.WithTimeout(t.Context(), rand.N(4*time.Millisecond))
+					timeout := patience
+					if i%2 == 0 {
+						timeout = rand.N(time.Millisecond)
+					}
+					ctx, cancel := context.WithTimeout(t.Context(), timeout)
 					item, err := c.Get(ctx, key)
 					cancel()
 					if err == nil && string(item.Value) != key || errors.Is(err, ErrProtocol) || errors.Is(err, ErrNotFound) {
