@@ -77,9 +77,10 @@ type CollectionRequest struct {
 	Op   Op
 
 	// Create and Attrs describe a new collection: Flags, Expiry, MaxCount,
-	// Overflow and Unreadable are read.
+	// Overflow and Unreadable are read. NewCAS, unless 0, is its CAS value.
 	Create bool
 	Attrs  Attributes
+	NewCAS uint64
 
 	// Index and LastIndex are inclusive; the scan runs backwards if Index is the
 	// greater. In a list, negative ones count from the tail.
@@ -144,8 +145,9 @@ type CollectionResult struct {
 	FromTrimmed, ToTrimmed bool
 	Edge                   Bkey
 
-	// Attrs is filled by OpExport only.
+	// Attrs and CAS are filled by OpExport only.
 	Attrs Attributes
+	CAS   uint64
 }
 
 // Selection is a sequence of elements as they were when it was made.

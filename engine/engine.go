@@ -51,6 +51,14 @@ type Engine interface {
 	// later calls of Maintain. It fails if the engine cannot grow that far.
 	SetLimits(Limits) error
 
+	// SetFeed starts telling feed of changes, or stops if it is nil. The earlier
+	// feed is not called again once this has returned.
+	SetFeed(feed Feed)
+
+	// ReserveCAS makes every CAS value that the engine picks from now on greater
+	// than floor, and returns a bound on those that it has picked so far.
+	ReserveCAS(floor uint64) uint64
+
 	// Stats returns the engine's counters and gauges.
 	Stats() Stats
 

@@ -55,7 +55,7 @@ type Options uint16
 
 const (
 	// Touch gives the item req.Expiry. Get still returns an item that this
-	// expires. Delete reads it only with Invalidate.
+	// expires. Delete reads it only with Invalidate or DropValue.
 	Touch Options = 1 << iota
 	// Peek leaves the fetched mark, the access time and the eviction order alone.
 	Peek
@@ -85,7 +85,7 @@ const (
 	// than the item's, and store the value stale, with the old expiry and claim.
 	Invalidate
 	// DropValue makes Delete replace the item by an empty one without flags or
-	// expiry, to which Invalidate then applies.
+	// expiry, to which Invalidate and Touch then apply.
 	DropValue
 	// Decrement makes Count subtract.
 	Decrement

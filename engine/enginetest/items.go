@@ -269,7 +269,7 @@ func invalidation(r *rig) {
 	drop := engine.Request{Key: key, Options: engine.DropValue | engine.Touch | engine.SetCAS, Expiry: epoch + 5, NewCAS: 77}
 	want(r, "dropping the value", r.delete(drop), engine.OK)
 	item = r.holds(key, "")
-	want(r, "what is left is blank", item.Flags == 0 && item.Expiry == engine.Never && item.Marks == 0 && item.CAS == 77, true)
+	want(r, "what is left is blank, and touched", item.Flags == 0 && item.Expiry == epoch+5 && item.Marks == 0 && item.CAS == 77, true)
 	drop.Options |= engine.Invalidate
 	want(r, "dropping and invalidating", r.delete(drop), engine.OK)
 	item = r.holds(key, "")

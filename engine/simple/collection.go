@@ -2,6 +2,7 @@ package simple
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/quiver-cache/quiver/engine"
@@ -59,6 +60,13 @@ func (h *handle) Collection(req *engine.CollectionRequest, out *engine.Collectio
 	if req.Value != nil {
 		o.value = h.take(req.Value).value
 	}
+	status := o.start()
+	o.tellOutcome(status)
+	return status
+}
+
+func (o *operation) start() engine.Status {
+	h, req, out := o.h, o.req, o.out
 	inserts := req.Op == engine.OpInsert || req.Op == engine.OpUpsert
 	if o.item == nil && (req.Op == engine.OpCreate || inserts && req.Create) {
 		return o.create()
@@ -76,7 +84,7 @@ func (h *handle) Collection(req *engine.CollectionRequest, out *engine.Collectio
 	case !matches:
 		return engine.TypeMismatch
 	case req.Op == engine.OpExport:
-		out.Attrs = h.attributes(o.item)
+		out.Attrs, out.CAS = h.attributes(o.item), o.cas
 		o.lend(o.between(0, int64(len(o.elements))))
 		return engine.OK
 	case o.unreadable && reads(req.Op):
@@ -100,7 +108,7 @@ func (o *operation) create() engine.Status {
 	if !o.h.change(o.collection, kind, attrs, engine.AttrMaxCount|engine.AttrOverflow|engine.AttrUnreadable) {
 		return engine.BadValue
 	}
-	if status := o.h.link(o.item, nil, o.h.newCAS(&engine.Request{})); status != engine.OK {
+	if status := o.h.link(o.item, nil, cmp.Or(o.req.NewCAS, o.h.newCAS(&engine.Request{}))); status != engine.OK {
 		return status
 	}
 	if o.req.Op != engine.OpCreate {
@@ -204,7 +212,7 @@ func (o *operation) choose(positions []int) engine.Status {
 	if o.removes() {
 		o.remove(positions...)
 		if o.req.Drop && len(o.elements) == 0 {
-			o.h.unlink(o.item)
+			o.h.expel(o.item)
 			o.out.Dropped = true
 		}
 	}

@@ -72,7 +72,7 @@ func (c *cache) reclaim(it *item) bool {
 	if it.marks&engine.Fetched == 0 {
 		class.ExpiredUnfetched++
 	}
-	c.unlink(it)
+	c.expel(it)
 	return true
 }
 

@@ -25,6 +25,7 @@ func (h *handle) Get(req *engine.Request, out *engine.Item) engine.Status {
 		if status := h.link(it, nil, h.newCAS(req)); status != engine.OK {
 			return status
 		}
+		h.tellStored(it)
 		*out = it.view()
 		out.Marks = engine.Created
 	case it.kind != engine.KV && !req.Has(engine.AnyType):
@@ -35,6 +36,7 @@ func (h *handle) Get(req *engine.Request, out *engine.Item) engine.Status {
 		*out = it.view()
 		if req.Has(engine.Touch) {
 			h.setExpiry(it, req.Expiry)
+			h.tell(engine.Change{Kind: engine.Altered, Key: it.key, Attrs: engine.Attributes{Expiry: req.Expiry}, Which: engine.AttrExpiry})
 			out.Expiry = req.Expiry
 		}
 	}
@@ -92,6 +94,7 @@ func (c *cache) commit(req *engine.Request, it, old *item, out *engine.Item) eng
 	if status == engine.OK {
 		*out = it.view()
 		it.marks &^= engine.Created
+		c.tellStored(it)
 		if old != nil {
 			out.PriorExpiry = old.expiry
 		}
@@ -158,7 +161,7 @@ func (h *handle) Delete(req *engine.Request, out *engine.Item) engine.Status {
 	case keepsItem:
 		return h.invalidate(req, old)
 	}
-	h.unlink(old)
+	h.expel(old)
 	return engine.OK
 }
 
@@ -168,7 +171,7 @@ func (c *cache) invalidate(req *engine.Request, old *item) engine.Status {
 	if req.Has(engine.DropValue) {
 		it = &item{key: old.key}
 	}
-	touch := req.Has(engine.Invalidate) && req.Has(engine.Touch)
+	touch := req.Has(engine.Touch)
 	if touch && !it.mayExpireAt(req.Expiry) {
 		return engine.BadValue
 	}
@@ -183,6 +186,7 @@ func (c *cache) invalidate(req *engine.Request, old *item) engine.Status {
 	if touch {
 		c.setExpiry(it, req.Expiry)
 	}
+	c.tellStored(it)
 	return engine.OK
 }
 

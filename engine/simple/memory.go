@@ -54,7 +54,7 @@ func (c *cache) evict(keep *item) bool {
 		view.Key, view.Value.Chunk = it.key, it.value
 		c.config.Evicted(&view)
 	}
-	c.unlink(it)
+	c.expel(it)
 	return true
 }
 

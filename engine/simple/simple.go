@@ -25,6 +25,7 @@ type cache struct {
 	config   engine.Config
 	now      engine.Time
 	lastCAS  uint64
+	feed     engine.Feed
 	stats    engine.Stats
 	drafted  int64 // Bytes reserved by drafts.
 	items    *table[*item]
@@ -58,6 +59,7 @@ func (c *cache) Tick(now engine.Time) {
 func (c *cache) Flush() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.tell(engine.Change{Kind: engine.Flushed})
 	c.items, c.prefixes, c.lru = newTable[*item](), newTable[*engine.PrefixStats](), list.New()
 	c.earliest, c.sweepNext = engine.Sticky, 0
 	c.stats.Items, c.stats.Bytes, c.stats.StickyItems, c.stats.StickyBytes = 0, 0, 0, 0
@@ -71,6 +73,7 @@ func (c *cache) Flush() {
 func (c *cache) FlushPrefix(prefix []byte) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.tell(engine.Change{Kind: engine.PrefixFlushed, Key: prefix})
 	if c.prefixes.get(string(prefix)) == nil {
 		return false
 	}
@@ -155,6 +158,7 @@ func (c *cache) Check() error {
 }
 
 func (c *cache) Close() error {
+	c.SetFeed(nil)
 	c.Flush()
 	return nil
 }

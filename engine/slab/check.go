@@ -1,0 +1,171 @@
+package slab
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/quiver-cache/quiver/engine"
+)
+
+// audit recounts a shard from its index, and compares that with what it has recorded.
+type audit struct {
+	*shard
+	faults []error
+	// reached counts the chunks that belong to something in the cache.
+	reached      int
+	live, sticky tally
+	flushedItems int64
+	queues       eviction
+	prefixItems  map[uint32]uint32
+}
+
+func (c *cache) Check() error {
+	var faults []error
+	var pages, used int64
+	c.everyShard(func(s *shard) {
+		a := audit{shard: s, prefixItems: map[uint32]uint32{}}
+		a.run()
+		faults = append(faults, a.faults...)
+		pages += int64(s.chunkPages + s.tablePages() + len(s.spare))
+		used = c.pool.used.Load()
+	})
+	// A page may be on its way from one shard to another.
+	if pages > used || pages <= used-int64(len(c.shards)) {
+		faults = append(faults, fmt.Errorf("the shards hold %d pages, but the pool has lent %d", pages, used))
+	}
+	return errors.Join(faults...)
+}
+
+func (a *audit) require(holds bool, what string) {
+	if !holds && len(a.faults) < 10 {
+		a.faults = append(a.faults, fmt.Errorf("shard %d: not so that %s", a.id, what))
+	}
+}
+
+func (a *audit) run() {
+	for a.garbage != 0 {
+		a.collectGarbage(1)
+	}
+	indexed, previous := 0, uint64(0)
+	a.items.each(0, ^uint64(0), func(tag uint64, r ref) {
+		a.require(tag >= previous, "the index is sorted")
+		a.require(a.lookUp(a.key(r), a.tagOf(a.key(r))).item == r, "an item is found by its key")
+		indexed, previous = indexed+1, tag
+		a.item(r)
+	})
+	a.require(indexed == a.items.count, "the index knows its size")
+	a.require(a.live == a.shard.live && a.sticky == a.shard.sticky, "live items are counted")
+	a.require(a.flushedItems == a.shard.flushedItems, "flushed items are counted")
+	a.require(a.queues.main == a.eviction.main && a.queues.probation == a.eviction.probation, "the queues are counted")
+	a.require(a.eviction.fifo.length >= int(a.queues.probation.items), "every item on probation is queued")
+	a.require(len(a.prefixItems) == a.prefixes.records, "every prefix has items")
+	for number, items := range a.prefixItems {
+		record := a.prefix(a.prefixAt(number))
+		a.require(record.kind() == kindPrefix && record.number == number && record.items == items, "a prefix counts its items")
+		a.reached++
+	}
+	used := a.pages()
+	a.require(used == a.reached || a.pins > 0 && used > a.reached, "every chunk is reachable or pinned")
+	a.require(a.pins > 0 || a.shard.draftBytes == 0, "only drafts count as drafted")
+}
+
+// pages checks the allocator, and returns the number of chunks in use.
+func (a *audit) pages() (used int) {
+	var classes [engine.Classes]classPages
+	p := a.sweep.next
+	for range a.chunkPages {
+		info, inUse := &a.info[p], 0
+		a.chunks(p, func(ref) bool { inUse++; return true })
+		a.require(inUse == int(info.used) && inUse > 0, "a page counts its chunks")
+		classes[info.class].pages++
+		classes[info.class].free += chunksPerPage[info.class] - inUse
+		used, p = used+inUse, info.links[ringOfAll].next
+	}
+	a.require(p == a.sweep.next, "the ring has every page")
+	for c, want := range classes {
+		have := a.classes[c]
+		a.require(have.pages == want.pages && have.free == want.free && (have.open == 0) == (want.free == 0), "a class counts its pages")
+	}
+	return used
+}
+
+func (a *audit) item(r ref) {
+	h, size := a.header(r), a.itemBytes(r)
+	a.require(h.word&linked != 0, "an indexed item is linked")
+	a.require(h.expiry == engine.Never || a.info[r.page()].earliest <= h.expiry, "a page knows its earliest expiry")
+	a.require(bytes.Equal(a.prefixName(a.prefixAt(h.prefixNumber())), engine.PrefixOf(a.key(r))), "an item has its prefix")
+	a.prefixItems[h.prefixNumber()]++
+	if h.expiry != engine.Sticky {
+		a.queues.queueOf(h.word).add(1, size)
+	}
+	if a.prefixOfItem(r).epoch != a.prefixes.epoch {
+		a.flushedItems++
+	} else if a.live.add(1, size); h.expiry == engine.Sticky {
+		a.sticky.add(1, size)
+	}
+	a.valueOf(r)
+	if a.typeOf(r) != engine.KV {
+		c, t := a.collection(r), treeAudit{audit: a, unique: a.typeOf(r) == engine.BTree}
+		if c.root != 0 {
+			t.subtree(c.root, r, 1)
+		}
+		a.require(t.elements == tally{int64(c.size), c.bytes}, "a collection counts its elements")
+	}
+}
+
+func (a *audit) valueOf(owner ref) {
+	v := a.value(owner)
+	size := len(v.Chunk)
+	for a.reached++; v.More != 0; a.reached++ {
+		f := a.fragment(ref(v.More))
+		a.require(f.kind() == kindFragment && (f.owner == owner || int(f.payloadLen) == pagePayload), "a block knows its owner")
+		a.nextChunk(&v)
+		size += len(v.Chunk)
+	}
+	a.require(size == v.Len, "a value has its length")
+	a.require(a.pins > 0 || a.word(owner).kind() == kindBlob || !a.pinned(owner), "only readers pin items")
+}
+
+type treeAudit struct {
+	*audit
+	unique    bool
+	elements  tally
+	leafDepth int
+	lastKey   []byte
+}
+
+func (t *treeAudit) subtree(r, parent ref, depth int) {
+	n := t.node(r)
+	t.reached++
+	t.require(n.parent == parent && n.word&linked != 0 && n.count() > 0, "a node is linked to its parent, and not empty")
+	t.require(n.pins == 0 || t.pins > 0, "only selections pin leaves")
+	if n.kind() == kindLeaf {
+		t.require(t.leafDepth == 0 || t.leafDepth == depth, "leaves are at one depth")
+		t.leafDepth = depth
+		t.entries(r)
+		return
+	}
+	in := t.inner(r)
+	for i, child := range in.children[:n.count()] {
+		first, size := t.summary(child)
+		t.require(first == in.firsts[i] && size == in.sizes[i], "a parent describes its child")
+		t.subtree(child, r, depth+1)
+	}
+}
+
+func (t *treeAudit) entries(leaf ref) {
+	e := t.leaf(leaf)
+	t.require(e.leafBytes(0, len(e.ends)) <= chunkBytes[t.info[leaf.page()].class], "a leaf fits its chunk")
+	for i := range e.ends {
+		p := e.at(i)
+		t.require(t.elements.items == 0 || precedes(t.lastKey, p.key(), !t.unique), "keys are in order")
+		t.elements.add(1, p.bytes())
+		t.lastKey = p.key()
+		if b := p.blob(); b != 0 {
+			t.require(*t.word(leaf)&hasBlobs != 0 && t.blob(b).leaf == leaf, "a blob knows its leaf")
+			t.require(t.large(b).pins == 1 || t.pins > 0 && t.large(b).pins > 1, "a blob counts its leaves")
+			t.valueOf(b)
+		}
+	}
+}

@@ -1,0 +1,267 @@
+package slab
+
+import (
+	"strconv"
+
+	"github.com/quiver-cache/quiver/engine"
+)
+
+// handle is one goroutine's scratch memory. Everything else is the cache's.
+type handle struct {
+	*cache
+	// copied holds the latest small value that Get returned.
+	copied [maxSmallValue]byte
+	digits [engine.MaxCounterBytes]byte
+	// maintained is the shard that Maintain last visited.
+	maintained int
+
+	scanned engine.Item
+	entries []entry
+
+	operation  operation
+	selections []*selection
+
+	_ cacheLinePad
+}
+
+// A pin is a ref below the number of its shard.
+const pinShardShift = 48
+
+func (s *shard) pinOf(r ref) engine.Pin { return engine.Pin(s.id)<<pinShardShift | engine.Pin(r) }
+
+func (c *cache) unpack(pin engine.Pin) (*shard, ref) {
+	return c.shards[pin>>pinShardShift], ref(pin & (1<<pinShardShift - 1))
+}
+
+func (h *handle) Get(req *engine.Request, item *engine.Item) engine.Status {
+	s, tag := h.locate(req.Key)
+	s.mu.Lock()
+	r, status := s.get(req, tag, item)
+	switch {
+	case status != engine.OK || req.Has(engine.NoValue):
+	case s.isSmall(r):
+		item.Value.Chunk = h.copied[:copy(h.copied[:], s.value(r).Chunk)]
+	case item.Type == engine.KV:
+		s.large(r).pins++
+		s.pins++
+		item.Value, item.Pin = s.value(r), s.pinOf(r)
+	}
+	s.unlock()
+	return status
+}
+
+func (s *shard) get(req *engine.Request, tag uint64, item *engine.Item) (ref, engine.Status) {
+	if req.Has(engine.Vivify) {
+		s.makeRoom(0, 0)
+	}
+	e := s.lookUp(req.Key, tag)
+	if e.item != 0 && s.dead(e.item) {
+		if s.flushed(e.item) {
+			s.getFlushed++
+		} else {
+			s.getExpired++
+		}
+		s.reclaim(e)
+		e.item = 0
+	}
+	switch {
+	case e.item == 0 && !req.Has(engine.Vivify):
+		return 0, engine.NotFound
+	case e.item == 0:
+		var status engine.Status
+		if e, status = s.create(e, req.Key, 0, req.VivifyExpiry, s.newCAS(req)); status != engine.OK {
+			return 0, status
+		}
+		s.tellStored(e.item)
+		s.describe(e.item, item)
+		item.Marks, item.PriorExpiry = engine.Created, engine.Never
+	default:
+		s.describe(e.item, item)
+		if item.Type != engine.KV && !req.Has(engine.AnyType) {
+			return 0, engine.TypeMismatch
+		}
+		if req.Has(engine.Touch) {
+			if !s.header(e.item).mayExpireAt(req.Expiry) {
+				return 0, engine.BadValue
+			}
+			s.setExpiry(e.item, req.Expiry)
+			s.tellAltered(e.item, &engine.Attributes{Expiry: req.Expiry}, engine.AttrExpiry)
+			item.Expiry = req.Expiry
+		}
+	}
+	if req.Has(engine.Claim) && wins(req, item) {
+		*s.word(e.item) |= claimed
+		item.Marks |= engine.Won
+	}
+	if !req.Has(engine.Peek) {
+		s.use(s.header(e.item))
+	}
+	return e.item, engine.OK
+}
+
+func wins(req *engine.Request, item *engine.Item) bool {
+	due := req.Has(engine.Recache) && item.PriorExpiry != engine.Never && item.PriorExpiry < req.RecacheBefore
+	return item.Marks&engine.Claimed == 0 && (due || item.Marks&(engine.Stale|engine.Created) != 0)
+}
+
+// create builds an item from the reserve, and links it in the place of e's.
+func (s *shard) create(e entry, key []byte, flags uint32, expiry engine.Time, cas uint64, parts ...engine.Value) (entry, engine.Status) {
+	size := 0
+	for _, part := range parts {
+		size += part.Len
+	}
+	shape := itemShape(len(key), size, flags, cas)
+	if len(s.spare) < shape.pages() {
+		s.classStats[classOf(shape.size)].OutOfMemory++
+		return e, engine.NoMemory
+	}
+	item := s.build(&shape, key, expiry, parts...)
+	s.setCAS(item, cas)
+	return s.link(e, item)
+}
+
+func (h *handle) Release(pin engine.Pin) {
+	if pin == 0 {
+		return
+	}
+	s, r := h.unpack(pin)
+	s.mu.Lock()
+	s.pins--
+	l := s.large(r)
+	if l.pins--; l.pins == 0 && l.word&linked == 0 {
+		s.freeItem(r)
+	}
+	s.unlock()
+}
+
+func (h *handle) NextChunk(value *engine.Value) { h.nextChunk(value) }
+
+func (h *handle) Delete(req *engine.Request, item *engine.Item) engine.Status {
+	s, tag := h.locate(req.Key)
+	s.mu.Lock()
+	defer s.unlock()
+	keeps := req.Has(engine.Invalidate | engine.DropValue)
+	if keeps {
+		s.makeRoom(0, 0)
+	}
+	e := s.find(req.Key, tag)
+	if e.item == 0 {
+		return engine.NotFound
+	}
+	s.describe(e.item, item)
+	switch {
+	case item.Type != engine.KV && (keeps || !req.Has(engine.AnyType)):
+		return engine.TypeMismatch
+	case conflicts(req, item.CAS):
+		return engine.Exists
+	case keeps:
+		return s.invalidate(req, e)
+	}
+	s.unlink(e)
+	return engine.OK
+}
+
+func conflicts(req *engine.Request, cas uint64) bool {
+	return req.Has(engine.CompareCAS) && req.CAS != cas
+}
+
+// invalidate is Delete with Invalidate, DropValue or both.
+func (s *shard) invalidate(req *engine.Request, e entry) (status engine.Status) {
+	touches := req.Has(engine.Touch)
+	staysSticky := s.header(e.item).expiry == engine.Sticky && !req.Has(engine.DropValue)
+	if touches && staysSticky != (req.Expiry == engine.Sticky) {
+		return engine.BadValue
+	}
+	switch cas := s.newCAS(req); {
+	case req.Has(engine.DropValue):
+		e, status = s.create(e, req.Key, 0, engine.Never, cas)
+	case s.holdsCAS(e.item, cas):
+		s.setCAS(e.item, cas)
+	default:
+		e, status = s.widen(e, cas)
+	}
+	if status != engine.OK {
+		return status
+	}
+	if req.Has(engine.Invalidate) {
+		*s.word(e.item) = *s.word(e.item)&^claimed | stale
+	}
+	if touches {
+		s.setExpiry(e.item, req.Expiry)
+	}
+	s.tellStored(e.item)
+	return engine.OK
+}
+
+// widen replaces a small item by a large one that is the same but for its CAS value.
+func (s *shard) widen(e entry, cas uint64) (entry, engine.Status) {
+	old := *s.header(e.item)
+	e, status := s.create(e, s.key(e.item), s.flags(e.item), old.expiry, cas, s.value(e.item))
+	if status == engine.OK {
+		h := s.header(e.item)
+		h.word, h.accessed = h.word|old.word&marksMask, old.accessed
+		s.totalItems--
+	}
+	return e, status
+}
+
+func (h *handle) Count(req *engine.Request, item *engine.Item) (uint64, engine.Status) {
+	s, tag := h.locate(req.Key)
+	s.mu.Lock()
+	defer s.unlock()
+	s.makeRoom(0, 0)
+	e := s.find(req.Key, tag)
+	number, flags, expiry, prior, marks := req.Initial, req.Flags, req.VivifyExpiry, engine.Never, engine.Created
+	if e.item != 0 {
+		var status engine.Status
+		if number, status = h.nextNumber(s, req, e.item); status != engine.OK {
+			return 0, status
+		}
+		flags, prior, marks = s.flags(e.item), s.header(e.item).expiry, 0
+		if expiry = prior; req.Has(engine.Touch) {
+			expiry = req.Expiry
+		}
+		s.use(s.header(e.item))
+	} else if !req.Has(engine.Vivify) {
+		return 0, engine.NotFound
+	}
+	e, status := s.create(e, req.Key, flags, expiry, s.newCAS(req), h.decimal(number))
+	if status == engine.OK {
+		s.tellStored(e.item)
+		s.describe(e.item, item)
+		item.PriorExpiry, item.Marks = prior, marks
+	}
+	return number, status
+}
+
+func (h *handle) nextNumber(s *shard, req *engine.Request, item ref) (uint64, engine.Status) {
+	switch {
+	case s.typeOf(item) != engine.KV:
+		return 0, engine.TypeMismatch
+	case conflicts(req, s.cas(item)):
+		return 0, engine.Exists
+	}
+	number, ok := count(s.value(item), req.Delta, req.Has(engine.Decrement))
+	switch {
+	case !ok:
+		return 0, engine.NonNumeric
+	case req.Has(engine.Touch) && !s.header(item).mayExpireAt(req.Expiry):
+		return 0, engine.BadValue
+	}
+	return number, engine.OK
+}
+
+// count applies a delta to a stored number. Any value short enough is in one piece.
+func count(value engine.Value, delta uint64, down bool) (uint64, bool) {
+	number, ok := engine.ParseCounter(value.Chunk)
+	ok = ok && value.More == 0
+	if down {
+		return number - min(number, delta), ok
+	}
+	return number + delta, ok
+}
+
+func (h *handle) decimal(number uint64) engine.Value {
+	digits := strconv.AppendUint(h.digits[:0], number, 10)
+	return engine.Value{Len: len(digits), Chunk: digits}
+}

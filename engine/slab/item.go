@@ -1,0 +1,254 @@
+package slab
+
+import (
+	"encoding/binary"
+
+	"github.com/quiver-cache/quiver/engine"
+)
+
+// shape says how an item or a blob is laid out.
+type shape struct {
+	kind     word
+	itemType engine.Type
+	flags    uint32
+	// size is that of the first chunk, which has inlineLen bytes of the value.
+	size, keyLen, valueLen, inlineLen int
+}
+
+// itemShape prefers a small item, whose CAS value has 48 bits.
+func itemShape(keyLen, valueLen int, flags uint32, cas uint64) shape {
+	if keyLen > maxSmallKey || valueLen > maxSmallValue || cas > maxSmallCAS {
+		return largeShape(kindLarge, keyLen, valueLen, flags)
+	}
+	s := shape{kind: kindSmall, flags: flags, size: smallBytes + keyLen + valueLen, keyLen: keyLen, valueLen: valueLen, inlineLen: valueLen}
+	if flags != 0 {
+		s.size += flagsBytes
+	}
+	return s
+}
+
+// largeShape keeps inline what is left of a value after whole pages and blocks.
+func largeShape(kind word, keyLen, valueLen int, flags uint32) shape {
+	inlineLen := valueLen % pagePayload % blockPayload
+	return shape{kind: kind, flags: flags, size: largeBytes + keyLen + inlineLen, keyLen: keyLen, valueLen: valueLen, inlineLen: inlineLen}
+}
+
+// pages returns how many spare pages it may take to allocate the whole.
+func (s *shape) pages() int { return 2 + s.valueLen/pagePayload }
+
+// newItem allocates the first chunk, and returns it with its room for the value.
+func (s *shard) newItem(shape *shape, key []byte, expiry engine.Time) (ref, []byte) {
+	r := s.alloc(classOf(shape.size))
+	head := header{word: shape.kind, expiry: expiry}
+	if shape.kind == kindSmall {
+		head.word |= word(shape.keyLen)<<countShift | word(shape.valueLen)<<valueLenShift
+		if shape.flags != 0 {
+			head.word |= hasFlags
+			binary.NativeEndian.PutUint32(s.memory[r+ref(smallBytes):], shape.flags)
+		}
+		*s.header(r) = head
+	} else {
+		*s.large(r) = large{
+			header: head, flags: shape.flags, itemType: shape.itemType,
+			keyLen: uint16(shape.keyLen), valueLen: uint32(shape.valueLen), inlineLen: uint16(shape.inlineLen),
+		}
+	}
+	rest := s.bytes(r+ref(shape.size-shape.keyLen-shape.inlineLen), shape.keyLen+shape.inlineLen)
+	return r, rest[copy(rest, key):]
+}
+
+// fragmentClass returns the class of the next fragment, when this many bytes have none yet.
+func fragmentClass(unreserved int) class {
+	if unreserved%pagePayload == 0 {
+		return classOf(pageBytes)
+	}
+	return classOf(blockBytes)
+}
+
+// addFragment extends a value behind tail, which is its last fragment or its owner.
+func (s *shard) addFragment(owner, tail ref, c class) (ref, []byte) {
+	r := s.alloc(c)
+	*s.fragment(r) = fragment{word: kindFragment, payloadLen: uint32(chunkBytes[c] - fragmentBytes), owner: owner}
+	if tail == owner {
+		s.large(owner).fragment = r
+	} else {
+		s.fragment(tail).next = r
+	}
+	return r, s.payload(r)
+}
+
+func (a *arena) payload(r ref) []byte {
+	return a.bytes(r+ref(fragmentBytes), int(a.fragment(r).payloadLen))
+}
+
+// build allocates a whole item, whose value is the parts end to end. The shard
+// must have the shape's pages spare.
+func (s *shard) build(shape *shape, key []byte, expiry engine.Time, parts ...engine.Value) ref {
+	item, space := s.newItem(shape, key, expiry)
+	tail, unreserved := item, shape.valueLen-shape.inlineLen
+	for _, part := range parts {
+		for len(part.Chunk) > 0 || part.More != 0 {
+			switch {
+			case len(part.Chunk) == 0:
+				s.nextChunk(&part)
+			case len(space) == 0:
+				tail, space = s.addFragment(item, tail, fragmentClass(unreserved))
+				unreserved -= len(space)
+			}
+			n := copy(space, part.Chunk)
+			space, part.Chunk = space[n:], part.Chunk[n:]
+		}
+	}
+	return item
+}
+
+// freeItem frees an item or a blob with all that it owns. A tree goes in slices.
+func (s *shard) freeItem(r ref) {
+	if s.word(r).kind() != kindSmall {
+		l := s.large(r)
+		for f := l.fragment; f != 0; {
+			next := s.fragment(f).next
+			s.free(f)
+			f = next
+		}
+		if l.itemType != engine.KV && s.collection(r).root != 0 {
+			s.discardNode(s.collection(r).root)
+		}
+	}
+	s.free(r)
+}
+
+// keyAt returns where an item's key begins, and its length.
+func (a *arena) keyAt(r ref) (ref, int) {
+	w := *a.word(r)
+	if w.kind() == kindSmall {
+		return r + ref(smallBytes) + ref(w&hasFlags/hasFlags*flagsBytes), w.count()
+	}
+	l := a.large(r)
+	if l.itemType != engine.KV {
+		r += ref(collectionBytes)
+	}
+	return r + ref(largeBytes), int(l.keyLen)
+}
+
+func (a *arena) key(r ref) []byte { return a.bytes(a.keyAt(r)) }
+
+// value views the value of an item or a blob.
+func (a *arena) value(r ref) engine.Value {
+	key, keyLen := a.keyAt(r)
+	if w := *a.word(r); w.kind() == kindSmall {
+		size := int(w >> valueLenShift)
+		return engine.Value{Len: size, Chunk: a.bytes(key+ref(keyLen), size)}
+	}
+	l := a.large(r)
+	return engine.Value{Len: int(l.valueLen), Chunk: a.bytes(key+ref(keyLen), int(l.inlineLen)), More: uint64(l.fragment)}
+}
+
+// nextChunk needs no lock: a pinned value's fragments do not change.
+func (a *arena) nextChunk(v *engine.Value) {
+	r := ref(v.More)
+	v.Chunk, v.More = a.payload(r), uint64(a.fragment(r).next)
+}
+
+func (a *arena) isSmall(r ref) bool { return a.word(r).kind() == kindSmall }
+
+func (a *arena) pinned(r ref) bool { return !a.isSmall(r) && a.large(r).pins > 0 }
+
+func (a *arena) typeOf(r ref) engine.Type {
+	if a.isSmall(r) {
+		return engine.KV
+	}
+	return a.large(r).itemType
+}
+
+func (a *arena) flags(r ref) uint32 {
+	switch w := *a.word(r); {
+	case w.kind() != kindSmall:
+		return a.large(r).flags
+	case w&hasFlags != 0:
+		return binary.NativeEndian.Uint32(a.memory[r+ref(smallBytes):])
+	default:
+		return 0
+	}
+}
+
+func (a *arena) cas(r ref) uint64 {
+	h := a.header(r)
+	cas := uint64(h.casMiddle)<<32 | uint64(h.casLow)
+	if h.kind() != kindSmall {
+		cas |= uint64(a.large(r).casHigh) << 48
+	}
+	return cas
+}
+
+func (a *arena) holdsCAS(r ref, cas uint64) bool { return cas <= maxSmallCAS || !a.isSmall(r) }
+
+func (a *arena) setCAS(r ref, cas uint64) {
+	h := a.header(r)
+	h.casLow, h.casMiddle = uint32(cas), uint16(cas>>32)
+	if h.kind() != kindSmall {
+		a.large(r).casHigh = uint16(cas >> 48)
+	}
+}
+
+func (w word) smallItemBytes() int {
+	return smallBytes + int(w&hasFlags/hasFlags*flagsBytes) + w.count() + int(w>>valueLenShift)
+}
+
+// ownBytes returns the size of an item or a blob, without elements.
+func (a *arena) ownBytes(r ref) int {
+	if w := *a.word(r); w.kind() == kindSmall {
+		return w.smallItemBytes()
+	}
+	key, keyLen := a.keyAt(r)
+	return int(key-r) + keyLen + int(a.large(r).valueLen)
+}
+
+func (a *arena) itemBytes(r ref) int64 {
+	if a.typeOf(r) != engine.KV {
+		return int64(a.ownBytes(r)) + a.collection(r).bytes
+	}
+	return int64(a.ownBytes(r))
+}
+
+// classOfItem returns the class that statistics count an item under.
+func (a *arena) classOfItem(r ref) class { return classOf(min(a.ownBytes(r), pageBytes)) }
+
+func (h *header) prefixNumber() uint32 { return h.accessed&0xff<<16 | uint32(h.prefixLow) }
+
+// lastAccess is right for an item that was used within 194 days.
+func (h *header) lastAccess(now engine.Time) engine.Time {
+	return now - engine.Time((uint32(now)<<8-h.accessed&^0xff)>>8)
+}
+
+// describe fills all of an item's view but its key and the bytes of its value.
+func (s *shard) describe(r ref, item *engine.Item) {
+	h := s.header(r)
+	*item = engine.Item{
+		CAS: s.cas(r), Flags: s.flags(r), Expiry: h.expiry, PriorExpiry: h.expiry,
+		Accessed: h.lastAccess(s.time()), Marks: engine.Marks(h.word & marksMask >> marksShift),
+	}
+	if h.kind() == kindSmall {
+		item.Value.Len, item.Bytes = int(h.word>>valueLenShift), h.smallItemBytes()
+		item.Class = uint8(classOf(item.Bytes))
+		return
+	}
+	item.Value.Len, item.Bytes, item.Type = int(s.large(r).valueLen), int(s.itemBytes(r)), s.typeOf(r)
+	item.Class = uint8(s.classOfItem(r))
+}
+
+// expose is describe with the key and the value, which last only while the lock is held.
+func (s *shard) expose(r ref, item *engine.Item) {
+	s.describe(r, item)
+	item.Key, item.Value = s.key(r), s.value(r)
+}
+
+// mayExpireAt keeps an item sticky, or not, for life.
+func (h *header) mayExpireAt(expiry engine.Time) bool {
+	return (h.expiry == engine.Sticky) == (expiry == engine.Sticky)
+}
+
+func (s *shard) setExpiry(r ref, expiry engine.Time) {
+	s.header(r).expiry = expiry
+	s.noteExpiry(r)
+}

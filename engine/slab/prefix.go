@@ -1,0 +1,239 @@
+package slab
+
+import (
+	"bytes"
+
+	"github.com/quiver-cache/quiver/engine"
+)
+
+const (
+	refsPerPage = pageBytes / 8
+	// maxPrefixes is what the 24 bits in an item's header can number.
+	maxPrefixes = 1<<24 - 1
+)
+
+// prefixTable has a shard's prefix records. Every item holds the number of one,
+// and is alive only while that record has the table's epoch. So a flush changes
+// one epoch, and the record stays until the last of its items has been reclaimed.
+type prefixTable struct {
+	epoch uint32
+	// latest is the number most recently found by name, or 0.
+	latest uint32
+	// pages map numbers, from 1, to records. An unused number holds the next one.
+	pages           []page
+	highest, unused uint32
+	records         int
+	// names indexes numbers, in the place of refs. It may still have flushed records.
+	names index
+}
+
+func (s *shard) numberSlot(number uint32) *ref {
+	return at[ref](s.memory, s.prefixes.pages[number/refsPerPage].start()+ref(number%refsPerPage)*8)
+}
+
+func (s *shard) prefixAt(number uint32) ref { return *s.numberSlot(number) }
+
+func (s *shard) prefixOfItem(item ref) *prefix {
+	return s.prefix(s.prefixAt(s.header(item).prefixNumber()))
+}
+
+func tallyCount(w word) int {
+	if w&allTallies != 0 {
+		return stickyTally + 1
+	}
+	return 1
+}
+
+func (a *arena) tallies(r ref) []tally {
+	return sliceAt[tally](a.memory, r+ref(prefixBytes), tallyCount(*a.word(r)))
+}
+
+func (a *arena) prefixName(r ref) []byte {
+	return a.bytes(r+ref(prefixBytes+tallyCount(*a.word(r))*tallyBytes), int(a.prefix(r).nameLen))
+}
+
+// findPrefix returns the live record of a name, or 0.
+func (s *shard) findPrefix(name []byte) ref {
+	t := &s.prefixes
+	if t.latest != 0 {
+		if r := s.prefixAt(t.latest); s.prefix(r).epoch == t.epoch && bytes.Equal(s.prefixName(r), name) {
+			return r
+		}
+	}
+	tag := s.tagOf(name)
+	for p := t.names.seek(tag); ; p.at++ {
+		number := uint32(t.names.match(p, tag) / chunkAlign)
+		if number == 0 {
+			return 0
+		}
+		r := s.prefixAt(number)
+		if !bytes.Equal(s.prefixName(r), name) {
+			continue
+		}
+		if s.prefix(r).epoch != t.epoch {
+			s.unname(r)
+			return 0
+		}
+		t.latest = number
+		return r
+	}
+}
+
+// prefixFor returns the number of the record that will count an item, which is
+// about to take the place of e's.
+func (s *shard) prefixFor(e entry, item ref) (uint32, engine.Status) {
+	isSticky := s.header(item).expiry == engine.Sticky
+	if isSticky && s.stickyFull() && (e.item == 0 || s.header(e.item).expiry != engine.Sticky || s.itemBytes(item) > s.itemBytes(e.item)) {
+		return 0, engine.NoMemory
+	}
+	var r ref
+	var name []byte
+	if e.item != 0 {
+		r = s.prefixAt(s.header(e.item).prefixNumber())
+	} else {
+		name = engine.PrefixOf(s.key(item))
+		r = s.findPrefix(name)
+	}
+	w := kindPrefix | linked
+	if isSticky || s.typeOf(item) != engine.KV {
+		w |= allTallies
+	}
+	switch {
+	case r != 0 && *s.word(r)&w == w:
+	case r == 0 && s.config.StrictPrefixes && !engine.ValidPrefix(name):
+		return 0, engine.BadPrefix
+	case len(s.spare) < linkPages:
+		return 0, engine.NoMemory
+	case r != 0:
+		r = s.widenPrefix(r)
+	default:
+		if r = s.addPrefix(w, name); r == 0 {
+			return 0, engine.NoMemory
+		}
+	}
+	return s.prefix(r).number, engine.OK
+}
+
+func (s *shard) newRecord(record prefix, name []byte) ref {
+	r := s.alloc(classOf(prefixBytes + tallyCount(record.word)*tallyBytes + len(name)))
+	*s.prefix(r) = record
+	clear(s.tallies(r))
+	copy(s.prefixName(r), name)
+	*s.numberSlot(record.number) = r
+	return r
+}
+
+func (s *shard) addPrefix(w word, name []byte) ref {
+	t := &s.prefixes
+	number := t.unused
+	if number == 0 {
+		number = t.highest + 1
+	}
+	if number > maxPrefixes || !t.names.insert(s.tagOf(name), ref(number)*chunkAlign) {
+		return 0
+	}
+	if t.unused != 0 {
+		t.unused = uint32(*s.numberSlot(number))
+	} else if t.highest++; int(number/refsPerPage) == len(t.pages) {
+		t.pages = append(t.pages, s.takeSpare())
+	}
+	t.records++
+	r := s.newRecord(prefix{word: w, number: number, epoch: t.epoch, created: s.time(), nameLen: uint32(len(name))}, name)
+	s.resize(&t.names)
+	return r
+}
+
+// widenPrefix gives a record all its tallies. Most prefixes never need them.
+func (s *shard) widenPrefix(old ref) ref {
+	record := *s.prefix(old)
+	record.word |= allTallies
+	r := s.newRecord(record, s.prefixName(old))
+	copy(s.tallies(r), s.tallies(old))
+	s.free(old)
+	return r
+}
+
+func (s *shard) unname(r ref) {
+	if record := s.prefix(r); record.word&linked != 0 {
+		record.word &^= linked
+		names := &s.prefixes.names
+		names.remove(names.placeOf(s.tagOf(s.prefixName(r)), ref(record.number)*chunkAlign))
+	}
+}
+
+func (s *shard) dropPrefixIfUnused(number uint32) {
+	t, r := &s.prefixes, s.prefixAt(number)
+	if s.prefix(r).items > 0 {
+		return
+	}
+	s.unname(r)
+	s.free(r)
+	*s.numberSlot(number), t.unused, t.latest = ref(t.unused), number, 0
+	if t.records--; t.records == 0 {
+		s.spare = append(s.spare, t.pages...)
+		t.pages, t.highest, t.unused = t.pages[:0], 0, 0
+	}
+}
+
+func (c *cache) Flush() {
+	c.everyShard(func(s *shard) {
+		s.prefixes.epoch = max(s.prefixes.epoch+1, 1) // 0 marks a prefix flushed alone.
+		s.forget(s.live, s.sticky)
+		if s.id == 0 {
+			s.tell(engine.Flushed, nil)
+		}
+	})
+}
+
+func (c *cache) FlushPrefix(name []byte) (found bool) {
+	c.everyShard(func(s *shard) {
+		if s.id == 0 {
+			s.tell(engine.PrefixFlushed, name)
+		}
+		r := s.findPrefix(name)
+		if r == 0 {
+			return
+		}
+		found = true
+		var all, sticky tally
+		for i, t := range s.tallies(r) {
+			if i == stickyTally {
+				sticky = t
+			} else {
+				all.add(t.items, t.bytes)
+			}
+		}
+		s.prefix(r).epoch = 0
+		s.unname(r)
+		s.forget(all, sticky)
+	})
+	return found
+}
+
+// forget stops counting items that have just been flushed.
+func (s *shard) forget(all, sticky tally) {
+	s.flushedItems += all.items
+	s.live.add(-all.items, -all.bytes)
+	s.addSticky(-sticky.items, -sticky.bytes)
+}
+
+func (c *cache) Prefix(name []byte) (stats engine.PrefixStats, found bool) {
+	c.eachShard(func(s *shard) {
+		if r := s.findPrefix(name); r != 0 {
+			s.addPrefixStats(r, &stats)
+			found = true
+		}
+	})
+	return stats, found
+}
+
+func (s *shard) addPrefixStats(r ref, stats *engine.PrefixStats) {
+	tallies := s.tallies(r)
+	for i, t := range tallies[:min(len(tallies), engine.Types)] {
+		stats.Items[i] += t.items
+		stats.Bytes[i] += t.bytes
+	}
+	if created := s.prefix(r).created; stats.Created == 0 || created < stats.Created {
+		stats.Created = created
+	}
+}

@@ -1,0 +1,90 @@
+package slab
+
+// A table is kept loose while it is a small part of the memory, since that is
+// faster, and tight once it takes room from items.
+const (
+	looseLoadPercent, looseGrowthPercent = 60, 150
+	tightLoadPercent, tightGrowthPercent = 86, 114
+	shrinkLoadPercent                    = 20
+	// tightShare is the part of the shard's memory, as a divisor, from which a table is tight.
+	tightShare = 24
+)
+
+// startIndex gives an index its first page.
+func (s *shard) startIndex(x *index) {
+	x.tagMask = s.tagMask
+	t := newTable(1)
+	s.fillTable(x, t)
+	x.current.Store(t)
+}
+
+func (s *shard) fillTable(x *index, t *table) {
+	p := s.takeSpare()
+	slots := at[[slotsPerPage]uint64](s.memory, p.start())
+	clear(slots[:])
+	t.pages[t.filled], t.slots[t.filled] = p, slots
+	t.filled++
+	x.pages++
+}
+
+func (s *shard) freeTableBelow(x *index, t *table, end int) {
+	for ; t.freed < end; t.freed++ {
+		s.spare = append(s.spare, t.pages[t.freed])
+		x.pages--
+	}
+}
+
+// wantedPages returns the size that an index should have, which is mostly the one it has.
+func (s *shard) wantedPages(x *index) int {
+	t := x.current.Load()
+	pages, count := len(t.pages), uint64(x.count)*100
+	switch {
+	case count < t.homes*shrinkLoadPercent:
+		return (pages + 1) / 2
+	case count <= t.homes*looseLoadPercent:
+		return pages
+	case int64(pages*len(s.shards)*tightShare) < s.pool.limit.Load():
+		return max(pages*looseGrowthPercent/100, pages+1)
+	case count <= t.homes*tightLoadPercent:
+		return pages
+	default:
+		return max(pages*tightGrowthPercent/100, pages+1)
+	}
+}
+
+// resize does one step of resizing an index if one is due and a page is spare,
+// and reports whether it did.
+func (s *shard) resize(x *index) bool {
+	old, next := x.current.Load(), x.next.Load()
+	if next == nil {
+		pages := s.wantedPages(x)
+		if pages == len(old.pages) {
+			return false
+		}
+		next = newTable(pages)
+		x.next.Store(next)
+	}
+	last, after := x.rangeFrom(x.split, x.tagsHolding(slotsPerMove, int(old.homes)))
+	// Half a page beyond the last home is room for any run.
+	for wanted := min(int(next.home(last)+slotsPerPage/2)/slotsPerPage+1, len(next.pages)); next.filled < wanted; {
+		if len(s.spare) <= operationPages {
+			return false
+		}
+		s.fillTable(x, next)
+	}
+	i := next.home(x.split)
+	x.each(x.split, last, func(tag uint64, r ref) {
+		for i = max(i, next.home(tag)); *next.slot(i) != 0; {
+			i++
+		}
+		*next.slot(i) = tag | uint64(r/chunkAlign)
+	})
+	if x.split = after; after != 0 {
+		s.freeTableBelow(x, old, int(old.home(after)/slotsPerPage))
+		return true
+	}
+	s.freeTableBelow(x, old, len(old.pages))
+	x.current.Store(next)
+	x.next.Store(nil)
+	return true
+}

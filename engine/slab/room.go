@@ -1,0 +1,177 @@
+package slab
+
+import "math/rand/v2"
+
+const (
+	// linkPages is what linking an item may take: a prefix record, and its number.
+	linkPages = 2
+	// operationPages is the most that an operation takes, unless it asks for
+	// more: two leaves, inner nodes, and a copy of the leaf that it trims.
+	operationPages = 4
+	// reservePages is what makeRoom keeps spare. Those above operationPages feed
+	// the index and the eviction tables.
+	reservePages = operationPages + 2
+	// maxSparePages leaves a margin, so that pages do not go to the pool and back.
+	maxSparePages = reservePages + 2
+
+	// stepsPerPage bounds the work of freeing one page. That is enough to evict
+	// a page's worth in every class.
+	stepsPerPage = 1 << 15
+	// evictionsPerComparison is how often a full shard asks whether another has more than its share.
+	evictionsPerComparison = 128
+)
+
+// makeRoom sees that the shard has a chunk of class c, unless that is 0, and
+// pages spare pages beyond its reserve. It may evict, move chunks and let go of
+// the lock meanwhile, so call it before looking anything up.
+func (s *shard) makeRoom(c class, pages int) bool {
+	if s.garbage != 0 {
+		s.collectGarbage(2) // Each operation leaves less than this.
+	}
+	return s.hasRoom(c, pages) || s.findRoom(c, pages)
+}
+
+func (s *shard) hasRoom(c class, pages int) bool {
+	if c != 0 && s.classes[c].open == 0 {
+		pages++
+	}
+	return len(s.spare) >= reservePages+pages
+}
+
+func (s *shard) findRoom(c class, pages int) bool {
+	for range (reservePages + pages + 1) * stepsPerPage {
+		if p := s.pool.take(); p != 0 {
+			s.spare = append(s.spare, p)
+		} else if !s.takeFromRicher() && !s.freeSomething() && !s.takeFromAny() {
+			break
+		}
+		if s.hasRoom(c, pages) {
+			return true
+		}
+	}
+	return false
+}
+
+// freeSomething does one step towards free memory, the least harmful first, and
+// reports false if none is left.
+func (s *shard) freeSomething() bool {
+	switch {
+	case s.garbage != 0:
+		s.collectGarbage(4)
+		return true
+	case s.sweepPage():
+		return true
+	case s.looseClasses != 0 && s.compact(false):
+		return true
+	case !s.config.NoEviction && s.evict():
+		return true
+	default:
+		return s.compact(true) || s.sweepRegardless()
+	}
+}
+
+// takeFromRicher now and then takes a page from a shard that has clearly more
+// items. Keys spread evenly, so a shard has fewer only if it is too small for
+// its share, perhaps because it holds a large value or collection.
+func (s *shard) takeFromRicher() bool {
+	e := &s.eviction
+	if len(s.shards) == 1 || e.sinceComparison < min(evictionsPerComparison, s.items.count/evictionsPerComparison) {
+		return false
+	}
+	e.sinceComparison = 0
+	other := s.shards[(s.id+1+rand.IntN(len(s.shards)-1))%len(s.shards)]
+	return s.takeFrom(other, s.items.count+s.items.count/8+2)
+}
+
+func (s *shard) takeFromAny() bool {
+	for i := 1; i < len(s.shards); i++ {
+		if s.takeFrom(s.shards[(s.id+i)%len(s.shards)], 0) {
+			return true
+		}
+	}
+	return false
+}
+
+// takeFrom has another shard give up a page, if it has at least so many items or
+// has dead ones. It holds one lock at a time.
+func (s *shard) takeFrom(other *shard, items int) bool {
+	s.mu.Unlock()
+	other.mu.Lock()
+	var p page
+	if other.items.count >= items || other.garbage != 0 {
+		p = other.surrenderPage()
+	}
+	other.unlock()
+	s.mu.Lock()
+	if p != 0 {
+		s.spare = append(s.spare, p)
+	}
+	return p != 0
+}
+
+// surrenderPage frees a page beyond the reserve, or returns 0.
+func (s *shard) surrenderPage() page {
+	for range (reservePages + 1) * stepsPerPage {
+		if len(s.spare) > reservePages {
+			return s.takeSpare()
+		}
+		if !s.freeSomething() {
+			break
+		}
+	}
+	return 0
+}
+
+// Maintain gives each of its shards one short step.
+func (h *handle) Maintain(part, parts int) (more bool) {
+	if part >= len(h.shards) {
+		return false
+	}
+	// Shards take turns, so that a slice stays short however many there are.
+	for range (len(h.shards) - part + parts - 1) / parts {
+		if h.maintained += parts; h.maintained%parts != part || h.maintained >= len(h.shards) {
+			h.maintained = part
+		}
+		s := h.shards[h.maintained]
+		s.mu.Lock()
+		more = s.maintain()
+		s.unlock()
+		if more {
+			return true
+		}
+	}
+	return h.pool.trim()
+}
+
+func (s *shard) maintain() (worked bool) {
+	switch {
+	case s.garbage != 0:
+		s.collectGarbage(32)
+		return true
+	case s.sweepPage():
+		return true
+	case s.pool.overLimit():
+		p := s.surrenderPage()
+		if p != 0 {
+			s.pool.put(p)
+		}
+		return p != 0
+	}
+	for _, x := range [...]*index{&s.items, &s.prefixes.names} {
+		if x.next.Load() != nil || s.wantedPages(x) != len(x.current.Load().pages) {
+			s.refillFromPool()
+			worked = s.resize(x) || worked
+		}
+	}
+	return worked || s.dropStaleProbation()
+}
+
+func (s *shard) refillFromPool() {
+	for len(s.spare) < reservePages {
+		p := s.pool.take()
+		if p == 0 {
+			return
+		}
+		s.spare = append(s.spare, p)
+	}
+}

@@ -1,0 +1,262 @@
+package slab
+
+import (
+	"bytes"
+	"sync"
+
+	"github.com/quiver-cache/quiver/engine"
+)
+
+// casBlock is how many CAS values a shard takes from the cache at once.
+const casBlock = 4096
+
+// shard is an independent part of the cache. Its lock guards all its fields and pages.
+type shard struct {
+	_ cacheLinePad
+
+	// These never change, and Prefetch reads them and the index's tables unlocked.
+	*cache
+	arena // A copy of the cache's, which saves an indirection on every access.
+	id    int
+	items index
+
+	mu sync.Mutex
+	// spare pages let an operation allocate without evicting.
+	spare []page
+
+	// flushedItems are still indexed, under prefixes that have been flushed.
+	flushedItems int64
+	live, sticky tally
+	totalItems   int64
+	pins         int64
+	draftBytes   int64
+
+	usedCAS, lastCAS uint64
+	// feed is nil while nobody listens.
+	feed *feeder
+
+	prefixes prefixTable
+	eviction eviction
+	sweep    sweep
+	// garbage lists tree nodes that are waiting to be freed, with all below them.
+	garbage ref
+
+	chunkPages int
+	// looseClasses has a bit for each class that may have a page's worth of free chunks.
+	looseClasses uint64
+	classes      [engine.Classes]classPages
+	classStats   [engine.Classes]engine.ClassStats
+
+	getExpired, getFlushed int64
+
+	_ cacheLinePad
+}
+
+func newShard(c *cache, id int) *shard {
+	s := &shard{cache: c, arena: c.arena, id: id, spare: make([]page, 0, 4*reservePages)}
+	s.prefixes.epoch = 1
+	s.sweep.earliest = engine.Sticky
+	s.eviction.probationShare = initialProbationShare
+	s.spare = append(s.spare, c.pool.take(), c.pool.take())
+	s.startIndex(&s.items)
+	s.startIndex(&s.prefixes.names)
+	return s
+}
+
+// unlock first returns the spare pages that another shard could use.
+func (s *shard) unlock() {
+	for len(s.spare) > maxSparePages {
+		s.pool.put(s.takeSpare())
+	}
+	s.mu.Unlock()
+}
+
+// entry is where a key is indexed. Its item is 0 if it is not.
+type entry struct {
+	item  ref
+	tag   uint64
+	place probe
+}
+
+// lookUp finds a key's item, whether or not that is still alive.
+func (s *shard) lookUp(key []byte, tag uint64) entry {
+	for p := s.items.seek(tag); ; p.at++ {
+		if r := s.items.match(p, tag); r == 0 || bytes.Equal(s.key(r), key) {
+			return entry{r, tag, p}
+		}
+	}
+}
+
+// find is lookUp that reclaims an expired or flushed item, instead of returning it.
+func (s *shard) find(key []byte, tag uint64) entry {
+	e := s.lookUp(key, tag)
+	if e.item != 0 && s.dead(e.item) {
+		s.reclaim(e)
+		return entry{tag: tag}
+	}
+	return e
+}
+
+// entryOf returns the entry of an item that is linked.
+func (s *shard) entryOf(item ref) entry {
+	tag := s.tagOf(s.key(item))
+	return entry{item, tag, s.items.placeOf(tag, item)}
+}
+
+func (s *shard) dead(item ref) bool {
+	return s.header(item).expiry.Passed(s.time()) || s.flushed(item)
+}
+
+func (s *shard) flushed(item ref) bool {
+	return s.flushedItems > 0 && s.prefixOfItem(item).epoch != s.prefixes.epoch
+}
+
+func (s *shard) reclaim(e entry) {
+	stats := &s.classStats[s.classOfItem(e.item)]
+	stats.Reclaimed++
+	if !s.flushed(e.item) && *s.word(e.item)&fetched == 0 {
+		stats.ExpiredUnfetched++
+	}
+	s.unlink(e)
+}
+
+// link makes an item visible in the place of e's, which is alive or absent, and
+// returns its entry. It may need two spare pages. If it fails, it frees the item.
+func (s *shard) link(e entry, item ref) (entry, engine.Status) {
+	h := s.header(item)
+	number, status := s.prefixFor(e, item)
+	if status == engine.OK && e.item == 0 && !s.items.insert(e.tag, item) {
+		s.dropPrefixIfUnused(number)
+		status = engine.NoMemory
+	}
+	if status != engine.OK {
+		s.freeItem(item)
+		return e, status
+	}
+	h.word |= linked
+	h.prefixLow, h.accessed = uint16(number), uint32(s.time())<<8|number>>16
+	s.noteExpiry(item)
+	s.totalItems++
+	if e.item == 0 {
+		s.admit(item, e.tag)
+		s.account(item, 1, s.itemBytes(item))
+		s.resize(&s.items)
+		return entry{item: item, tag: e.tag}, engine.OK
+	}
+	s.inherit(item, e)
+	s.account(item, 1, s.itemBytes(item))
+	s.items.replace(e.place, item)
+	s.retire(e.item)
+	return entry{item, e.tag, e.place}, engine.OK
+}
+
+// unlink removes an item from the cache.
+func (s *shard) unlink(e entry) {
+	if e.place.table == nil { // An item that link has just added may have moved in a resize.
+		e.place = s.items.placeOf(e.tag, e.item)
+	}
+	if s.feed != nil && !s.flushed(e.item) {
+		s.tell(engine.Removed, s.key(e.item))
+	}
+	s.items.remove(e.place)
+	s.retire(e.item)
+}
+
+// retire frees an item that has left the index, unless a reader still has it.
+func (s *shard) retire(item ref) {
+	s.account(item, -1, -s.itemBytes(item))
+	*s.word(item) &^= linked
+	if !s.pinned(item) {
+		s.freeItem(item)
+	}
+}
+
+func (t *tally) add(items, bytes int64) {
+	t.items += items
+	t.bytes += bytes
+}
+
+// account adds to every figure that counts a linked item.
+func (s *shard) account(item ref, items, bytes int64) {
+	h := s.header(item)
+	stats := &s.classStats[s.classOfItem(item)]
+	stats.Items += items
+	stats.Bytes += bytes
+
+	r := s.prefixAt(h.prefixNumber())
+	record, isSticky := s.prefix(r), h.expiry == engine.Sticky
+	record.items += uint32(items)
+	if !isSticky {
+		s.eviction.queueOf(h.word).add(items, bytes)
+	}
+	if record.epoch != s.prefixes.epoch {
+		s.flushedItems += items
+	} else {
+		s.live.add(items, bytes)
+		tallies := s.tallies(r)
+		tallies[s.typeOf(item)].add(items, bytes)
+		if isSticky {
+			tallies[stickyTally].add(items, bytes)
+			s.addSticky(items, bytes)
+		}
+	}
+	if record.items == 0 {
+		s.dropPrefixIfUnused(record.number)
+	}
+}
+
+func (s *shard) addSticky(items, bytes int64) {
+	s.sticky.add(items, bytes)
+	s.stickyBytes.Add(bytes)
+}
+
+func (c *cache) stickyFull() bool { return c.stickyBytes.Load() >= c.limits.Load().StickyBytes }
+
+// newCAS returns the CAS value for a change that req makes.
+func (s *shard) newCAS(req *engine.Request) uint64 {
+	if req.Has(engine.SetCAS) {
+		return req.NewCAS
+	}
+	return s.freshCAS()
+}
+
+func (s *shard) freshCAS() uint64 {
+	if s.usedCAS == s.lastCAS {
+		s.lastCAS = s.cache.lastCAS.Add(casBlock)
+		s.usedCAS = s.lastCAS - casBlock
+	}
+	s.usedCAS++
+	return s.usedCAS
+}
+
+func (s *shard) addStats(total *engine.Stats) {
+	total.Items += s.live.items
+	total.Bytes += s.live.bytes
+	total.StickyItems += s.sticky.items
+	total.StickyBytes += s.sticky.bytes
+	total.IndexBytes += int64(s.tablePages()) * pageCostBytes
+	total.Pins += s.pins
+	total.TotalItems += s.totalItems
+	total.GetExpired += s.getExpired
+	total.GetFlushed += s.getFlushed
+	for c := range s.classStats {
+		sum, own, pages := &total.Classes[c], &s.classStats[c], &s.classes[c]
+		sum.ChunkBytes, sum.ChunksPerPage = int64(chunkBytes[c]), int64(chunksPerPage[c])
+		sum.Pages += int64(pages.pages)
+		sum.UsedChunks += int64(pages.pages*chunksPerPage[c] - pages.free)
+		sum.Items += own.Items
+		sum.Bytes += own.Bytes
+		sum.Evicted += own.Evicted
+		sum.EvictedWithExpiry += own.EvictedWithExpiry
+		sum.EvictedUnfetched += own.EvictedUnfetched
+		sum.EvictedIdle = max(sum.EvictedIdle, own.EvictedIdle)
+		sum.Reclaimed += own.Reclaimed
+		sum.ExpiredUnfetched += own.ExpiredUnfetched
+		sum.OutOfMemory += own.OutOfMemory
+	}
+}
+
+// tablePages counts the pages that serve lookup and eviction.
+func (s *shard) tablePages() int {
+	return s.items.pages + s.prefixes.names.pages + len(s.prefixes.pages) + s.eviction.fifo.pages + len(s.eviction.ghosts.pages)
+}

@@ -1,0 +1,233 @@
+package slab
+
+import "github.com/quiver-cache/quiver/engine"
+
+const (
+	// Unfinished uploads may hold half of the memory. Each shard lets this much
+	// pass uncounted, so that ordinary stores touch no shared counter.
+	freeDraftBytes = 256 << 10
+	// roomTries bounds how often an operation asks for room and starts over,
+	// because what it needs may change while it waits.
+	roomTries = 8
+)
+
+func (h *handle) Allocate(req *engine.Request, size int, draft *engine.Draft) engine.Status {
+	if len(req.Key) > engine.MaxKeyBytes || size > h.limits.Load().MaxItemBytes-len(req.Key) {
+		return engine.TooLarge
+	}
+	s, tag := h.locate(req.Key)
+	shape := itemShape(len(req.Key), size, req.Flags, 0)
+	s.mu.Lock()
+	r := s.newDraft(&shape, req.Key, req.Expiry, draft)
+	if r != 0 {
+		s.header(r).casLow, draft.Key = uint32(tag>>32), s.key(r)
+	}
+	s.unlock()
+	return allocated(r != 0)
+}
+
+func (h *handle) AllocateElement(key []byte, size int, draft *engine.Draft) engine.Status {
+	if size > h.limits.Load().MaxElementBytes {
+		return engine.TooLarge
+	}
+	s, _ := h.locate(key)
+	shape := largeShape(kindBlob, 0, size, 0)
+	s.mu.Lock()
+	defer s.unlock()
+	return allocated(s.newDraft(&shape, nil, engine.Never, draft) != 0)
+}
+
+func allocated(ok bool) engine.Status {
+	if !ok {
+		return engine.NoMemory
+	}
+	return engine.OK
+}
+
+func (s *shard) newDraft(shape *shape, key []byte, expiry engine.Time, draft *engine.Draft) ref {
+	if !s.roomForDraft(classOf(shape.size), shape.size) {
+		return 0
+	}
+	r, space := s.newItem(shape, key, expiry)
+	*draft = engine.Draft{Space: space, Unreserved: shape.valueLen - shape.inlineLen, Pin: s.pinOf(r), Tail: uint64(r)}
+	s.pins++
+	return r
+}
+
+func (h *handle) Extend(draft *engine.Draft) engine.Status {
+	s, owner := h.unpack(draft.Pin)
+	c := fragmentClass(draft.Unreserved)
+	s.mu.Lock()
+	defer s.unlock()
+	if !s.roomForDraft(c, chunkBytes[c]-fragmentBytes) {
+		return engine.NoMemory
+	}
+	tail, space := s.addFragment(owner, ref(draft.Tail), c)
+	draft.Tail, draft.Space = uint64(tail), space
+	draft.Unreserved -= len(space)
+	return engine.OK
+}
+
+// roomForDraft finds a chunk of class c, and counts size more bytes as drafted.
+func (s *shard) roomForDraft(c class, size int) bool {
+	withinCap := s.draftBytes+int64(size) <= freeDraftBytes || s.cache.draftBytes.Load()+int64(size) <= s.limits.Load().MemoryBytes/2
+	if !withinCap || !s.makeRoom(c, 0) && s.classes[c].open == 0 {
+		s.classStats[c].OutOfMemory++
+		return false
+	}
+	s.addDraftBytes(int64(size))
+	return true
+}
+
+func (s *shard) addDraftBytes(n int64) {
+	before := max(s.draftBytes, freeDraftBytes)
+	s.draftBytes += n
+	if change := max(s.draftBytes, freeDraftBytes) - before; change != 0 {
+		s.cache.draftBytes.Add(change)
+	}
+}
+
+// takeDraft takes a draft back from its caller. The shard must then link or free it.
+func (s *shard) takeDraft(draft *engine.Draft, r ref) {
+	size := s.ownBytes(r)
+	if !s.isSmall(r) { // Only the fragments that it got were counted.
+		size -= int(s.large(r).valueLen) - int(s.large(r).inlineLen)
+		for f := s.large(r).fragment; f != 0; f = s.fragment(f).next {
+			size += int(s.fragment(f).payloadLen)
+		}
+	}
+	s.addDraftBytes(-int64(size))
+	s.pins--
+	*draft = engine.Draft{}
+}
+
+func (h *handle) Discard(draft *engine.Draft) {
+	if draft.Pin == 0 {
+		return
+	}
+	s, r := h.unpack(draft.Pin)
+	s.mu.Lock()
+	s.takeDraft(draft, r)
+	s.freeItem(r)
+	s.unlock()
+}
+
+func (h *handle) Store(req *engine.Request, draft *engine.Draft, item *engine.Item) (status engine.Status) {
+	s, r := h.unpack(draft.Pin)
+	s.mu.Lock()
+	s.takeDraft(draft, r)
+	if s.makeRoom(0, 0); req.Mode == engine.ModeAppend || req.Mode == engine.ModePrepend {
+		status = s.join(req, r, item)
+	} else {
+		status = s.store(req, s.findForDraft(r), r, item)
+	}
+	s.unlock()
+	return status
+}
+
+func (s *shard) findForDraft(draft ref) entry {
+	return s.find(s.key(draft), uint64(s.header(draft).casLow)<<32)
+}
+
+// store links a draft in the place of e's item if the request allows, or frees it.
+func (s *shard) store(req *engine.Request, e entry, draft ref, item *engine.Item) engine.Status {
+	marks, status := s.mayStore(req, e.item)
+	if status != engine.OK {
+		s.freeItem(draft)
+		return status
+	}
+	h, prior := s.header(draft), engine.Never
+	if e.item != 0 {
+		prior = s.header(e.item).expiry
+	}
+	if marks&stale != 0 {
+		h.expiry = prior
+	}
+	if cas := s.newCAS(req); s.holdsCAS(draft, cas) {
+		s.setCAS(draft, cas)
+		e, status = s.link(e, draft)
+	} else {
+		e, status = s.create(e, s.key(draft), s.flags(draft), h.expiry, cas, s.value(draft))
+		s.freeItem(draft)
+	}
+	if status == engine.OK {
+		*s.word(e.item) |= marks
+		s.tellStored(e.item)
+		s.describe(e.item, item)
+		item.PriorExpiry = prior
+	}
+	return status
+}
+
+// mayStore decides a store over old, which may be 0, and returns the new item's marks.
+func (s *shard) mayStore(req *engine.Request, old ref) (word, engine.Status) {
+	overwrites := req.Mode == engine.ModeSet || req.Mode == engine.ModeReplace
+	switch {
+	case old == 0 && overwrites && req.Has(engine.CompareCAS):
+		return 0, engine.NotFound
+	case old == 0 && req.Mode == engine.ModeReplace:
+		return 0, engine.NotStored
+	case old == 0:
+		return 0, engine.OK
+	case s.typeOf(old) != engine.KV:
+		return 0, engine.TypeMismatch
+	case !overwrites:
+		return 0, engine.NotStored
+	case !conflicts(req, s.cas(old)):
+		return 0, engine.OK
+	case req.Has(engine.Invalidate) && req.CAS < s.cas(old):
+		return stale | *s.word(old)&claimed, engine.OK
+	default:
+		return 0, engine.Exists
+	}
+}
+
+// join serves an append or a prepend, by building the whole value anew.
+func (s *shard) join(req *engine.Request, draft ref, item *engine.Item) engine.Status {
+	e := s.findForDraft(draft)
+	for tries := roomTries; tries > 0 && e.item != 0 && s.mayJoin(req, e.item, draft) == engine.OK; tries-- {
+		shape := largeShape(kindLarge, 0, s.value(e.item).Len+s.value(draft).Len, 0)
+		if len(s.spare) >= shape.pages() {
+			break
+		}
+		if !s.makeRoom(0, shape.pages()) {
+			tries = 0
+		}
+		e = s.findForDraft(draft)
+	}
+	if e.item == 0 && req.Has(engine.Vivify) {
+		status := s.store(req, e, draft, item)
+		item.Marks |= engine.Created
+		return status
+	}
+	defer s.freeItem(draft)
+	if status := s.mayJoin(req, e.item, draft); status != engine.OK {
+		return status
+	}
+	first, second := s.value(e.item), s.value(draft)
+	if req.Mode == engine.ModePrepend {
+		first, second = second, first
+	}
+	s.use(s.header(e.item))
+	e, status := s.create(e, s.key(draft), s.flags(e.item), s.header(e.item).expiry, s.newCAS(req), first, second)
+	if status == engine.OK {
+		s.tellStored(e.item)
+		s.describe(e.item, item)
+	}
+	return status
+}
+
+func (s *shard) mayJoin(req *engine.Request, old, draft ref) engine.Status {
+	switch {
+	case old == 0:
+		return engine.NotStored
+	case s.typeOf(old) != engine.KV:
+		return engine.TypeMismatch
+	case conflicts(req, s.cas(old)):
+		return engine.Exists
+	case len(s.key(old))+s.value(old).Len+s.value(draft).Len > s.limits.Load().MaxItemBytes:
+		return engine.NotStored
+	default:
+		return engine.OK
+	}
+}
