@@ -162,11 +162,7 @@ func (c *conn) mwrite() (next state, wait bool) {
 			n, err = c.sock.Write(c.Out.Pending())
 		}
 		if errors.Is(err, reactor.ErrWouldBlock) {
-			interest, err := c.readAhead()
-			if err != nil {
-				return c.abort(err), false
-			}
-			return c.await(interest|reactor.Writable, stateMwrite)
+			return c.awaitReader()
 		}
 		if err != nil {
 			return c.abort(err), false
@@ -175,6 +171,18 @@ func (c *conn) mwrite() (next state, wait bool) {
 		c.Out.Sent(n)
 	}
 	return c.afterFlush, false
+}
+
+// awaitReader waits for room in the socket, and reads ahead meanwhile.
+func (c *conn) awaitReader() (next state, wait bool) {
+	if c.afterFlush == stateWaiting {
+		c.afterFlush = stateNewCmd // No event will announce what is read ahead.
+	}
+	interest, err := c.readAhead()
+	if err != nil {
+		return c.abort(err), false
+	}
+	return c.await(interest|reactor.Writable, stateMwrite)
 }
 
 // park waits until the codec is woken, or its peer sends something or leaves.
