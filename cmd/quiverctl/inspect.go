@@ -1,12 +1,29 @@
 package main
 
 import (
+	"errors"
+	"strings"
+	"time"
+
 	"github.com/spf13/cobra"
 
 	"github.com/quiver-cache/quiver/internal/ctl"
 )
 
-func init() { register(statsCommand) }
+func init() { register(topCommand, statsCommand, keysCommand, flushPrefixCommand) }
+
+func topCommand(a *app) *cobra.Command {
+	var top ctl.Top
+	cmd := &cobra.Command{
+		Use:   "top",
+		Short: "Watch rates, hit ratio, memory, workers, hot keys and prefixes",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return top.Run(cmd.Context(), &a.Options, a.out) },
+	}
+	cmd.Flags().DurationVarP(&top.Interval, "interval", "i", time.Second, "time between frames")
+	cmd.Flags().UintVarP(&top.Count, "count", "n", 0, "print this many frames as plain text, and exit")
+	return cmd
+}
 
 func statsCommand(a *app) *cobra.Command {
 	return &cobra.Command{
@@ -15,4 +32,38 @@ func statsCommand(a *app) *cobra.Command {
 		Example: "  quiverctl stats\n  quiverctl stats settings --json\n  quiverctl stats hotkeys 50",
 		RunE:    a.connected(func(c *ctl.Conn, args []string) error { return ctl.PrintStats(c, a.out, args) }),
 	}
+}
+
+func keysCommand(a *app) *cobra.Command {
+	var query ctl.KeyQuery
+	cmd := &cobra.Command{
+		Use:     "keys [GLOB]",
+		Short:   "List keys: all, those of a prefix, or those that match a glob",
+		Example: "  quiverctl keys --prefix user --long\n  quiverctl keys 'user:*:cart' --limit 10",
+		Args:    cobra.MaximumNArgs(1),
+	}
+	cmd.RunE = a.connected(func(c *ctl.Conn, args []string) error {
+		// An unset shell variable must not widen a listing to every key.
+		if query.Glob = strings.Join(args, ""); len(args) > 0 && query.Glob == "" || cmd.Flags().Changed("prefix") && query.Prefix == "" {
+			return errors.New("the glob or prefix is empty")
+		}
+		return ctl.PrintKeys(c, a.out, query)
+	})
+	cmd.Flags().StringVarP(&query.Prefix, "prefix", "p", "", "only keys with this `text` before their first colon; <null> for those with none")
+	cmd.Flags().UintVarP(&query.Limit, "limit", "n", 0, "stop after this many keys")
+	cmd.Flags().BoolVarP(&query.Long, "long", "l", false, "show each key's type and remaining lifetime")
+	return cmd
+}
+
+func flushPrefixCommand(a *app) *cobra.Command {
+	var delay time.Duration
+	cmd := &cobra.Command{
+		Use:     "flush-prefix PREFIX",
+		Short:   "Remove every item that has this text before its key's first colon",
+		Example: "  quiverctl flush-prefix user\n  quiverctl flush-prefix '<null>' --delay 5m",
+		Args:    cobra.ExactArgs(1),
+		RunE:    a.connected(func(c *ctl.Conn, args []string) error { return ctl.FlushPrefix(c, a.out, args[0], delay) }),
+	}
+	cmd.Flags().DurationVar(&delay, "delay", 0, "flush after this long instead of now")
+	return cmd
 }
