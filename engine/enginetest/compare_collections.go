@@ -70,6 +70,7 @@ func fixed(c *call, existed bool, result engine.CollectionResult, status engine.
 	if !result.FromTrimmed && !result.ToTrimmed {
 		result.Edge = engine.Bkey{}
 	}
+	result.CAS = 0 // Each engine picks its own.
 	result.Trimmed = result.Trimmed && status == engine.OK
 	result.Created = result.Created && c.Op != engine.OpCreate
 	return collectionOutcome{status.String(), selected, result}
