@@ -18,6 +18,8 @@ type eviction struct {
 	hand   uint64
 	// probationShare is the part of the bytes that probation should have.
 	probationShare float64
+	// mainEvictions is the part of the recent evictions that came from the main queue.
+	mainEvictions float64
 
 	sinceComparison int
 	// evicted is the view for Config.Evicted; a local would be allocated.
@@ -26,7 +28,10 @@ type eviction struct {
 
 const (
 	initialProbationShare                = 0.1
-	minProbationShare, maxProbationShare = 0.02, 0.6
+	minProbationShare, maxProbationShare = 0.08, 0.9
+	// adaptRate is how far the share moves if a cache's worth of evictions all prove mistaken.
+	adaptRate        = 0.5
+	minEvictionShare = 0.05
 
 	// An eviction looks at this many items, or lines of the index, before it
 	// settles for the least used one that it has seen.
@@ -71,17 +76,17 @@ func (s *shard) admit(item ref, tag uint64) {
 	s.dropStaleProbation()
 }
 
-// adapt grows the queue whose eviction has just proved a mistake.
+// adapt grows the queue whose eviction has just proved a mistake. A mistake
+// weighs more in the queue that evicts less, so the share settles where both are
+// wrong equally often. A fixed share would miss half as much again as LRU on keys
+// that are used twice, some time apart.
 func (e *eviction) adapt(fromMain bool, items int) {
-	step := adaptRate / float64(items)
+	step := adaptRate / float64(items) / max(1-e.mainEvictions, minEvictionShare)
 	if fromMain {
-		step *= -mainWeight
+		step = -adaptRate / float64(items) / max(e.mainEvictions, minEvictionShare)
 	}
 	e.probationShare = min(max(e.probationShare+step, minProbationShare), maxProbationShare)
 }
-
-var adaptRate, mainWeight = 0.0, 1.0
-var promoteUses, promotedUses = 1, 0
 
 // inherit gives an item the place in the queues of the one that it replaces.
 func (s *shard) inherit(item ref, old entry) {
@@ -130,7 +135,7 @@ func (s *shard) promote(item ref) {
 	e.main.add(1, bytes)
 	w := s.word(item)
 	*w |= inMain
-	w.setUses(min(w.uses(), promotedUses))
+	w.setUses(0)
 }
 
 // victim is the least used evictable item seen so far.
@@ -178,7 +183,7 @@ func (s *shard) endProbation(v *victim) (done bool) {
 			continue
 		}
 		uses, pinned := s.word(e.item).uses(), s.pinned(e.item)
-		if s.dead(e.item) || uses < promoteUses && !pinned {
+		if s.dead(e.item) || uses == 0 && !pinned {
 			s.discard(e)
 			return true
 		}
@@ -248,5 +253,6 @@ func (s *shard) discard(e entry) {
 		s.config.Evicted(&s.eviction.evicted)
 	}
 	s.bury(e.tag, h.word)
+	s.eviction.mainEvictions += (float64(h.word&inMain/inMain) - s.eviction.mainEvictions) / float64(s.items.count)
 	s.unlink(e)
 }
