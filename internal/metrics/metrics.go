@@ -76,7 +76,7 @@ func (e *Endpoint) Start() {
 	}
 	e.http = http.Server{
 		Handler: routes, ConnState: e.limit, ErrorLog: log.New(e.server.Log, "metrics: ", 0),
-		ReadHeaderTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: 16 << 10,
+		ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: 16 << 10,
 	}
 	e.serving.Go(func() {
 		if err := e.http.Serve(e.listener); !errors.Is(err, http.ErrServerClosed) {
