@@ -1,0 +1,67 @@
+VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null)),0.0.0-devel$(shell git log -1 --format=.%cd.g%h --date=format:%Y%m%d%H%M%S 2>/dev/null))
+VERSION := $(VERSION)
+PREFIX ?= /usr/local
+ARCHES ?= amd64 arm64
+PACKAGES ?= ./...
+BIN ?= bin
+DIST ?= dist
+
+BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false \
+	-ldflags '-s -w -X github.com/quiver-cache/quiver/internal/version.release=$(VERSION)'
+
+# Pinned tools are built outside the tree, so that go.mod names only what Quiver imports.
+TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/quiver/tools
+LINTER_VERSION := v2.15.0
+EXPORTER_VERSION := v0.18.0
+LINTER := $(TOOLS)/golangci-lint-$(LINTER_VERSION)/golangci-lint
+EXPORTER := $(TOOLS)/memcached_exporter-$(EXPORTER_VERSION)/memcached_exporter
+
+.PHONY: build run test test-all lint bench install dist clean
+
+# Static binaries in bin/.
+build:
+	$(BUILD) -o '$(BIN)/' ./cmd/...
+
+# A server on 127.0.0.1:11211, or as in: make run ARGS='-p 11212 -m 1024'
+run:
+	$(BUILD) -o '$(BIN)/' ./cmd/quiver
+	'$(BIN)/quiver' $(ARGS)
+
+# The tests that need only Go.
+test:
+	go test $(PACKAGES)
+
+# All tests, with the race detector. One package runs at a time, because a
+# ZooKeeper that is kept waiting for a CPU loses its sessions.
+test-all: $(EXPORTER)
+	bash .ci/install-packages
+	PATH='$(dir $(EXPORTER))':"$$PATH" CGO_ENABLED=1 go test -tags integration -race -p 1 $(PACKAGES)
+
+lint: $(LINTER)
+	@files=$$(gofmt -l .) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
+	go vet -tags integration $(PACKAGES)
+	'$(LINTER)' run $(PACKAGES)
+
+# Quiver beside memcached, if that is installed. For other ARGS see docs/benchmarking.md.
+bench: build
+	'$(BIN)/quiver-bench' $(or $(ARGS),compare '$(BIN)/quiver' $(shell command -v memcached))
+
+install: build
+	install -D -m 755 -t '$(DESTDIR)$(PREFIX)/bin' '$(BIN)/quiver' '$(BIN)/quiverctl' '$(BIN)/quiver-bench'
+	go run ./internal/manpage '$(VERSION)' > '$(BIN)/quiver.1'
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man1' '$(BIN)/quiver.1'
+
+# A tarball and a Debian package for each architecture, in dist/.
+dist:
+	set -e; for arch in $(ARCHES); do GOOS=linux GOARCH=$$arch $(BUILD) -o '$(DIST)'/linux-$$arch/ ./cmd/...; done
+	go run ./internal/manpage '$(VERSION)' > '$(DIST)/quiver.1'
+	bash cmd/quiver/package.sh '$(DIST)' '$(VERSION)' $(ARCHES)
+
+clean:
+	rm -rf bin dist
+
+$(LINTER):
+	GOBIN='$(@D)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
+
+$(EXPORTER):
+	GOBIN='$(@D)' go install github.com/prometheus/memcached_exporter/cmd/memcached_exporter@$(EXPORTER_VERSION)
