@@ -1,0 +1,303 @@
+package record
+
+import (
+	"fmt"
+
+	"github.com/quiver-cache/quiver/engine"
+)
+
+const (
+	// lookahead is how many keys are prefetched together.
+	lookahead = 32
+	// casHeadroom makes reserving CAS values, which stops the whole engine, rare.
+	casHeadroom = 1 << 20
+	// A CAS value more than casReach above those seen so far is one that a client
+	// chose. Following it could leave the engine no values to pick.
+	casReach = 1 << 40
+)
+
+// Counts are what an Applier has met.
+type Counts struct {
+	// Items counts the whole items and collections that were begun.
+	Items uint64
+	// Expired counts those of them whose time had passed.
+	Expired uint64
+	// Dropped counts the records, of any kind, that cost their key.
+	Dropped uint64
+}
+
+// Applier applies records to an engine. Whenever one cannot be applied exactly
+// it deletes the key, so a copy is right or absent. It keeps the CAS values that
+// the engine picks above those that the source picked.
+type Applier struct {
+	// Now, if set, saves storing what has expired by then.
+	Now engine.Time
+	// Control, if set, is given each control record. Its error ends Apply.
+	Control func(*Control) error
+	Counts
+
+	engine      engine.Engine
+	handle      engine.Handle
+	reservedCAS uint64
+	open        openItem
+
+	// These are fields because locals would escape through the interface.
+	keys      [lookahead][]byte
+	control   Control
+	req       engine.Request
+	item      engine.Item
+	draft     engine.Draft
+	attrs     engine.Attributes
+	operation operation
+	result    engine.CollectionResult
+}
+
+// openItem is a key whose records have not all come.
+type openItem struct {
+	// next is the kind of record that continues it, or 0 if nothing is open.
+	next Kind
+	key  []byte
+	// lost says that the key has been deleted, and the rest is only to be checked.
+	lost bool
+	// left counts bytes of a value, or elements.
+	left  int
+	cas   uint64
+	stale bool
+	attrs engine.Attributes
+}
+
+// NewApplier applies records to store through one of its handles, which may be
+// used between calls.
+func NewApplier(store engine.Engine, handle engine.Handle) *Applier {
+	return &Applier{engine: store, handle: handle}
+}
+
+// Apply applies whole records, and keeps nothing of them. If one is malformed it
+// stops there with ErrDamaged. After any error it has called Abandon.
+func (a *Applier) Apply(records []byte) error {
+	for len(records) > 0 {
+		n := a.prefetch(records)
+		if n == 0 {
+			a.Abandon()
+			return fmt.Errorf("%w: a record runs past its frame", ErrDamaged)
+		}
+		for batch := records[:n]; len(batch) > 0; {
+			size := Size(batch)
+			if err := a.apply(Kind(batch[0]), batch[HeadBytes:size]); err != nil {
+				a.Abandon()
+				return err
+			}
+			batch = batch[size:]
+		}
+		records = records[n:]
+	}
+	return nil
+}
+
+// InItem reports whether a value or a collection lacks some of its records.
+func (a *Applier) InItem() bool { return a.open.next != 0 }
+
+// Abandon deletes the key that is InItem, if any. It must be called when a
+// stream breaks off, and leaves the Applier ready for another.
+func (a *Applier) Abandon() {
+	if a.InItem() {
+		a.lose()
+		a.open.next = 0
+	}
+}
+
+// prefetch returns the length of the next batch of records, whose keys it announces.
+func (a *Applier) prefetch(records []byte) (n int) {
+	keys := a.keys[:0]
+	for range lookahead {
+		rest := records[n:]
+		if len(rest) < HeadBytes || Size(rest) > len(rest) {
+			break
+		}
+		switch Kind(rest[0]) {
+		case kindItem, kindCollection, kindRemoved, kindAltered, kindOperated:
+			f := fields{rest: rest[HeadBytes:Size(rest)]}
+			keys = append(keys, f.prefix())
+		}
+		n += Size(rest)
+	}
+	a.handle.Prefetch(keys)
+	return n
+}
+
+func (a *Applier) apply(kind Kind, body []byte) error {
+	if a.InItem() && kind != a.open.next && (kind < Header || kind == End) {
+		a.Abandon()
+	}
+	f := fields{rest: body}
+	switch kind {
+	case kindItem:
+		a.applyItem(&f)
+	case kindPiece:
+		a.applyPiece(&f)
+	case kindCollection:
+		a.applyCollection(&f)
+	case kindElements:
+		a.applyElements(&f)
+	case kindAltered:
+		a.applyAltered(&f)
+	case kindOperated:
+		a.applyOperated(&f)
+	case kindRemoved, kindFlushed, kindPrefixFlushed:
+		a.applyRemoval(kind, &f)
+	case Header, CASBound, DelayedFlush, DelayedPrefixFlush, Position, End:
+		if f.control(kind, &a.control); f.done() {
+			return a.applyControl()
+		}
+	default:
+		f.bad = true
+	}
+	if !f.done() {
+		return fmt.Errorf("%w: a malformed record of kind %d", ErrDamaged, kind)
+	}
+	return nil
+}
+
+func (a *Applier) applyControl() error {
+	if a.control.Kind == CASBound && a.control.CAS > a.reservedCAS {
+		a.reserveCAS(a.control.CAS)
+	}
+	if a.Control == nil {
+		return nil
+	}
+	return a.Control(&a.control)
+}
+
+func (a *Applier) reserveCAS(floor uint64) {
+	a.reservedCAS = min(floor+casHeadroom, maxCASBound)
+	a.engine.ReserveCAS(a.reservedCAS)
+}
+
+func (a *Applier) noteCAS(cas uint64) {
+	if cas > a.reservedCAS && cas-a.reservedCAS < casReach {
+		a.reserveCAS(cas)
+	}
+}
+
+func (a *Applier) applyRemoval(kind Kind, f *fields) {
+	var key []byte
+	if kind != kindFlushed {
+		key = f.prefix()
+	}
+	switch {
+	case !f.done():
+	case kind == kindRemoved:
+		a.remove(key)
+	case kind == kindFlushed:
+		a.engine.Flush()
+	default:
+		a.engine.FlushPrefix(key)
+	}
+}
+
+func (a *Applier) remove(key []byte) {
+	a.req = engine.Request{Key: key, Options: engine.AnyType}
+	a.handle.Delete(&a.req, &a.item)
+}
+
+func (a *Applier) drop(key []byte) {
+	a.Dropped++
+	a.remove(key)
+}
+
+// lose gives up on the open item.
+func (a *Applier) lose() {
+	if !a.open.lost {
+		a.open.lost = true
+		a.handle.Discard(&a.draft)
+		a.drop(a.open.key)
+	}
+}
+
+// begin counts a whole item, and reports whether it is worth storing.
+func (a *Applier) begin(key []byte, expiry engine.Time, cas uint64) bool {
+	a.Items++
+	a.noteCAS(cas)
+	if expiry.Passed(a.Now) {
+		a.Expired++
+		a.remove(key)
+		return false
+	}
+	return true
+}
+
+func (a *Applier) applyItem(f *fields) {
+	key, stale := f.key(), f.upTo(markStale) != 0
+	flags, expiry, cas, size := f.uint32(), f.time(), f.uint64(), f.count()
+	value := f.take(min(size, pieceBytes))
+	if !f.done() {
+		return
+	}
+	alive := a.begin(key, expiry, cas)
+	if size > len(value) {
+		a.open = openItem{next: kindPiece, key: append(a.open.key[:0], key...), lost: !alive, left: size, cas: cas, stale: stale}
+		a.remove(key) // In case it holds a collection, for there is no second try.
+		if alive && !a.allocate(key, flags, expiry, size) {
+			a.lose()
+		}
+		a.fill(value)
+		return
+	}
+	for tries := 2; alive && tries > 0; tries-- {
+		status := engine.NoMemory
+		if a.allocate(key, flags, expiry, size) && a.draft.Fill(a.handle, value) == engine.OK {
+			status = a.store(key, cas, stale)
+		}
+		switch {
+		case status == engine.OK:
+			return
+		case status == engine.TypeMismatch && tries > 1:
+			a.remove(key)
+		default:
+			a.handle.Discard(&a.draft)
+			a.drop(key)
+			return
+		}
+	}
+}
+
+func (a *Applier) allocate(key []byte, flags uint32, expiry engine.Time, size int) bool {
+	a.req = engine.Request{Key: key, Flags: flags, Expiry: expiry}
+	return a.handle.Allocate(&a.req, size, &a.draft) == engine.OK
+}
+
+func (a *Applier) store(key []byte, cas uint64, stale bool) engine.Status {
+	a.req.Options, a.req.NewCAS = engine.SetCAS, cas
+	status := a.handle.Store(&a.req, &a.draft, &a.item)
+	if status == engine.OK && stale {
+		a.req = engine.Request{Key: key, Options: engine.Invalidate | engine.CompareCAS | engine.SetCAS, CAS: cas, NewCAS: cas}
+		status = a.handle.Delete(&a.req, &a.item)
+	}
+	return status
+}
+
+func (a *Applier) applyPiece(f *fields) {
+	f.require(a.open.next == kindPiece)
+	if piece := f.take(min(a.open.left, pieceBytes)); f.done() {
+		a.fill(piece)
+	}
+}
+
+// fill adds to the open value, and stores it once it is whole.
+func (a *Applier) fill(piece []byte) {
+	open, draft := &a.open, &a.draft
+	for open.left -= len(piece); len(piece) > 0 && !open.lost; {
+		if len(draft.Space) == 0 && a.handle.Extend(draft) != engine.OK {
+			a.lose()
+			break
+		}
+		n := copy(draft.Space, piece)
+		draft.Space, piece = draft.Space[n:], piece[n:]
+	}
+	if open.left > 0 {
+		return
+	}
+	if open.next = 0; !open.lost && a.store(open.key, open.cas, open.stale) != engine.OK {
+		a.lose()
+	}
+}

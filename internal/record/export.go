@@ -1,0 +1,193 @@
+package record
+
+import "github.com/quiver-cache/quiver/engine"
+
+const (
+	// scanItems is how many items one step looks at under the engine's lock.
+	scanItems = 256
+	// stepBytes is about the most that one step appends.
+	stepBytes = 64 << 10
+	// inlineBytes is the longest value that is copied under that lock.
+	inlineBytes = 4 << 10
+)
+
+// Exporter turns an engine's contents into records, in bounded steps, while the
+// engine is in use. Every key that exists throughout comes out once, whole, as
+// it was at one moment.
+//
+// To merge its records with those of the feed: send, before a step's records, no
+// change that was told after that step began, and none at all while InItem. The
+// exception is a step for which the feed got a change that the exporter Owns.
+// That change is the exact place of the step's records among the others.
+type Exporter struct {
+	handle  engine.Handle
+	visit   func(*engine.Item)
+	cursor  uint64
+	scanned bool
+	items   uint64
+
+	// dst and limit are the step's, during a scan.
+	dst   []byte
+	limit int
+	// later holds the keys that the scan left for steps of their own.
+	later fields
+	keys  []byte
+
+	// The value that is under way.
+	get    engine.Request
+	item   engine.Item
+	pieces cutter
+
+	// The collection that is under way.
+	export   engine.CollectionRequest
+	result   engine.CollectionResult
+	element  engine.Element
+	elements int
+}
+
+// NewExporter starts at the first item. The handle may be used between steps.
+func NewExporter(handle engine.Handle) *Exporter {
+	x := &Exporter{handle: handle}
+	x.visit = x.visitItem
+	return x
+}
+
+// Items returns how many items and collections have been begun.
+func (x *Exporter) Items() uint64 { return x.items }
+
+// InItem reports whether the next step continues a value or a collection.
+func (x *Exporter) InItem() bool { return x.pieces.left > 0 || x.elements > 0 }
+
+// Done reports whether everything has been exported.
+func (x *Exporter) Done() bool { return x.scanned && len(x.later.rest) == 0 && !x.InItem() }
+
+// Owns reports whether a change is this exporter's export of a collection. Any
+// goroutine may call it.
+func (x *Exporter) Owns(change *engine.Change) bool {
+	return change.Kind == engine.Exported && change.Request == &x.export
+}
+
+// Step appends the next whole records, of which there may be none before Done.
+func (x *Exporter) Step(dst []byte) []byte {
+	switch {
+	case x.pieces.left > 0:
+		return x.appendPieces(dst)
+	case x.elements > 0:
+		return x.appendElements(dst)
+	case len(x.later.rest) > 0:
+		return x.beginItem(dst, x.later.key())
+	case x.scanned:
+		return dst
+	}
+	x.dst, x.limit, x.keys = dst, len(dst)+stepBytes, x.keys[:0]
+	x.cursor, _ = x.handle.Scan(x.cursor, scanItems, x.visit)
+	dst, x.dst, x.scanned, x.later.rest = x.dst, nil, x.cursor == 0, x.keys
+	return dst
+}
+
+// Close gives back what is pinned. An exporter that is Done holds nothing.
+func (x *Exporter) Close() {
+	x.release()
+	x.scanned, x.later.rest = true, nil
+}
+
+func (x *Exporter) release() {
+	x.handle.Release(x.item.Pin)
+	if x.result.Elements != nil {
+		x.result.Elements.Release()
+	}
+	x.item.Pin, x.pieces, x.result.Elements, x.elements = 0, cutter{}, nil, 0
+}
+
+func (x *Exporter) visitItem(item *engine.Item) {
+	if item.Type != engine.KV || item.Value.Len > inlineBytes || len(x.dst) >= x.limit {
+		x.keys = append(le.AppendUint16(x.keys, uint16(len(item.Key))), item.Key...)
+		return
+	}
+	x.items++
+	x.dst, _ = appendItem(x.dst, item.Key, item, item.Value.Len)
+	x.dst = item.Value.AppendTo(x.handle, x.dst)
+}
+
+// beginItem looks a key up again, since it may have changed since the scan.
+func (x *Exporter) beginItem(dst, key []byte) []byte {
+	x.get = engine.Request{Key: key, Options: engine.Peek}
+	switch x.handle.Get(&x.get, &x.item) {
+	case engine.OK:
+		x.items++
+		dst, x.pieces = appendItem(dst, key, &x.item, x.item.Value.Len)
+		return x.appendPieces(dst)
+	case engine.TypeMismatch:
+		return x.beginCollection(dst, key)
+	}
+	return dst
+}
+
+// appendPieces stops only between records, and only in a value that is pinned.
+func (x *Exporter) appendPieces(dst []byte) []byte {
+	value, limit := &x.item.Value, len(dst)+stepBytes
+	for x.pieces.left > 0 {
+		room := x.pieces.room
+		if room == 0 {
+			if room = pieceBytes; len(dst) >= limit && x.item.Pin != 0 {
+				return dst
+			}
+		}
+		if len(value.Chunk) == 0 {
+			x.handle.NextChunk(value)
+		}
+		n := min(len(value.Chunk), room)
+		dst, value.Chunk = x.pieces.append(dst, value.Chunk[:n]), value.Chunk[n:]
+	}
+	x.release()
+	return dst
+}
+
+func (x *Exporter) beginCollection(dst, key []byte) []byte {
+	x.export = engine.CollectionRequest{Key: key, Op: engine.OpExport}
+	if x.handle.Collection(&x.export, &x.result) != engine.OK {
+		return dst
+	}
+	attrs := &x.result.Attrs
+	maxCount := attrs.MaxCount
+	if attrs.FollowsLimit {
+		maxCount = -1
+	}
+	w := writer{dst: dst}
+	start := w.beginKeyed(kindCollection, key)
+	w.uint8(uint8(attrs.Type))
+	w.uint64(x.result.CAS)
+	w.int32(int64(attrs.Count))
+	w.attributes(attrs, maxCount)
+	w.end(start)
+	x.items++
+	if x.elements = attrs.Count; x.elements == 0 {
+		return w.dst
+	}
+	return x.appendElements(w.dst)
+}
+
+func (x *Exporter) appendElements(dst []byte) []byte {
+	w, e := writer{dst: dst}, &x.element
+	start := w.begin(kindElements)
+	for ; x.elements > 0 && w.size < pieceBytes && x.result.Elements.Next(e); x.elements-- {
+		switch x.result.Attrs.Type {
+		case engine.Map:
+			w.short(e.Field)
+		case engine.BTree:
+			w.bkey(e.Bkey, e.Hex)
+			w.short(e.Eflag)
+		}
+		w.uint32(uint32(e.Value.Len))
+		w.size += e.Value.Len
+		w.dst = e.Value.AppendTo(x.handle, w.dst)
+	}
+	if !w.end(start) {
+		w.removed(x.export.Key)
+		x.elements = 0
+	}
+	if x.elements == 0 {
+		x.release()
+	}
+	return w.dst
+}

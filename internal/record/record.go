@@ -1,0 +1,123 @@
+// Package record is the stream that snapshots, dumps and replication share. It
+// knows only the engine's interface. docs/snapshots.md gives the format.
+//
+//	AppendChange, AppendControl, Exporter ─► records ─► Encoder ─► bytes
+//	bytes ─► Decoder or Reader ─► records ─► Applier ─► engine
+//
+// A stream is a preamble and checksummed frames, each holding whole records. A
+// large value or a collection takes several records, and only control records
+// may come between those.
+//
+// # Invariants
+//
+//   - No record is longer than MaxFrameBytes, so memory does not depend on input.
+//   - Nothing reaches an engine before its frame and its fields have been checked.
+//   - A key that an Applier has been told of is either right or absent.
+package record
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/quiver-cache/quiver/engine"
+)
+
+// Why a stream is refused.
+var (
+	ErrForeign = errors.New("not a Quiver snapshot")
+	ErrNewer   = errors.New("written by a newer Quiver")
+	ErrDamaged = errors.New("damaged")
+)
+
+// Kind says what a record is. The numbers are part of the format.
+type Kind uint8
+
+// Records of contents.
+const (
+	kindItem Kind = 1 + iota
+	kindPiece
+	kindCollection
+	kindElements
+	kindRemoved
+	kindAltered
+	kindOperated
+	kindFlushed
+	kindPrefixFlushed
+)
+
+// Control records. Each names the fields of [Control] that it uses.
+const (
+	// Header opens a snapshot or a dump: Time, and about how many Items follow.
+	Header Kind = 64 + iota
+	// CASBound gives in CAS a bound on the values that the source has picked.
+	CASBound
+	// DelayedFlush is a flush of everything that is due at Time.
+	DelayedFlush
+	// DelayedPrefixFlush is the same for the prefix in Data.
+	DelayedPrefixFlush
+	// Position belongs to replication, which gives Time, Numbers and Data their meaning.
+	Position
+	// End closes a snapshot or a dump: Time, and how many Items it had.
+	End
+)
+
+const (
+	// HeadBytes is the length of a record's kind and size.
+	HeadBytes = 4
+	// pieceBytes is the most of a value in one record.
+	pieceBytes = 32 << 10
+	// maxCASBound leaves an engine room to pick values above a bound.
+	maxCASBound = 1 << 62
+)
+
+var le = binary.LittleEndian
+
+// Size returns the length of the record whose first HeadBytes are given.
+func Size(head []byte) int { return HeadBytes + int(le.Uint32(head)>>8) }
+
+// Whole returns the length of the whole records that records begins with.
+func Whole(records []byte) int {
+	n := 0
+	for len(records)-n >= HeadBytes && Size(records[n:]) <= len(records)-n {
+		n += Size(records[n:])
+	}
+	return n
+}
+
+func appendHead(dst []byte, kind Kind, bodyBytes int) []byte {
+	return le.AppendUint32(dst, uint32(kind)|uint32(bodyBytes)<<8)
+}
+
+// Control is a record about the stream rather than about a key.
+type Control struct {
+	Kind    Kind
+	Time    engine.Time
+	CAS     uint64
+	Items   uint64
+	Numbers [4]uint64
+	// Data has at most engine.MaxKeyBytes. Decoded, it lasts as long as its frame.
+	Data []byte
+}
+
+// ControlSize returns how many bytes AppendControl adds.
+func ControlSize(c *Control) int { return HeadBytes + 4 + 8 + 8 + 8*len(c.Numbers) + len(c.Data) }
+
+// AppendControl appends a control record.
+func AppendControl(dst []byte, c *Control) []byte {
+	dst = appendHead(dst, c.Kind, ControlSize(c)-HeadBytes)
+	dst = le.AppendUint32(dst, uint32(c.Time))
+	dst = le.AppendUint64(le.AppendUint64(dst, c.CAS), c.Items)
+	for _, number := range c.Numbers {
+		dst = le.AppendUint64(dst, number)
+	}
+	return append(dst, c.Data...)
+}
+
+func (f *fields) control(kind Kind, c *Control) {
+	*c = Control{Kind: kind, Time: f.time(), CAS: f.uint64(), Items: f.uint64()}
+	for i := range c.Numbers {
+		c.Numbers[i] = f.uint64()
+	}
+	c.Data = f.take(len(f.rest))
+	f.require(c.CAS <= maxCASBound && len(c.Data) <= engine.MaxKeyBytes)
+}
