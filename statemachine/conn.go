@@ -142,7 +142,7 @@ func (c *conn) drive() {
 		case stateWaiting:
 			next, wait = c.waiting()
 		case stateRead:
-			next, wait = c.read()
+			next = c.read()
 		case stateParseCmd:
 			next, wait = c.parseCmd()
 		case stateNread:

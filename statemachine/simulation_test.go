@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quiver-cache/quiver/internal/auth"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/stats"
@@ -209,16 +210,19 @@ func TestSpentBufferBudgetOnlySlowsAReader(t *testing.T) {
 }
 
 func TestReadAheadIsBounded(t *testing.T) {
-	w := newWorld(t, "simple", nil)
-	s := w.connect(strings.Repeat("version\r\n", 1<<20), weather{departure: always(0)})
-	for range 100 {
-		w.turn(s)
+	for role, limit := range map[auth.Role]int{auth.Full: readAheadBytes, auth.None: strangerReadAheadBytes} {
+		w := newWorld(t, "simple", nil)
+		s := w.connect(strings.Repeat("version\r\n", 1<<20), weather{departure: always(0)})
+		s.conn.Role = role
+		for range 100 {
+			w.turn(s)
+		}
+		if held := s.conn.In.Len(); held < limit/2 || held > limit || len(s.input) == 0 {
+			t.Errorf("role %d: %d bytes are buffered and %d unread", role, held, len(s.input))
+		}
+		s.conn.closeNow()
+		w.end()
 	}
-	if held := s.conn.In.Len(); held < readAheadBytes/2 || held > readAheadBytes || len(s.input) == 0 {
-		t.Errorf("%d bytes are buffered and %d unread", held, len(s.input))
-	}
-	s.conn.closeNow()
-	w.end()
 }
 
 func TestABatchTakesOneReadAndOneWrite(t *testing.T) {

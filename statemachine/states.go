@@ -6,14 +6,19 @@ import (
 	"math"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/auth"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/stats"
 	"github.com/quiver-cache/quiver/reactor"
 )
 
-// readAheadBytes is how much is read from a peer whose replies are blocked. Some
-// clients write a whole multi-get before they read, and would otherwise deadlock.
-const readAheadBytes = 4 << 20
+const (
+	// readAheadBytes is how much is read from a peer whose replies are blocked. Some
+	// clients write a whole multi-get before they read, and would otherwise deadlock.
+	readAheadBytes = 4 << 20
+	// strangerReadAheadBytes keeps a peer that has not logged in out of the server's budget.
+	strangerReadAheadBytes = 16 << 10
+)
 
 // newCmd stands between two steps of work, and sees that neither the reply nor
 // the turn grows without bound.
@@ -36,18 +41,18 @@ func (c *conn) waiting() (next state, wait bool) {
 }
 
 // read takes what the socket has, once: the next event will say if there is more.
-func (c *conn) read() (next state, wait bool) {
+func (c *conn) read() state {
 	space := c.In.Space(math.MaxInt)
 	if len(space) == 0 {
-		return c.abort(errNoBuffer), false
+		return c.abort(errNoBuffer)
 	}
 	switch _, err := c.receive(nil, space); {
 	case err == nil:
-		return stateParseCmd, false
+		return stateParseCmd
 	case errors.Is(err, reactor.ErrWouldBlock):
-		return stateWaiting, false
+		return stateWaiting
 	default:
-		return c.abort(err), false
+		return c.abort(err)
 	}
 }
 
@@ -240,11 +245,15 @@ func (c *conn) await(events reactor.Events, resume state) (next state, wait bool
 // readAhead buffers input that will not be parsed yet, and returns Readable if
 // it would take more.
 func (c *conn) readAhead() (reactor.Events, error) {
+	limit := readAheadBytes
+	if c.Role == auth.None {
+		limit = strangerReadAheadBytes
+	}
 	for !c.InputEnded {
 		if c.drained || c.bytes <= 0 {
 			return reactor.Readable, nil
 		}
-		space := c.In.Space(readAheadBytes)
+		space := c.In.Space(limit)
 		if len(space) == 0 {
 			break
 		}
