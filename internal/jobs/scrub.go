@@ -3,7 +3,11 @@ package jobs
 import "github.com/quiver-cache/quiver/engine"
 
 // ScrubStatus counts the items that a scrub has met, and those that it removed.
-type ScrubStatus struct{ Visited, Cleaned int64 }
+type ScrubStatus struct {
+	Visited, Cleaned int64
+	// Stale says that it also removes keys which belong to other nodes.
+	Stale bool
+}
 
 // StartScrub starts freeing expired and flushed items, count at a time, or returns ErrBusy.
 func (r *Runner) StartScrub(e engine.Engine, count int) error {

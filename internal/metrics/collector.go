@@ -13,7 +13,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/version"
 )
 
-// renamed has the figures whose metric is not named by the rule in Name. Those
+// renamed has the figures whose metric is not named by the rule in metricName. Those
 // without a name repeat another figure, or are served with a label.
 var renamed = map[string]string{
 	"bytes":          "quiver_item_bytes",
@@ -27,8 +27,8 @@ var renamed = map[string]string{
 	"item_memory_bytes": "", "index_memory_bytes": "", "buffer_memory_bytes": "",
 }
 
-// Name returns the name of a figure's own metric, or nothing if it has none.
-func Name(figure report.Figure) string {
+// metricName returns the name of a figure's own metric, or nothing if it has none.
+func metricName(figure report.Figure) string {
 	if name, ok := renamed[figure.Name]; ok {
 		return name
 	}
@@ -48,9 +48,11 @@ type family struct {
 
 type emitter func(value float64, labels ...string)
 
-func families() []family {
-	const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
-	all := []family{
+const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
+
+// ownFamilies are those that are no figure of "stats".
+func ownFamilies() []family {
+	return []family{
 		{"quiver_build_info", "Always 1, with Quiver's version.", gauge, []string{"version"},
 			func(_ *protocol.Server, _ *protocol.Snapshot, emit emitter) { emit(1, version.String()) }},
 		{"quiver_ready", "1 while the server wants traffic.", gauge, nil, readReady},
@@ -62,9 +64,13 @@ func families() []family {
 		perWorker("quiver_worker_busy_seconds_total", "Time that each worker has spent not waiting for events.", counter,
 			func(w *protocol.Worker) float64 { return float64(w.Counters.Load(stats.BusyMicros)) / 1e6 }),
 	}
+}
+
+func families() []family {
+	all := ownFamilies()
 	kinds := [...]prometheus.ValueType{report.Counter: counter, report.Gauge: gauge}
 	for _, figure := range report.Figures() {
-		if name := Name(figure); name != "" {
+		if name := metricName(figure); name != "" {
 			all = append(all, family{name, figure.Help, kinds[figure.Kind], nil,
 				func(_ *protocol.Server, now *protocol.Snapshot, emit emitter) { emit(float64(figure.Read(now))) }})
 		}
