@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"syscall"
 
 	"github.com/rs/zerolog"
 
 	"github.com/quiver-cache/quiver/internal/auth"
 	"github.com/quiver-cache/quiver/internal/certs"
+	"github.com/quiver-cache/quiver/internal/cluster"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/logging"
 	"github.com/quiver-cache/quiver/internal/process"
@@ -27,6 +29,8 @@ type node struct {
 	users  *auth.Users
 	certs  *certs.Store
 	server *server.Server
+	// cluster is nil without -z.
+	cluster *cluster.Node
 	// notices wait until the start has succeeded, so that a failure is one line.
 	notices []string
 }
@@ -40,10 +44,13 @@ func serve(cfg *config.Config, notices []string) error {
 	n := &node{cfg: cfg, log: log.Logger, notices: notices}
 	// Secrets are read while root may read them. Sockets are bound afterwards,
 	// so that a unix socket belongs to the user, as with memcached.
-	for _, step := range []func() error{n.loadSecrets, n.raiseLimits, n.dropRoot, n.checkDumpDir, n.start} {
+	for _, step := range []func() error{n.loadSecrets, n.raiseLimits, n.dropRoot, n.checkDumpDir, n.placeListeners, n.start} {
 		if err := step(); err != nil {
 			return err
 		}
+	}
+	if !n.join(signals) {
+		return n.stop()
 	}
 	n.announce()
 	if process.IsDaemon() {
@@ -118,11 +125,17 @@ func (n *node) checkDumpDir() error {
 
 func (n *node) start() (err error) {
 	n.server, err = server.New(n.cfg, server.Options{Log: n.log, Users: n.users, Certs: n.certs})
+	if errors.Is(err, syscall.EADDRNOTAVAIL) && n.cfg.Cluster.ListenOnPublished {
+		err = fmt.Errorf("%w; to publish an address that is not this host's, give -l too", err)
+	}
 	if errors.Is(err, server.ErrListen) {
 		return process.WithExitCode(process.ExitOSError, err)
 	}
 	if err != nil {
 		return err
+	}
+	if err := n.prepareCluster(); err != nil {
+		return errors.Join(err, n.server.Stop())
 	}
 	if n.cfg.Process.LockMemory {
 		n.warn(process.LockMemory(), "-k: memory is not locked; it needs CAP_IPC_LOCK or ulimit -l unlimited")
@@ -163,12 +176,21 @@ func (n *node) wait(signals process.Signals) {
 			n.reload()
 		}
 	}()
+	n.waitFor(nil, signals)
+}
+
+// waitFor reports false if the server should stop before the event has come.
+func (n *node) waitFor(event <-chan struct{}, signals process.Signals) bool {
 	select {
+	case <-event:
+		return true
+	case <-n.clusterFailed():
 	case signal := <-signals.Stop:
 		n.log.Info().Stringer("signal", signal).Msg("stopping")
 	case <-n.server.ShutdownRequested():
 		n.log.Info().Msg("stopping on request")
 	}
+	return false
 }
 
 func (n *node) reload() {
@@ -191,7 +213,10 @@ func (n *node) reload() {
 
 func (n *node) stop() error {
 	n.warn(process.NotifyStopping(), "cannot notify systemd")
-	err := n.server.Stop()
+	err := n.leave()
+	if !errors.Is(err, cluster.ErrStuck) { // Stop would wait for the stuck worker.
+		err = errors.Join(err, n.server.Stop())
+	}
 	if path := n.cfg.Process.PIDFile; path != "" {
 		n.warn(process.RemovePIDFile(path), "cannot remove the pid file")
 	}

@@ -106,6 +106,7 @@ type Config struct {
 
 	Verbosity int
 
+	Cluster Cluster
 	Process Process
 }
 

@@ -18,7 +18,6 @@ const (
 	maxVerbosity   = 3
 
 	noSnapshots = "this version cannot keep the cache across a restart"
-	noCluster   = "this version cannot join a cluster"
 )
 
 var (
@@ -163,16 +162,6 @@ var compatibilityFlags = []*option{
 	{name: "tap", letter: "O", arg: "ADDR", refusal: "Quiver has no TAP replication"},
 }
 
-var clusterFlags = []*option{
-	{name: "zookeeper", letter: "z", arg: "HOSTS", refusal: noCluster},
-	{name: "zookeeper-timeout", letter: "o", onlyIn: new(Arcus), arg: "SECONDS", help: "ZooKeeper session timeout; without -z it only gets a notice.",
-		set: checkSessionTimeout},
-	{name: "service", arg: "CODE", refusal: noCluster},
-	{name: "advertise", arg: "ADDR", refusal: noCluster},
-	{name: "group", arg: "NAME", refusal: noCluster},
-	{name: "arcus-proxy", letter: "x", arg: "ADDR", refusal: "Quiver does not register behind an Arcus proxy"},
-}
-
 var setItemSize = into(size(1, kib, gib), func(p *parser, n int64) { p.Config.Limits.MaxItemBytes = int(n) })
 
 func storeMemory(p *parser, bytes int64) { p.Config.Limits.MemoryBytes = bytes }
@@ -207,14 +196,6 @@ func checkExtension(p *parser, text string) error {
 	default:
 		return fmt.Errorf("%q is refused: Quiver loads no modules", module)
 	}
-	return nil
-}
-
-func checkSessionTimeout(p *parser, text string) error {
-	if _, err := strconv.Atoi(text); err != nil {
-		return fmt.Errorf("want seconds, not %q; in the Arcus dialect memcached's options go in --extended", text)
-	}
-	p.ignore("--zookeeper-timeout (without -z)")
 	return nil
 }
 

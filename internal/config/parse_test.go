@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/kballard/go-shellquote"
 
 	"github.com/quiver-cache/quiver/engine"
@@ -105,7 +107,7 @@ func TestSettings(t *testing.T) {
 		}
 		want := Default()
 		change(&want)
-		if diff := cmp.Diff(want, command.Config); diff != "" {
+		if diff := cmp.Diff(want, command.Config, cmpopts.EquateComparable(netip.AddrPort{})); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", line, diff)
 		}
 	}
@@ -173,7 +175,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 
 		"-e f":                            "-e/--memory-file is refused",
 		"QUIVER_SNAPSHOT=f":               "QUIVER_SNAPSHOT is refused",
-		"-z h":                            "-z/--zookeeper is refused",
+		"--service s":                     "need -z",
 		"-o ext_path=f:1G":                "ext_path is refused",
 		"-o proxy_config=f":               "proxy_config is refused",
 		"-o drop_privileges":              "drop_privileges is refused",

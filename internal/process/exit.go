@@ -10,6 +10,9 @@ const (
 	ExitUsage   = 64
 	ExitNoUser  = 67
 	ExitOSError = 71
+	// These two are Arcus's.
+	ExitFailStop   = 75
+	ExitCannotJoin = 76
 )
 
 type exitError struct {

@@ -1,0 +1,193 @@
+// Package cluster keeps a server in a cluster on ZooKeeper.
+//
+// A [Node] follows the life cycle: it opens sessions, pauses or stops when one
+// ends, watches the server's health, and scrubs keys that have moved. What it
+// registers during a [Session] is up to its [Member].
+//
+// # Invariants
+//
+//   - A node has at most one session, and a session never outlives its expiry:
+//     no request of an old session lands in a new one.
+//   - Keys are scrubbed only while the node is joined and on the ring.
+//   - No worker waits for ZooKeeper. Only SetEnsemble, Rejoin and Leave do.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/zklayout"
+)
+
+// Member is what a node registers while it has a session.
+type Member interface {
+	// Serve registers the node, calls [Session.Joined], and keeps the
+	// registration until ctx ends, whose cause is ErrExpired or ErrLeft. After
+	// ErrLeft the session stays usable for up to leaveGrace.
+	//
+	// Returning ends the session, with its ephemeral znodes. Before Joined that
+	// fails the join; afterwards it pauses the node. Each rejoin calls Serve again.
+	Serve(ctx context.Context, s *Session) error
+}
+
+// Why a session, or a node, has ended.
+var (
+	ErrJoin    = errors.New("cannot join the cluster")
+	ErrExpired = errors.New("the ZooKeeper session has expired")
+	ErrRemoved = errors.New("the node's znode was deleted")
+	ErrStuck   = errors.New("the heartbeat found the server stuck")
+	ErrLeft    = errors.New("the node has left the cluster")
+)
+
+// leaveGrace is how long a member may go on using its session once told to leave.
+const leaveGrace = 3 * time.Second
+
+// Node is a server's place in a cluster. It is safe for concurrent use.
+type Node struct {
+	server   *protocol.Server
+	log      zerolog.Logger
+	member   Member
+	self     zklayout.Member
+	ensemble *ensemble
+
+	heartbeat *heartbeat
+	scrubber  *scrubber
+
+	session  atomic.Pointer[Session] // Nil while paused.
+	paused   atomic.Bool
+	failStop atomic.Bool
+	rejoins  chan chan<- error
+
+	life   context.Context
+	end    context.CancelCauseFunc
+	joined chan struct{}
+	failed chan struct{}
+	done   chan struct{}
+}
+
+// New prepares the node of a server that is bound to addrs and not yet started.
+func New(server *protocol.Server, addrs []net.Addr, member Member) (*Node, error) {
+	cfg := &server.Config.Cluster
+	self, err := identify(cfg, addrs)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrJoin, err)
+	}
+	n := &Node{
+		server: server, log: server.Log, member: member, self: self, ensemble: newEnsemble(cfg.Ensemble),
+		rejoins: make(chan chan<- error), joined: make(chan struct{}), failed: make(chan struct{}), done: make(chan struct{}),
+	}
+	n.heartbeat = newHeartbeat(server.Log, func() { pulse(server) })
+	n.scrubber = newScrubber(server)
+	n.life, n.end = context.WithCancelCause(context.Background())
+	n.failStop.Store(true)
+	return n, nil
+}
+
+// Start begins to join. The server's workers must be running.
+func (n *Node) Start() {
+	go func() { n.end(n.heartbeat.run(n.life)) }()
+	go func() {
+		defer close(n.done)
+		if n.end(n.live()); !errors.Is(n.Err(), ErrLeft) {
+			close(n.failed)
+		}
+	}()
+}
+
+// Joined is closed when the node has joined for the first time.
+func (n *Node) Joined() <-chan struct{} { return n.joined }
+
+// Failed is closed when the node is out of the cluster for good, and unasked.
+func (n *Node) Failed() <-chan struct{} { return n.failed }
+
+// Err says why the node is out: ErrLeft, ErrJoin, ErrExpired or ErrStuck.
+func (n *Node) Err() error { return context.Cause(n.life) }
+
+// Depart begins to leave, and returns at once.
+func (n *Node) Depart() { n.end(ErrLeft) }
+
+// Leave returns once the node's znodes are gone, or ZooKeeper has failed to answer.
+func (n *Node) Leave() {
+	n.Depart()
+	<-n.done
+}
+
+// live runs one session after another, and returns why there will be no more.
+func (n *Node) live() error {
+	joined, err := n.runSession("join", func() { close(n.joined) })
+	if !joined {
+		return fmt.Errorf("%w: %w", ErrJoin, err)
+	}
+	for n.life.Err() == nil {
+		if joined && errors.Is(err, ErrExpired) && n.failStop.Load() {
+			return err
+		}
+		n.paused.Store(true)
+		n.log.Warn().Err(err).Msg("paused: out of the cluster until zkensemble rejoin")
+		select {
+		case <-n.life.Done():
+		case outcome := <-n.rejoins:
+			if joined, err = n.runSession("rejoin", func() { outcome <- nil }); !joined {
+				n.paused.Store(true)
+				outcome <- err
+			}
+		}
+	}
+	return n.Err()
+}
+
+// runSession lets the member serve one session. The cause that it returns is never nil.
+func (n *Node) runSession(action string, announce func()) (joined bool, cause error) {
+	s, err := openSession(n, action, announce)
+	if err != nil {
+		return false, err
+	}
+	n.session.Store(s)
+	cause = s.serve(n.member)
+	n.session.Store(nil)
+	n.scrubber.suspend()
+	s.close()
+	return s.joined.Load(), cause
+}
+
+// Rejoin registers a paused node again, and waits for the outcome.
+func (n *Node) Rejoin() error {
+	if !n.paused.CompareAndSwap(true, false) {
+		return errors.New("the node is not paused")
+	}
+	outcome := make(chan error, 1)
+	select {
+	case n.rejoins <- outcome:
+		return <-outcome
+	case <-n.life.Done():
+		return n.Err()
+	}
+}
+
+// Ready reports whether the node is registered, as far as it knows.
+func (n *Node) Ready() bool {
+	s := n.session.Load()
+	return s != nil && s.joined.Load() && s.ctx.Err() == nil
+}
+
+// Connected reports whether the node has a session and a link to ZooKeeper.
+func (n *Node) Connected() bool {
+	s := n.session.Load()
+	return s != nil && s.Connected()
+}
+
+// Timeout is the session timeout: the one that ZooKeeper granted, or without a
+// session the one to ask for.
+func (n *Node) Timeout() time.Duration {
+	if s := n.session.Load(); s != nil {
+		return s.Timeout()
+	}
+	return n.server.Config.Cluster.Timeout
+}

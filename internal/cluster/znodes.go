@@ -1,0 +1,180 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/quiver-cache/quiver/internal/zklayout"
+)
+
+// lapseTimeouts is how many session timeouts a crashed run's znode gets to lapse.
+const lapseTimeouts = 3
+
+// OpenACL is that of every znode, as with Arcus.
+var OpenACL = zk.WorldACL(zk.PermAll)
+
+// Service returns the node's service code. With --service it creates what the
+// service lacks under root; otherwise it reads the operator's mapping there.
+func (s *Session) Service(ctx context.Context, root zklayout.Root) (string, error) {
+	if service := s.node.server.Config.Cluster.Service; service != "" {
+		// A client that finds the cache list needs the client list.
+		return service, s.Ensure(ctx, root.ClientList(service), root.CacheList(service), root.ServerLog())
+	}
+	// The server that we reached may not have heard of a new mapping yet.
+	if err := Retry(ctx, func() error { _, err := s.Sync("/"); return err }); err != nil {
+		return "", err
+	}
+	for id := range s.mappingIDs {
+		var children []string
+		err := Retry(ctx, func() (err error) { children, _, err = s.Children(root.Mapping(id)); return err })
+		switch {
+		case errors.Is(err, zk.ErrNoNode):
+			continue
+		case err != nil:
+			return "", fmt.Errorf("reading %s: %w", root.Mapping(id), err)
+		case len(children) != 1:
+			return "", fmt.Errorf("%s must have one child, the service code, but has %d", root.Mapping(id), len(children))
+		}
+		service := zklayout.ParseMapping(children[0])
+		return service, zklayout.CheckService(service)
+	}
+	return "", fmt.Errorf("no mapping names this node's service; give --service, or create %s/CODE", root.Mapping(s.Self.Addr))
+}
+
+// mappingIDs yields the names under which an operator may have mapped the node.
+// Arcus takes its host's name from DNS, which is asked only if need be.
+func (s *Session) mappingIDs(yield func(string) bool) {
+	ip, port, _ := net.SplitHostPort(s.Self.Addr)
+	if !yield(s.Self.Addr) || !yield(s.Self.Hostname+":"+port) {
+		return
+	}
+	if !netip.MustParseAddr(ip).IsLoopback() {
+		ctx, cancel := context.WithTimeout(s.ctx, lookupTimeout)
+		defer cancel()
+		names, _ := net.DefaultResolver.LookupAddr(ctx, ip) // Many hosts have none.
+		for _, name := range names {
+			if !yield(plainHostname(strings.TrimSuffix(name, ".")) + ":" + port) {
+				return
+			}
+		}
+	}
+	yield(ip)
+}
+
+// Ensure creates persistent znodes and their parents, unless they exist.
+func (s *Session) Ensure(ctx context.Context, znodes ...string) error {
+	for _, znode := range znodes {
+		// Asking first spares a refusal where the parent's ACL forbids creating.
+		var exists bool
+		err := Retry(ctx, func() (err error) { exists, _, err = s.Exists(znode); return err })
+		if err == nil && !exists {
+			if err := s.Ensure(ctx, path.Dir(znode)); err != nil {
+				return err
+			}
+			err = Retry(ctx, func() error { _, err := s.Create(znode, nil, zk.FlagPersistent, OpenACL); return err })
+		}
+		if err != nil && !errors.Is(err, zk.ErrNodeExists) {
+			return fmt.Errorf("creating %s: %w", znode, err)
+		}
+	}
+	return nil
+}
+
+// Members reads a service's cache list, leaving out names that do not parse.
+// The channel fires once: on a change, or at the end of the session.
+func (s *Session) Members(ctx context.Context, root zklayout.Root, service string) (map[string]zklayout.Member, <-chan zk.Event, error) {
+	var names []string
+	var changed <-chan zk.Event
+	err := Retry(ctx, func() (err error) { names, _, changed, err = s.ChildrenW(root.CacheList(service)); return err })
+	if err != nil {
+		return nil, nil, fmt.Errorf("reading %s: %w", root.CacheList(service), err)
+	}
+	members := make(map[string]zklayout.Member, len(names))
+	for _, name := range names {
+		if member, err := root.ParseMember(name); err == nil {
+			members[name] = member
+		} else {
+			s.Log.Warn().Err(err).Msg("ignoring a znode in the cache list")
+		}
+	}
+	return members, changed, nil
+}
+
+// AwaitVacancy waits until no other session lists this node's address, whatever
+// the role or host name beside it. That is a crashed run, whose znode will lapse.
+func (s *Session) AwaitVacancy(ctx context.Context, root zklayout.Root, service string) error {
+	members, _, err := s.Members(ctx, root, service)
+	for name, member := range members {
+		if err == nil && member.Addr == s.Self.Addr {
+			err = s.awaitLapse(ctx, root.CacheList(service)+"/"+name)
+		}
+	}
+	return err
+}
+
+func (s *Session) awaitLapse(ctx context.Context, znode string) error {
+	patience := max(lapseTimeouts*s.Timeout(), leastPatience)
+	for deadline := time.After(patience); ; {
+		var exists bool
+		var stat *zk.Stat
+		var changed <-chan zk.Event
+		err := Retry(ctx, func() (err error) { exists, stat, changed, err = s.ExistsW(znode); return err })
+		switch {
+		case err != nil || !exists || stat.EphemeralOwner == s.SessionID():
+			return err
+		case stat.EphemeralOwner == 0:
+			return fmt.Errorf("%s is not ephemeral and will never lapse; delete it", znode)
+		}
+		s.Log.Warn().Str("znode", znode).Msg("waiting for the znode of an earlier run to lapse")
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-deadline:
+			return fmt.Errorf("%s has not lapsed in %v; does another node publish %s?", znode, patience, s.Self.Addr)
+		}
+	}
+}
+
+// Register lists m in a service until the session ends, and records that in the
+// server log. It first waits as [Session.AwaitVacancy] does.
+func (s *Session) Register(ctx context.Context, root zklayout.Root, service string, m zklayout.Member) error {
+	if err := s.AwaitVacancy(ctx, root, service); err != nil {
+		return err
+	}
+	znode := root.CacheList(service) + "/" + m.Name()
+	data := fmt.Appendf(nil, "%dMB", s.node.server.Engine.Limits().MemoryBytes>>20)
+	err := Retry(ctx, func() error {
+		_, err := s.Create(znode, data, zk.FlagEphemeral, OpenACL)
+		if !errors.Is(err, zk.ErrNodeExists) {
+			return err
+		}
+		// An earlier try may have succeeded without our hearing of it.
+		exists, stat, statErr := s.Exists(znode)
+		if statErr != nil || exists && stat.EphemeralOwner == s.SessionID() {
+			return statErr
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("creating %s: %w", znode, err)
+	}
+	s.Log.Info().Str("znode", znode).Msg("joined the cluster")
+	s.record(root, m)
+	return nil
+}
+
+// record writes to the server log, which is optional.
+func (s *Session) record(root zklayout.Root, m zklayout.Member) {
+	today := s.node.server.Clock()
+	_, _ = s.Create(root.ServerLogDay(today), nil, zk.FlagPersistent, OpenACL)
+	_, _ = s.Create(root.ServerLogEntry(today, m), []byte(s.action), zk.FlagSequence, OpenACL)
+}
