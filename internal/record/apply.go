@@ -32,6 +32,10 @@ type Counts struct {
 type Applier struct {
 	// Now, if set, saves storing what has expired by then.
 	Now engine.Time
+	// Expiry, if set, chooses the expiry of each whole item and collection.
+	Expiry func(key []byte, expiry engine.Time) engine.Time
+	// WholeOnly refuses the records that only a feed gives, flushes among them.
+	WholeOnly bool
 	// Control, if set, is given each control record. Its error ends Apply.
 	Control func(*Control) error
 	Counts
@@ -79,7 +83,7 @@ func (a *Applier) Apply(records []byte) error {
 		n := a.prefetch(records)
 		if n == 0 {
 			a.Abandon()
-			return fmt.Errorf("%w: a record runs past its frame", ErrDamaged)
+			return errOverrun
 		}
 		for batch := records[:n]; len(batch) > 0; {
 			size := Size(batch)
@@ -129,6 +133,9 @@ func (a *Applier) apply(kind Kind, body []byte) error {
 	if a.InItem() && kind != a.open.next && (kind < Header || kind == End) {
 		a.Abandon()
 	}
+	if a.WholeOnly && (kind > kindRemoved && kind < Header || kind == Position) {
+		return fmt.Errorf("%w: a record of kind %d, which belongs to replication", ErrDamaged, kind)
+	}
 	f := fields{rest: body}
 	switch kind {
 	case kindItem:
@@ -153,7 +160,7 @@ func (a *Applier) apply(kind Kind, body []byte) error {
 		f.bad = true
 	}
 	if !f.done() {
-		return fmt.Errorf("%w: a malformed record of kind %d", ErrDamaged, kind)
+		return malformed(kind)
 	}
 	return nil
 }
@@ -214,10 +221,12 @@ func (a *Applier) lose() {
 	}
 }
 
-// begin counts a whole item, and reports whether it is worth storing.
-func (a *Applier) begin(key []byte, expiry engine.Time, cas uint64) bool {
+// begin counts a whole item, settles its expiry, and reports whether it is worth storing.
+func (a *Applier) begin(key []byte, expiry *engine.Time, cas uint64) bool {
 	a.Items++
-	a.noteCAS(cas)
+	if a.noteCAS(cas); a.Expiry != nil {
+		*expiry = a.Expiry(key, *expiry)
+	}
 	if expiry.Passed(a.Now) {
 		a.Expired++
 		a.remove(key)
@@ -233,7 +242,7 @@ func (a *Applier) applyItem(f *fields) {
 	if !f.done() {
 		return
 	}
-	alive := a.begin(key, expiry, cas)
+	alive := a.begin(key, &expiry, cas)
 	if size > len(value) {
 		a.open = openItem{next: kindPiece, key: append(a.open.key[:0], key...), lost: !alive, left: size, cas: cas, stale: stale}
 		a.remove(key) // In case it holds a collection, for there is no second try.

@@ -16,7 +16,7 @@ func (a *Applier) applyCollection(f *fields) {
 	a.attrs.Type, a.attrs.Count = kind, count
 	open := &a.open
 	*open = openItem{next: kindElements, key: append(open.key[:0], key...), left: count, cas: cas, attrs: a.attrs}
-	if open.lost = !a.begin(key, open.attrs.Expiry, cas); !open.lost {
+	if open.lost = !a.begin(key, &open.attrs.Expiry, cas); !open.lost {
 		a.remove(key)
 		req := a.openRequest(engine.OpCreate)
 		req.Attrs, req.NewCAS = open.attrs, cas

@@ -68,6 +68,9 @@ const (
 	inRecords
 )
 
+// NewDecoder returns a decoder that allocates nothing if buffer holds MaxFrameBytes.
+func NewDecoder(buffer []byte) *Decoder { return &Decoder{buffer: buffer} }
+
 // Space returns where the next bytes of the stream go. It is never empty.
 func (d *Decoder) Space() []byte {
 	wanted := [...]int{inPreamble: preambleBytes, inHead: frameHeadBytes, inRecords: d.length}[d.stage]

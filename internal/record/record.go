@@ -18,6 +18,7 @@ package record
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 
 	"github.com/quiver-cache/quiver/engine"
 )
@@ -120,4 +121,31 @@ func (f *fields) control(kind Kind, c *Control) {
 	}
 	c.Data = f.take(len(f.rest))
 	f.require(c.CAS <= maxCASBound && len(c.Data) <= engine.MaxKeyBytes)
+}
+
+// Survey counts the items and collections that records begin, and visits the
+// control records, for a reader that has no engine. It checks no other record.
+func Survey(records []byte, visit func(*Control) error) (items uint64, err error) {
+	if Whole(records) < len(records) {
+		return 0, errOverrun
+	}
+	for ; len(records) > 0 && err == nil; records = records[Size(records):] {
+		switch kind := Kind(records[0]); {
+		case kind == kindItem || kind == kindCollection:
+			items++
+		case kind >= Header:
+			f, control := fields{rest: records[HeadBytes:Size(records)]}, new(Control)
+			if f.control(kind, control); kind > End || !f.done() {
+				return items, malformed(kind)
+			}
+			err = visit(control)
+		}
+	}
+	return items, err
+}
+
+var errOverrun = fmt.Errorf("%w: a record runs past its frame", ErrDamaged)
+
+func malformed(kind Kind) error {
+	return fmt.Errorf("%w: a malformed record of kind %d", ErrDamaged, kind)
 }

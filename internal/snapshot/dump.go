@@ -1,0 +1,82 @@
+// Package snapshot moves a whole cache through the record stream: to a file and
+// back across a restart, or from one live server to another.
+//
+// # Invariants
+//
+//   - A file has its final name only once it is whole and on the disk.
+//   - It has lost that name, on the disk too, before its contents are served.
+//   - One process at a time owns a file, from before it loads until it has saved.
+package snapshot
+
+import (
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/record"
+)
+
+// frameBytes is about the size of a frame, which a worker applies in one step.
+const frameBytes = 32 << 10
+
+// Cache is an engine with what its server knows about it.
+type Cache struct {
+	Engine engine.Engine
+	Now    func() engine.Time
+	// DelayedFlushes are those that wait, as their control records.
+	DelayedFlushes []record.Control
+}
+
+// Dump produces the stream of a cache in bounded steps.
+type Dump struct {
+	// Expected is about how many items there are.
+	Expected uint64
+
+	cache         Cache
+	exporter      *record.Exporter
+	encoder       record.Encoder
+	records       []byte
+	started, done bool
+}
+
+// NewDump reads a cache through one of its handles. The caller must Close it.
+func NewDump(cache Cache, handle engine.Handle) *Dump {
+	return &Dump{Expected: uint64(cache.Engine.Stats().Items), cache: cache, exporter: record.NewExporter(handle)}
+}
+
+// Items returns how many items and collections have been begun.
+func (d *Dump) Items() uint64 { return d.exporter.Items() }
+
+// Done reports whether the stream has ended.
+func (d *Dump) Done() bool { return d.done }
+
+// Close gives back what is pinned.
+func (d *Dump) Close() { d.exporter.Close() }
+
+// Step appends the next frames, of which there may be none before Done.
+func (d *Dump) Step(dst []byte) []byte {
+	const mostSteps = 64
+	d.records = d.records[:0]
+	if !d.started {
+		d.started = true
+		d.add(&record.Control{Kind: record.Header, Time: d.cache.Now(), Items: d.Expected})
+		d.addCASBound()
+	}
+	for steps := mostSteps; steps > 0 && len(d.records) < frameBytes && !d.done; steps-- {
+		switch flushes := &d.cache.DelayedFlushes; {
+		case len(*flushes) > 0:
+			d.add(&(*flushes)[0])
+			*flushes = (*flushes)[1:]
+		case !d.exporter.Done():
+			d.records = d.exporter.Step(d.records)
+		default:
+			d.addCASBound() // Again, for what was stored meanwhile.
+			d.add(&record.Control{Kind: record.End, Time: d.cache.Now(), Items: d.Items()})
+			d.done = true
+		}
+	}
+	return d.encoder.Append(dst, d.records)
+}
+
+func (d *Dump) add(control *record.Control) { d.records = record.AppendControl(d.records, control) }
+
+func (d *Dump) addCASBound() {
+	d.add(&record.Control{Kind: record.CASBound, CAS: d.cache.Engine.ReserveCAS(0)})
+}
