@@ -65,7 +65,7 @@ func share(room int, lengths ...int) []int {
 
 func shorten(list []string, rows int) []string {
 	if len(list) > rows && rows > 2 {
-		return append(list[:rows-1:rows-1], fmt.Sprintf("… %d more", len(list)-rows+1))
+		return append(list[:rows-1:rows-1], "…")
 	}
 	return list[:min(len(list), rows)]
 }

@@ -1,0 +1,117 @@
+package ctl
+
+import (
+	"bufio"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/rivo/uniseg"
+)
+
+func statsOf(text string) (stats Stats) {
+	for words := strings.Fields(text); len(words) > 0; words = words[2:] {
+		stats = append(stats, Stat{words[0], words[1]})
+	}
+	return stats
+}
+
+func TestAFrameShowsTheIntervalAndSurvivesAReset(t *testing.T) {
+	before := &sample{
+		general: statsOf("cmd_get 100 get_hits 100 get_misses 0 cmd_set 900"),
+		workers: statsOf("0:operations 10 0:busy_microseconds 0 1:operations 0"),
+	}
+	f := newFrame("", before, &sample{
+		at:      before.at.Add(2 * time.Second),
+		general: statsOf("cmd_get 500 get_hits 400 get_misses 100 cmd_set 6"),
+		workers: statsOf("0:connections 3 0:operations 410 0:busy_microseconds 500000 1:operations 6"),
+		hot:     statsOf("window_seconds 10 requests 200 1:key k 1:requests 50"),
+	})
+	got := []any{f.Rates, *f.HitRatio, f.Workers, f.HotKeys}
+	want := []any{rates{Operations: 203, Gets: 200, Sets: 3}, 0.75, []workerRow{{3, 200, 0.25}, {0, 3, 0}}, []hotRow{{"k", 5, 0.25}}}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func requirePrintable(t *testing.T, text string) {
+	t.Helper()
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !strconv.IsPrint(r) }) {
+		t.Fatalf("not printable: %q", text)
+	}
+}
+
+func TestAFrameFitsAnyTerminal(t *testing.T) {
+	f := &frame{Version: "\x1b[2J", Workers: make([]workerRow, 64), Notes: notes{Prefixes: "\a"}}
+	for _, key := range []string{"\x1b]0;title\a", strings.Repeat("화살통", 40), "e\u0301\u202e", "\xff"} {
+		f.HotKeys, f.Prefixes = append(f.HotKeys, hotRow{Key: key}), append(f.Prefixes, prefixRow{Prefix: key})
+	}
+	for _, width := range []int{1, 2, 16, 17, 37, 40, 75, 76, 77, 80, 241} {
+		for height := range 30 {
+			lines, all := render(f, width, height), ""
+			for _, l := range lines {
+				if all += l.text + "\n"; uniseg.StringWidth(l.text) != width {
+					t.Fatalf("%q is not %d wide", l.text, width)
+				}
+			}
+			requirePrintable(t, all)
+			complete := strings.Contains(all, "WORKER") && strings.Contains(all, "HOT KEY") && strings.Contains(all, "PREFIX")
+			if len(lines) > height || width >= 40 && height >= 17 && !complete {
+				t.Fatalf("in %dx%d:\n%s", width, height, all)
+			}
+		}
+	}
+}
+
+func TestAmounts(t *testing.T) {
+	got := []string{count(0), count(0.5), count(42.4), count(999.6), count(123_456), size(1023), size(64 << 20), uptime(61), uptime(90_000)}
+	if diff := cmp.Diff([]string{"0", "0.5", "42", "1.0k", "123k", "1.0 KiB", "64.0 MiB", "1m1s", "1d1h"}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestEndpoints(t *testing.T) {
+	for server, want := range map[string]string{
+		"cache": "tcp cache:11211", "cache:1": "tcp cache:1", "./socket": "unix ./socket",
+		"::1": "tcp [::1]:11211", "[::1]": "tcp [::1]:11211", "[::1]:1": "tcp [::1]:1",
+	} {
+		if network, address := endpoint(server); network+" "+address != want {
+			t.Errorf("%s: %s %s, want %s", server, network, address, want)
+		}
+	}
+}
+
+// sink takes any request.
+type sink struct{ net.Conn }
+
+func (sink) Write(p []byte) (int, error)      { return len(p), nil }
+func (sink) SetWriteDeadline(time.Time) error { return nil }
+
+func FuzzNoReplyControlsTheTerminal(f *testing.F) {
+	f.Add("STAT a\x1b \x9b1\r\nSTAT n 007\r\nEND\r\n")
+	f.Add("KEYS 2 0\r\n\x1b[2J K 0\r\nk \x1b \x1b\r\nEND\r\n")
+	f.Add("STAT limit_maxbytes -5\nSTAT bytes NaN\nEND\nSTAT 0:operations 1\nEND\nERROR \x1b\nPREFIXES 1 0\n\a -1 x 0\nEND\n")
+	f.Fuzz(func(t *testing.T, reply string) {
+		conn := func() *Conn {
+			return &Conn{socket: socket{Conn: sink{}}, reader: bufio.NewReader(strings.NewReader(reply))}
+		}
+		var output strings.Builder
+		out := Output{Writer: &output}
+		_ = PrintStats(conn(), out, nil)
+		_ = PrintKeys(conn(), out, KeyQuery{Long: true})
+		if s, err := takeSample(conn()); err == nil {
+			f := newFrame("", &sample{}, s)
+			for _, out := range []Output{out, {io.Discard, true}} {
+				if err := printFrame(out, f); err != nil {
+					t.Fatal(err)
+				}
+			}
+		}
+		requirePrintable(t, output.String())
+	})
+}
