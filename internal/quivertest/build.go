@@ -31,6 +31,9 @@ func Main(m *testing.M) {
 		panic(err)
 	}
 	defer os.RemoveAll(buildDir)
+	if err := os.Chmod(buildDir, 0o755); err != nil { // A test may run a command as another user.
+		panic(err)
+	}
 	m.Run()
 }
 
