@@ -1,0 +1,124 @@
+package main
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/server"
+	"github.com/quiver-cache/quiver/internal/servertest"
+)
+
+// find returns the first group of a pattern that a file must match.
+func find(t *testing.T, file, pattern string) string {
+	t.Helper()
+	match := regexp.MustCompile("(?m)" + pattern).FindStringSubmatch(string(must(os.ReadFile(file))))
+	if match == nil {
+		t.Fatalf("nothing in %s matches %s", file, pattern)
+	}
+	return match[1]
+}
+
+// fetch returns a page of a new server's metrics address.
+func fetch(t *testing.T, path string) string {
+	t.Helper()
+	s := servertest.Start(t, func(cfg *config.Config, _ *server.Options) { cfg.MetricsAddress = "127.0.0.1:0" })
+	response := must(http.Get("http://" + s.MetricsAddr().String() + path))
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		t.Fatalf("%s: %s", path, response.Status)
+	}
+	return string(must(io.ReadAll(response.Body)))
+}
+
+func TestTheDashboardAsksOnlyForWhatIsServed(t *testing.T) {
+	var dashboard struct {
+		Templating struct {
+			List []struct{ Type, Query string }
+		}
+		Panels []struct {
+			Targets []struct{ Expr, LegendFormat string }
+		}
+	}
+	check(t, json.Unmarshal(must(os.ReadFile("grafana.json")), &dashboard))
+	page := fetch(t, "/metrics")
+	for _, variable := range dashboard.Templating.List {
+		if variable.Type == "query" {
+			checkQuery(t, page, variable.Query, "")
+		}
+	}
+	if len(dashboard.Panels) == 0 {
+		t.Fatal("no panels")
+	}
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			checkQuery(t, page, target.Expr, target.LegendFormat)
+		}
+	}
+}
+
+var (
+	metricUse = regexp.MustCompile(`(rate\()?\b((?:quiver|process|go)_\w+)`)
+	labelUse  = regexp.MustCompile(`by \(([^)]*)\)|{{(\w+)}}`)
+)
+
+// checkQuery checks that metrics exist, that counters and nothing else are under
+// rate, and that each label of the grouping and the legend exists.
+func checkQuery(t *testing.T, page, query, legend string) {
+	t.Helper()
+	uses := metricUse.FindAllStringSubmatch(query, -1)
+	if len(uses) == 0 {
+		t.Errorf("%s names no metric", query)
+	}
+	for _, use := range uses {
+		rated, name := use[1] != "", use[2]
+		series := regexp.MustCompile(`(?m)^` + name + `[{ ].*`).FindString(page)
+		if series == "" {
+			t.Errorf("%s is not served", name)
+		} else if gauge := strings.Contains(page, "# TYPE "+name+" gauge\n"); gauge == rated {
+			t.Errorf("%s: %s is a gauge: %v, and under rate: %v", query, name, gauge, rated)
+		}
+		for _, labels := range labelUse.FindAllStringSubmatch(query+legend, -1) {
+			for label := range strings.SplitSeq(labels[1]+labels[2], ", ") {
+				if label != "instance" && !strings.Contains(series, label+`="`) {
+					t.Errorf("%s has no label %s", name, label)
+				}
+			}
+		}
+	}
+}
+
+func TestTheKubernetesExampleFitsTheImageAndTheServer(t *testing.T) {
+	const example = "kubernetes.yaml"
+	var args []string
+	check(t, json.Unmarshal([]byte(find(t, example, `args: (.*)`)), &args))
+	command, err := config.Parse(args, []string{find(t, "Dockerfile", `^ENV (QUIVER_.*)`)})
+	check(t, err)
+	cfg := command.Config
+	if want := ":" + find(t, example, `memcache, containerPort: (\d+)`); len(cfg.Listeners) != 1 || cfg.Listeners[0].Address != want {
+		t.Errorf("listeners %v, want only %s", cfg.Listeners, want)
+	}
+	if want := "0.0.0.0:" + find(t, example, `metrics, containerPort: (\d+)`); cfg.MetricsAddress != want {
+		t.Errorf("metrics at %s, want %s", cfg.MetricsAddress, want)
+	}
+	if limit := int64(must(strconv.Atoi(find(t, example, `limits: {memory: (\d+)Mi`)))) << 20; limit <= cfg.Limits.MemoryBytes+cfg.BufferBytes {
+		t.Errorf("%d bytes cannot hold the cache and its buffers", limit)
+	}
+	for _, probe := range []string{"readiness", "liveness"} {
+		fetch(t, find(t, example, probe+`Probe:\s+httpGet: {path: (\S+),`))
+	}
+}
+
+func TestThePackagesDefaultsStayOnLoopback(t *testing.T) {
+	command, err := config.Parse(strings.Fields(find(t, "debian/default", `^OPTIONS="(.*)"`)), nil)
+	check(t, err)
+	if listeners := command.Config.Listeners; len(listeners) != 1 || listeners[0].Address != "127.0.0.1:11211" || len(command.Notices) > 0 {
+		t.Errorf("listeners %v, notices %q", listeners, command.Notices)
+	}
+}
