@@ -27,15 +27,15 @@ run:
 	$(BUILD) -o '$(BIN)/' ./cmd/quiver
 	'$(BIN)/quiver' $(ARGS)
 
-# The tests that need only Go.
+# The tests that need only Go. Some build the server, which the cache of results cannot see.
 test:
-	go test $(PACKAGES)
+	go test -count=1 $(PACKAGES)
 
 # All tests, with the race detector. One package runs at a time, because a
 # ZooKeeper that is kept waiting for a CPU loses its sessions.
 test-all: $(EXPORTER)
 	bash .ci/install-packages
-	PATH='$(dir $(EXPORTER))':"$$PATH" CGO_ENABLED=1 go test -tags integration -race -p 1 $(PACKAGES)
+	PATH='$(dir $(EXPORTER))':"$$PATH" CGO_ENABLED=1 go test -count=1 -tags integration -race -p 1 $(PACKAGES)
 
 lint: $(LINTER)
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
