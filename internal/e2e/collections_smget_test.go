@@ -182,7 +182,8 @@ func TestSmgetReportsTheFirstFailureInRequestOrder(t *testing.T) {
 		for range 20 { // The trees are read in a different order each time.
 			c.Send(withNames("bop smget %s 0..9 5 unique", []string{"b", "x", "kv", "hex", "hex", "b"}))
 			c.Send(withNames("bop smget %s 0..9 5", []string{"b", "x", "hex", "kv", "kv"}))
-			c.Expect("TYPE_MISMATCH\r\nBKEY_MISMATCH\r\n")
+			c.Send(withNames("bop smget %s 0..9 5", []string{"b", "b", "kv", "b"}))
+			c.Expect("TYPE_MISMATCH\r\nBKEY_MISMATCH\r\nCLIENT_ERROR bad data chunk\r\n")
 		}
 	})
 }

@@ -25,14 +25,9 @@ func (m *Merge) conclude() {
 	})
 }
 
-// Status returns how a complete merge ended: OK, the failure of the earliest key
-// that had one, or NamedTwice. The other results mean something only with OK.
-func (m *Merge) Status() engine.Status {
-	if m.failure == engine.OK && m.namedTwice {
-		return NamedTwice
-	}
-	return m.failure
-}
+// Status returns how a complete merge ended: OK, or the failure of the earliest
+// key that had one. The other results mean something only with OK.
+func (m *Merge) Status() engine.Status { return m.failure }
 
 // Elements returns the number of elements in the reply.
 func (m *Merge) Elements() int { return max(len(m.best)-m.offset, 0) }

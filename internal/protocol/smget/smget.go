@@ -46,7 +46,7 @@ const (
 	Unique
 )
 
-// NamedTwice is the status of a merge whose list has a tree twice.
+// NamedTwice is the failure of a tree that came earlier in the list too.
 const NamedTwice = engine.BadValue
 
 // tree is one key of the request.
@@ -93,9 +93,8 @@ type Merge struct {
 	stop engine.Bkey
 
 	// failure is that of the tree failedAt, the earliest in the list so far.
-	failure    engine.Status
-	failedAt   int
-	namedTwice bool
+	failure  engine.Status
+	failedAt int
 
 	// These would escape through the engine's interface if they were locals.
 	req     engine.CollectionRequest
@@ -251,21 +250,24 @@ func (m *Merge) miss(index uint16, cause engine.Status) {
 	m.trees[index].missed, m.missed = cause, append(m.missed, index)
 }
 
-// fail is called only for trees before failedAt.
 func (m *Merge) fail(index uint16, status engine.Status) {
-	m.failure, m.failedAt = status, int(index)
+	if int(index) < m.failedAt {
+		m.failure, m.failedAt = status, int(index)
+	}
 }
 
 var seed = maphash.MakeSeed()
 
-// noteFound adds a tree to those that were found, and notices if it is there already.
+// noteFound adds a tree to those that were found. If it is there already, the
+// later of the two in the list fails.
 func (m *Merge) noteFound(list []byte, index uint16) {
 	key, mask := m.trees[index].key(list), uint64(len(m.seen)-1)
 	slot := maphash.Bytes(seed, key) & mask
 	for ; m.seen[slot] != 0; slot = (slot + 1) & mask {
-		if bytes.Equal(key, m.trees[m.seen[slot]-1].key(list)) {
-			m.namedTwice = true
-			return
+		if other := m.seen[slot] - 1; bytes.Equal(key, m.trees[other].key(list)) {
+			m.fail(max(index, other), NamedTwice)
+			index = min(index, other)
+			break
 		}
 	}
 	m.seen[slot] = index + 1

@@ -106,11 +106,11 @@ func (c *Codec) Parse() protocol.Step {
 		c.In.Consume(end + 1)
 		return c.login(splitWords(c.scratch.words[:0], line))
 	}
-	c.lookAhead(input, end+1)
 	name, rest := nextWord(line)
 	v := findVerb(name)
 	if v != nil && !v.pipes {
 		c.stopDropping()
+		c.lookAhead(input, end+1) // It makes no guess about collections.
 	}
 	c.observe(v, line)
 	if v != nil && v.start != nil {

@@ -37,17 +37,23 @@ func (c *Codec) streamElements() protocol.Step {
 // writeElements adds the operation's elements to the reply, each after label,
 // until that is full. After the last it releases them and reports true.
 func (c *Codec) writeElements(label string) (done bool) {
+	// The reply has room for this much beyond being full, and one more element.
+	const runBytes = 1 << 10
 	elements, element := c.op.elements, &c.scratch.element
 	for !c.Out.Full() {
-		if !elements.Next(element) {
-			c.op.releaseElements()
-			return true
+		text := c.Out.Text()
+		for end := len(text) + runBytes; len(text) < end; {
+			if !elements.Next(element) {
+				c.Out.SetText(text)
+				c.op.releaseElements()
+				return true
+			}
+			if label != "" {
+				text = append(text, label...)
+			}
+			text = c.appendElement(text, element)
 		}
-		line := c.Out.Text()
-		if label != "" {
-			line = append(line, label...)
-		}
-		c.Out.SetText(c.appendElement(line, element))
+		c.Out.SetText(text)
 	}
 	return false
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/engine/simple"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/protocol"
 )
@@ -78,7 +79,8 @@ func FuzzCodec(f *testing.F) {
 }
 
 func replies(t *testing.T, dialect config.Dialect, input []byte, pieceBytes int) []string {
-	r := newRig(t, dialect, func(h engine.Handle) engine.Handle { return wholeSets{h} })
+	r := newRig(t, dialect, simple.New)
+	r.Engine = wholeSets{r.Engine}
 	r.feed(wireForm(fuzzSetup))
 	for piece := range slices.Chunk(input, pieceBytes) {
 		r.feed(piece)

@@ -1,6 +1,7 @@
 package text
 
 import (
+	"errors"
 	"math"
 	"testing"
 	"time"
@@ -8,7 +9,6 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/engine/simple"
 	"github.com/quiver-cache/quiver/internal/auth"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/protocol"
@@ -25,13 +25,14 @@ type rig struct {
 	output []byte
 }
 
-// newRig returns a codec on the simple engine, whose handle wrap may replace.
-func newRig(t testing.TB, dialect config.Dialect, wrap func(engine.Handle) engine.Handle) *rig {
+// newRig returns a codec on an engine of its own.
+func newRig(t testing.TB, dialect config.Dialect, newEngine func(engine.Config) (engine.Engine, error)) *rig {
 	t.Helper()
 	cfg, now := config.Default(), time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
 	cfg.Dialect = dialect
-	store, err := simple.New(engine.Config{
-		Limits: cfg.Limits, Now: engine.Time(now.Unix()), StrictPrefixes: protocol.DialectOf(dialect).StrictPrefixes,
+	store, err := newEngine(engine.Config{
+		Limits: cfg.Limits, Now: engine.Time(now.Unix()), Workers: 1,
+		StrictPrefixes: protocol.DialectOf(dialect).StrictPrefixes,
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -41,9 +42,6 @@ func newRig(t testing.TB, dialect config.Dialect, wrap func(engine.Handle) engin
 		Engine: store, Buffers: wire.NewBudget(cfg.BufferBytes),
 	}
 	s := &protocol.Session{Worker: server.NewWorker(), Role: auth.Full}
-	if wrap != nil {
-		s.Engine = wrap(s.Engine)
-	}
 	s.In, s.Out = wire.NewInput(s.Buffers), wire.NewReply(s.Buffers, s.Engine)
 	return &rig{Codec: New(s, new(Scratch)), t: t}
 }
@@ -116,7 +114,7 @@ func (r *rig) close() {
 	if lent, pins := r.Buffers.Lent(), r.Server.Engine.Stats().Pins; lent != 0 || pins != 0 {
 		r.t.Errorf("%d buffers and %d pins are left", lent, pins)
 	}
-	if err := r.Server.Engine.Check(); err != nil {
+	if err := errors.Join(r.Server.Engine.Check(), r.Server.Engine.Close()); err != nil {
 		r.t.Error(err)
 	}
 }

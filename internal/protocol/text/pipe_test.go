@@ -4,12 +4,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quiver-cache/quiver/engine/simple"
 	"github.com/quiver-cache/quiver/internal/config"
 )
 
 // No command has replies this long, so the test supplies them.
 func TestHeldRepliesAreBounded(t *testing.T) {
-	r := newRig(t, config.Arcus, nil)
+	r := newRig(t, config.Arcus, simple.New)
 	line := strings.Repeat("x", 998) + crlf
 	for range maxHeldBytes/len(line) + 1 {
 		r.joinPipe()
