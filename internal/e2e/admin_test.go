@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -251,5 +252,29 @@ func TestRefreshCertsKeepsTheOldOnesAfterAFailure(t *testing.T) {
 	c.expect("OK\r\n")
 	if rig.dial(s).ping(); !s.Shared().Certs.LastRefresh().After(before) {
 		t.Error("the files were not read")
+	}
+}
+
+func TestRandomAdministrationKeepsTheConnectionInStep(t *testing.T) {
+	verbs := strings.Fields("stats stats stats scan scan config scrub dump cmdlog lqdetect lru_crawler lru slabs flush_prefix help zkensemble")
+	words := strings.Fields(`0 1 63 64 -1 4294967296 99999999999999999999 x * \ , 1,2 <null> <all> noreply key prefix count match type K
+		start stop show stats on dump detail prefixlist item operation prefixes cachedump hotkeys conns items sizes metadump mgdump all
+		crawl scrub_count max_stats_prefixes max_map_size`)
+	random := rand.New(rand.NewPCG(5, 6))
+	for _, dialect := range []config.Dialect{config.Memcached, config.Arcus} {
+		_, c := startWith(t, func(cfg *config.Config) { cfg.Dialect, cfg.TrackSizes = dialect, true })
+		storeKeys(c, "p%d:k", 60, 1)
+		for range 60 {
+			var batch string
+			for range 50 {
+				batch += verbs[random.IntN(len(verbs))]
+				for range random.IntN(5) {
+					batch += " " + words[random.IntN(len(words))]
+				}
+				batch += "|"
+			}
+			perform(c, batch+"set probe 0 0 1|v")
+			expectReplies(t, c, "mg probe s", "HD s1")
+		}
 	}
 }

@@ -139,11 +139,12 @@ func (e *Endpoint) healthy() bool {
 }
 
 // Stop closes the endpoint. No scrape reads the engine once it has returned.
-func (e *Endpoint) Stop() {
-	_ = e.http.Close()
-	_ = e.listener.Close()
+func (e *Endpoint) Stop() error {
+	err := e.http.Close()
+	_ = e.listener.Close() // It is closed already unless Serve never had it.
 	e.serving.Wait()
 	e.scraping.Lock()
 	defer e.scraping.Unlock()
 	e.stopped = true
+	return err
 }

@@ -3,6 +3,9 @@ package protocol
 import (
 	"testing"
 
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/auth"
+	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/stats"
 )
 
@@ -32,5 +35,19 @@ func TestSampleIsBoundedAndUnbiased(t *testing.T) {
 	w.sampler.tick()
 	if !w.observed(0) {
 		t.Error("after a quiet second the next operation is not sampled")
+	}
+}
+
+type idleHandle struct{ engine.Handle }
+
+func (idleHandle) Get(*engine.Request, *engine.Item) engine.Status { return engine.OK }
+
+// BenchmarkGet measures what a session adds to an engine that does nothing.
+func BenchmarkGet(b *testing.B) {
+	server := &Server{Config: new(config.Default())}
+	s := &Session{Worker: &Worker{Server: server, Engine: idleHandle{}, HotKeys: new(stats.HotKeys)}, Role: auth.Full}
+	req, item := &engine.Request{Key: []byte("key")}, new(engine.Item)
+	for b.Loop() {
+		s.Get(req, item)
 	}
 }

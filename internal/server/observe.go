@@ -39,11 +39,11 @@ func (s *Server) startObservers() {
 
 // stopObservers runs after the workers have stopped, while the engine is still open.
 func (s *Server) stopObservers() error {
-	if s.observers.metrics != nil {
-		s.observers.metrics.Stop()
-	}
 	s.shared.Jobs.Stop()
-	return nil
+	if s.observers.metrics == nil {
+		return nil
+	}
+	return s.observers.metrics.Stop()
 }
 
 // MetricsAddr returns where metrics are served, or nil.

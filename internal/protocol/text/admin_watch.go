@@ -41,7 +41,7 @@ func (c *Codec) watch(args [][]byte) protocol.Step {
 	if !c.canWait() {
 		return c.reply(replyCannotWait)
 	}
-	subscription := c.Server.Feed.Subscribe(kinds, watchBufferBytes, c.Waker.Wake)
+	subscription := c.Server.Feed.Subscribe(kinds, watchBufferBytes, c.Wake)
 	if subscription == nil {
 		return c.reply("WATCHER_TOO_MANY log watcher limit reached\r\n")
 	}
@@ -78,8 +78,8 @@ func (c *Codec) lqdetect(args [][]byte) protocol.Step {
 		return c.reply("CLIENT_ERROR lqdetect not allowed\r\n")
 	}
 	detector, feed, now := &c.Server.LongQueries, &c.Server.Feed, c.Server.Clock()
-	switch action := firstWord(args); {
-	case action == "start":
+	switch firstWord(args) {
+	case "start":
 		threshold, ok := uint32(usualThreshold), true
 		if len(args) > 1 {
 			threshold, ok = wire.ParseUint32(args[1])
@@ -88,11 +88,11 @@ func (c *Codec) lqdetect(args [][]byte) protocol.Step {
 			return c.reply(replyBadFormat)
 		}
 		return c.replyProse(changed("long query detection", "started", detector.Start(feed, int64(threshold), now)))
-	case action == "stop":
+	case "stop":
 		return c.replyProse(changed("long query detection", "stopped", detector.Stop(feed, now)))
-	case action == "show":
+	case "show":
 		return c.replyProse(detector.Show()...)
-	case action == "stats":
+	case "stats":
 		status := detector.Status()
 		return c.replyProse(describeRun("long query detection", status.Began, status.Ended),
 			"threshold : "+strconv.FormatInt(status.Threshold, 10), "long queries : "+strconv.FormatInt(status.Total, 10))
