@@ -187,7 +187,7 @@ func concernsOneClient(err error) bool {
 	errors.As(err, &errno)
 	switch errno {
 	case unix.EINTR, unix.EPERM, unix.ECONNABORTED, unix.ENETDOWN, unix.EPROTO, unix.ENOPROTOOPT, unix.EHOSTDOWN,
-		unix.ENONET, unix.EHOSTUNREACH, unix.EOPNOTSUPP, unix.ENETUNREACH:
+		unix.ENONET, unix.EHOSTUNREACH, unix.EOPNOTSUPP, unix.ENETUNREACH, unix.ETIMEDOUT:
 		return true
 	default:
 		return false

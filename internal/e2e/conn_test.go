@@ -132,6 +132,7 @@ func TestNothingIsHeldAfterAnyWayOfClosing(t *testing.T) {
 	}
 	for _, engine := range servertest.Engines {
 		s := servertest.Start(t, func(cfg *config.Config, _ *server.Options) { cfg.Engine, cfg.IdleTimeout = engine, time.Second })
+		descriptors := openDescriptors(t)
 		for state, input := range situations {
 			for ending, end := range endings {
 				t.Log(engine, state, ending)
@@ -141,9 +142,21 @@ func TestNothingIsHeldAfterAnyWayOfClosing(t *testing.T) {
 				awaitState(t, s, state)
 				end(s, c.Conn.(*net.TCPConn))
 				s.RequireNothingHeld()
+				_ = c.Close()
 			}
 		}
+		if left := openDescriptors(t) - descriptors; left > 0 {
+			t.Errorf("%d descriptors are left", left)
+		}
 	}
+}
+
+func openDescriptors(t *testing.T) int {
+	entries, err := os.ReadDir("/proc/self/fd")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return len(entries)
 }
 
 // getManyBeforeReading would deadlock with a server that stops reading while its replies are blocked.
