@@ -44,6 +44,7 @@ func (a *audit) require(holds bool, what string) {
 }
 
 func (a *audit) run() {
+	a.freeAside()
 	for a.garbage != 0 {
 		a.collectGarbage(1)
 	}

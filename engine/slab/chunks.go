@@ -52,6 +52,10 @@ func (s *shard) takeSpare() page {
 // alloc returns a chunk of unknown contents, whose word the caller must set. The
 // class must have a free chunk, or the shard a spare page.
 func (s *shard) alloc(c class) ref {
+	if s.asideClass == c {
+		s.asideClass = 0
+		return s.aside
+	}
 	pages := &s.classes[c]
 	if pages.open == 0 {
 		s.openPage(c)
@@ -82,6 +86,28 @@ func (s *shard) openPage(c class) {
 	pages.pages++
 	pages.free += chunksPerPage[c]
 	s.chunkPages++
+}
+
+// hasFree reports whether a chunk can be had without a page.
+func (s *shard) hasFree(c class) bool { return s.asideClass == c || s.classes[c].open != 0 }
+
+// setAside frees a chunk, but keeps it from its page for now. A store mostly
+// frees a chunk of the size that the next one needs, and this spares both the
+// cache misses of the page's description and its neighbours in the ring.
+func (s *shard) setAside(r ref, c class) {
+	s.freeAside()
+	if underRaceDetector {
+		s.poison(r, chunkBytes[c])
+	}
+	*s.word(r), s.aside, s.asideClass = kindFree, r, c
+}
+
+// freeAside must come before a page is examined or emptied.
+func (s *shard) freeAside() {
+	if s.asideClass != 0 {
+		s.asideClass = 0
+		s.free(s.aside)
+	}
 }
 
 // free takes back a chunk. A page's last makes the page spare.

@@ -119,7 +119,7 @@ func (o *operation) createCollection() engine.Status {
 	}
 	shape := largeShape(kindLarge, len(req.Key), 0, req.Attrs.Flags)
 	shape.itemType, shape.size = req.Type, shape.size+collectionBytes
-	item, _ := o.newItem(&shape, req.Key, req.Attrs.Expiry)
+	item, _, _ := o.newItem(&shape, req.Key, req.Attrs.Expiry)
 	o.collection = o.arena.collection(item)
 	*o.collection = settings
 	o.setCAS(item, cmp.Or(req.NewCAS, o.freshCAS()))

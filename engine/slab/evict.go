@@ -119,7 +119,7 @@ func (s *shard) popProbation() entry {
 		s.items.prefetch(tag)
 	}
 	if tag, ok := s.peekTag(q, 4); ok {
-		s.prefetchItem(tag)
+		s.prefetchItem(s.items.nearHome(tag), tag)
 	}
 	tag := s.popTag(q)
 	for p := s.items.seek(tag); ; p.at++ {

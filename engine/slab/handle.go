@@ -39,8 +39,10 @@ func (h *handle) Get(req *engine.Request, item *engine.Item) engine.Status {
 	r, status := s.get(req, tag, item)
 	switch {
 	case status != engine.OK || req.Has(engine.NoValue):
-	case s.isSmall(r):
-		item.Value.Chunk = h.copied[:copy(h.copied[:], s.value(r).Chunk)]
+	case s.isSmall(r): // Its value ends it.
+		size := item.Value.Len
+		item.Value.Chunk = h.copied[:size]
+		copy(h.copied[:size], s.bytes(r+ref(item.Bytes-size), size))
 	case item.Type == engine.KV:
 		s.large(r).pins++
 		s.pins++
@@ -110,7 +112,8 @@ func (s *shard) create(e entry, key []byte, flags uint32, expiry engine.Time, ca
 	for _, part := range parts {
 		size += part.Len
 	}
-	shape := itemShape(len(key), size, flags, cas)
+	var shape shape
+	shape.setItem(len(key), size, flags, cas)
 	if len(s.spare) < shape.pages() {
 		s.classStats[classOf(shape.size)].OutOfMemory++
 		return e, engine.NoMemory

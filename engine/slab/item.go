@@ -15,16 +15,16 @@ type shape struct {
 	size, keyLen, valueLen, inlineLen int
 }
 
-// itemShape prefers a small item, whose CAS value has 48 bits.
-func itemShape(keyLen, valueLen int, flags uint32, cas uint64) shape {
+// setItem prefers a small item, whose CAS value has 48 bits.
+func (s *shape) setItem(keyLen, valueLen int, flags uint32, cas uint64) {
 	if keyLen > maxSmallKey || valueLen > maxSmallValue || cas > maxSmallCAS {
-		return largeShape(kindLarge, keyLen, valueLen, flags)
+		*s = largeShape(kindLarge, keyLen, valueLen, flags)
+		return
 	}
-	s := shape{kind: kindSmall, flags: flags, size: smallBytes + keyLen + valueLen, keyLen: keyLen, valueLen: valueLen, inlineLen: valueLen}
-	if flags != 0 {
+	s.kind, s.flags, s.keyLen, s.valueLen, s.inlineLen = kindSmall, flags, keyLen, valueLen, valueLen
+	if s.size = smallBytes + keyLen + valueLen; flags != 0 {
 		s.size += flagsBytes
 	}
-	return s
 }
 
 // largeShape keeps inline what is left of a value after whole pages and blocks.
@@ -36,9 +36,9 @@ func largeShape(kind word, keyLen, valueLen int, flags uint32) shape {
 // pages returns how many spare pages it may take to allocate the whole.
 func (s *shape) pages() int { return 2 + s.valueLen/pagePayload }
 
-// newItem allocates the first chunk, and returns it with its room for the value.
-func (s *shard) newItem(shape *shape, key []byte, expiry engine.Time) (ref, []byte) {
-	r := s.alloc(classOf(shape.size))
+// newItem allocates the first chunk, and returns it with its copy of the key and its room for the value.
+func (s *shard) newItem(shape *shape, key []byte, expiry engine.Time) (r ref, ownKey, space []byte) {
+	r = s.alloc(classOf(shape.size))
 	head := header{word: shape.kind, expiry: expiry}
 	if shape.kind == kindSmall {
 		head.word |= word(shape.keyLen)<<countShift | word(shape.valueLen)<<valueLenShift
@@ -54,7 +54,8 @@ func (s *shard) newItem(shape *shape, key []byte, expiry engine.Time) (ref, []by
 		}
 	}
 	rest := s.bytes(r+ref(shape.size-shape.keyLen-shape.inlineLen), shape.keyLen+shape.inlineLen)
-	return r, rest[copy(rest, key):]
+	n := copy(rest, key)
+	return r, rest[:n:n], rest[n:]
 }
 
 // fragmentClass returns the class of the next fragment, when this many bytes have none yet.
@@ -84,7 +85,7 @@ func (a *arena) payload(r ref) []byte {
 // build allocates a whole item, whose value is the parts end to end. The shard
 // must have the shape's pages spare.
 func (s *shard) build(shape *shape, key []byte, expiry engine.Time, parts ...engine.Value) ref {
-	item, space := s.newItem(shape, key, expiry)
+	item, _, space := s.newItem(shape, key, expiry)
 	tail, unreserved := item, shape.valueLen-shape.inlineLen
 	for _, part := range parts {
 		for len(part.Chunk) > 0 || part.More != 0 {
@@ -104,16 +105,18 @@ func (s *shard) build(shape *shape, key []byte, expiry engine.Time, parts ...eng
 
 // freeItem frees an item or a blob with all that it owns. A tree goes in slices.
 func (s *shard) freeItem(r ref) {
-	if s.word(r).kind() != kindSmall {
-		l := s.large(r)
-		for f := l.fragment; f != 0; {
-			next := s.fragment(f).next
-			s.free(f)
-			f = next
-		}
-		if l.itemType != engine.KV && s.collection(r).root != 0 {
-			s.discardNode(s.collection(r).root)
-		}
+	if w := *s.word(r); w.kind() == kindSmall {
+		s.setAside(r, classOf(w.smallItemBytes()))
+		return
+	}
+	l := s.large(r)
+	for f := l.fragment; f != 0; {
+		next := s.fragment(f).next
+		s.free(f)
+		f = next
+	}
+	if l.itemType != engine.KV && s.collection(r).root != 0 {
+		s.discardNode(s.collection(r).root)
 	}
 	s.free(r)
 }
@@ -122,7 +125,7 @@ func (s *shard) freeItem(r ref) {
 func (a *arena) keyAt(r ref) (ref, int) {
 	w := *a.word(r)
 	if w.kind() == kindSmall {
-		return r + ref(smallBytes) + ref(w&hasFlags/hasFlags*flagsBytes), w.count()
+		return r + ref(w.smallKeyOffset()), w.count()
 	}
 	l := a.large(r)
 	if l.itemType != engine.KV {
@@ -131,7 +134,12 @@ func (a *arena) keyAt(r ref) (ref, int) {
 	return r + ref(largeBytes), int(l.keyLen)
 }
 
-func (a *arena) key(r ref) []byte { return a.bytes(a.keyAt(r)) }
+func (a *arena) key(r ref) []byte {
+	if w := *a.word(r); w.kind() == kindSmall {
+		return a.bytes(r+ref(w.smallKeyOffset()), w.count())
+	}
+	return a.bytes(a.keyAt(r))
+}
 
 // value views the value of an item or a blob.
 func (a *arena) value(r ref) engine.Value {
@@ -172,9 +180,11 @@ func (a *arena) flags(r ref) uint32 {
 	}
 }
 
+func (h *header) smallCAS() uint64 { return uint64(h.casMiddle)<<32 | uint64(h.casLow) }
+
 func (a *arena) cas(r ref) uint64 {
 	h := a.header(r)
-	cas := uint64(h.casMiddle)<<32 | uint64(h.casLow)
+	cas := h.smallCAS()
 	if h.kind() != kindSmall {
 		cas |= uint64(a.large(r).casHigh) << 48
 	}
@@ -191,9 +201,9 @@ func (a *arena) setCAS(r ref, cas uint64) {
 	}
 }
 
-func (w word) smallItemBytes() int {
-	return smallBytes + int(w&hasFlags/hasFlags*flagsBytes) + w.count() + int(w>>valueLenShift)
-}
+func (w word) smallKeyOffset() int { return smallBytes + int(w&hasFlags)/(int(hasFlags)/flagsBytes) }
+
+func (w word) smallItemBytes() int { return w.smallKeyOffset() + w.count() + int(w>>valueLenShift) }
 
 // ownBytes returns the size of an item or a blob, without elements.
 func (a *arena) ownBytes(r ref) int {
@@ -223,18 +233,23 @@ func (h *header) lastAccess(now engine.Time) engine.Time {
 
 // describe fills all of an item's view but its key and the bytes of its value.
 func (s *shard) describe(r ref, item *engine.Item) {
+	// Field by field: assigning a struct that has pointers costs several times as much.
 	h := s.header(r)
-	*item = engine.Item{
-		CAS: s.cas(r), Flags: s.flags(r), Expiry: h.expiry, PriorExpiry: h.expiry,
-		Accessed: h.lastAccess(s.time()), Marks: engine.Marks(h.word & marksMask >> marksShift),
-	}
-	if h.kind() == kindSmall {
-		item.Value.Len, item.Bytes = int(h.word>>valueLenShift), h.smallItemBytes()
-		item.Class = uint8(classOf(item.Bytes))
+	w := h.word
+	item.Pin, item.Value.More, item.Value.Chunk = 0, 0, item.Value.Chunk[:0]
+	item.Expiry, item.PriorExpiry, item.Accessed = h.expiry, h.expiry, h.lastAccess(s.time())
+	item.Marks = engine.Marks(w & marksMask >> marksShift)
+	if w.kind() != kindSmall {
+		item.CAS, item.Flags, item.Type = s.cas(r), s.flags(r), s.typeOf(r)
+		item.Value.Len, item.Bytes, item.Class = int(s.large(r).valueLen), int(s.itemBytes(r)), uint8(s.classOfItem(r))
 		return
 	}
-	item.Value.Len, item.Bytes, item.Type = int(s.large(r).valueLen), int(s.itemBytes(r)), s.typeOf(r)
-	item.Class = uint8(s.classOfItem(r))
+	size := w.smallItemBytes()
+	item.CAS, item.Flags, item.Type = h.smallCAS(), 0, engine.KV
+	item.Value.Len, item.Bytes, item.Class = int(w>>valueLenShift), size, uint8(classOf(size))
+	if w&hasFlags != 0 {
+		item.Flags = s.flags(r)
+	}
 }
 
 // expose is describe with the key and the value, which last only while the lock is held.

@@ -12,15 +12,15 @@ func (h *handle) Prefetch(keys [][]byte) {
 	if underRaceDetector {
 		return
 	}
-	var shards [prefetchBatch]*shard
+	var runs [prefetchBatch][]uint64
 	var tags [prefetchBatch]uint64
 	keys = keys[:min(len(keys), prefetchBatch)]
 	for i, key := range keys {
-		shards[i], tags[i] = h.locate(key)
-		shards[i].items.prefetch(tags[i])
+		s, tag := h.locate(key)
+		runs[i], tags[i] = s.items.prefetch(tag), tag
 	}
 	for i := range keys {
-		shards[i].prefetchItem(tags[i])
+		h.prefetchItem(runs[i], tags[i])
 	}
 }
 
@@ -37,21 +37,23 @@ func (x *index) nearHome(tag uint64) []uint64 {
 	return nil
 }
 
-func (x *index) prefetch(tag uint64) {
-	if slots := x.nearHome(tag); len(slots) > 0 {
+// prefetch fetches and returns the slots near a tag's home.
+func (x *index) prefetch(tag uint64) []uint64 {
+	slots := x.nearHome(tag)
+	if len(slots) > 0 {
 		// A run often crosses into the next line.
-		prefetchTwo(addressOf(&slots[0]), addressOf(&slots[0])+32)
+		prefetchTwo(addressOf(&slots[0]), addressOf(&slots[0])+24)
 	}
+	return slots
 }
 
-func (s *shard) prefetchItem(tag uint64) {
-	slots := s.items.nearHome(tag)
+func (c *cache) prefetchItem(slots []uint64, tag uint64) {
 	for _, slot := range slots[:min(len(slots), 2*slotsPerLine)] {
 		if slot-1 < tag {
 			continue
 		}
-		if slot&s.items.tagMask == tag {
-			prefetchThree(s.address(s.items.refOf(slot)))
+		if slot&c.tagMask == tag {
+			prefetchThree(c.address(ref(slot-tag) * chunkAlign))
 		}
 		return
 	}

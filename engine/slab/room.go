@@ -25,37 +25,38 @@ const (
 // pages spare pages beyond its reserve. It may evict, move chunks and let go of
 // the lock meanwhile, so call it before looking anything up.
 func (s *shard) makeRoom(c class, pages int) bool {
-	if s.garbage != 0 {
-		s.collectGarbage(2) // Each operation leaves less than this.
-	}
-	return s.hasRoom(c, pages) || s.findRoom(c, pages)
+	return s.garbage == 0 && s.hasRoom(c, pages) || s.findRoom(c, pages)
 }
 
 func (s *shard) hasRoom(c class, pages int) bool {
-	if c != 0 && s.classes[c].open == 0 {
+	if c != 0 && !s.hasFree(c) {
 		pages++
 	}
 	return len(s.spare) >= reservePages+pages
 }
 
 func (s *shard) findRoom(c class, pages int) bool {
+	s.collectGarbage(2) // Each operation leaves less than this.
 	for range (reservePages + pages + 1) * stepsPerPage {
+		if s.hasRoom(c, pages) {
+			return true
+		}
 		if p := s.pool.take(); p != 0 {
 			s.spare = append(s.spare, p)
 		} else if !s.takeFromRicher() && !s.freeSomething() && !s.takeFromAny() {
 			break
 		}
-		if s.hasRoom(c, pages) {
-			return true
-		}
 	}
-	return false
+	return s.hasRoom(c, pages)
 }
 
 // freeSomething does one step towards free memory, the least harmful first, and
 // reports false if none is left.
 func (s *shard) freeSomething() bool {
 	switch {
+	case s.asideClass != 0:
+		s.freeAside()
+		return true
 	case s.garbage != 0:
 		s.collectGarbage(4)
 		return true
@@ -144,6 +145,7 @@ func (h *handle) Maintain(part, parts int) (more bool) {
 }
 
 func (s *shard) maintain() (worked bool) {
+	s.freeAside()
 	switch {
 	case s.garbage != 0:
 		s.collectGarbage(32)

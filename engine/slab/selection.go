@@ -50,14 +50,20 @@ func (s *selection) Next(element *engine.Element) bool {
 	}
 	s.left &^= 1 << i
 	p := s.entries.at(i)
-	element.Bkey, element.Hex, element.Eflag, element.Field = nil, false, nil, nil
-	switch s.itemType {
+	keyEnd := p.keyEnd()
+	labelEnd := keyEnd + int(p[1])
+	key, label, value := p[entryHeaderBytes:keyEnd], p[keyEnd:labelEnd], p[labelEnd:]
+	switch element.Hex = s.hex; s.itemType {
 	case engine.BTree:
-		element.Bkey, element.Hex, element.Eflag = p.key(), s.hex, p.label()
-	case engine.Map:
-		element.Field = p.label()
+		element.Bkey, element.Eflag, element.Field = key, label, element.Field[:0]
+	default:
+		element.Bkey, element.Eflag, element.Field = element.Bkey[:0], element.Eflag[:0], label
 	}
-	element.Value = s.shard.elementValue(p)
+	if p[0]&blobBit != 0 {
+		element.Value = s.shard.value(p.blob())
+	} else {
+		element.Value.Len, element.Value.Chunk, element.Value.More = len(value), value, 0
+	}
 	return true
 }
 

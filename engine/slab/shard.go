@@ -24,6 +24,10 @@ type shard struct {
 	// spare pages let an operation allocate without evicting.
 	spare []page
 
+	// aside is a free chunk that its page does not know of, unless asideClass is 0.
+	aside      ref
+	asideClass class
+
 	// flushedItems are still indexed, under prefixes that have been flushed.
 	flushedItems int64
 	live, sticky tally
@@ -65,10 +69,16 @@ func newShard(c *cache, id int) *shard {
 
 // unlock first returns the spare pages that another shard could use.
 func (s *shard) unlock() {
+	if len(s.spare) > maxSparePages {
+		s.returnSpare()
+	}
+	s.mu.Unlock()
+}
+
+func (s *shard) returnSpare() {
 	for len(s.spare) > maxSparePages {
 		s.pool.put(s.takeSpare())
 	}
-	s.mu.Unlock()
 }
 
 // entry is where a key is indexed. Its item is 0 if it is not.
@@ -123,6 +133,9 @@ func (s *shard) reclaim(e entry) {
 // link makes an item visible in the place of e's, which is alive or absent, and
 // returns its entry. It may need two spare pages. If it fails, it frees the item.
 func (s *shard) link(e entry, item ref) (entry, engine.Status) {
+	if e.item != 0 && s.swapAlike(e, item) {
+		return entry{item, e.tag, e.place}, engine.OK
+	}
 	h := s.header(item)
 	number, status := s.prefixFor(e, item)
 	if status == engine.OK && e.item == 0 && !s.items.insert(e.tag, item) {
@@ -148,6 +161,29 @@ func (s *shard) link(e entry, item ref) (entry, engine.Status) {
 	s.items.replace(e.place, item)
 	s.retire(e.item)
 	return entry{item, e.tag, e.place}, engine.OK
+}
+
+// swapAlike is link for the commonest overwrite: one small item by another of
+// its class, neither sticky. Every count then stays, but for a few bytes.
+func (s *shard) swapAlike(e entry, item ref) bool {
+	old, h := s.header(e.item), s.header(item)
+	if old.kind() != kindSmall || h.kind() != kindSmall || old.expiry == engine.Sticky || h.expiry == engine.Sticky {
+		return false
+	}
+	size, oldSize := h.smallItemBytes(), old.smallItemBytes()
+	if classOf(size) != classOf(oldSize) {
+		return false
+	}
+	h.word |= old.word & (linked | inMain | usesMask)
+	h.prefixLow, h.accessed = old.prefixLow, uint32(s.time())<<8|old.accessed&0xff
+	if size != oldSize {
+		s.account(item, 0, int64(size-oldSize))
+	}
+	s.noteExpiry(item)
+	s.totalItems++
+	s.items.replace(e.place, item)
+	s.setAside(e.item, classOf(size))
+	return true
 }
 
 // unlink removes an item from the cache.
@@ -230,6 +266,7 @@ func (s *shard) freshCAS() uint64 {
 }
 
 func (s *shard) addStats(total *engine.Stats) {
+	s.freeAside()
 	total.Items += s.live.items
 	total.Bytes += s.live.bytes
 	total.StickyItems += s.sticky.items

@@ -16,11 +16,12 @@ func (h *handle) Allocate(req *engine.Request, size int, draft *engine.Draft) en
 		return engine.TooLarge
 	}
 	s, tag := h.locate(req.Key)
-	shape := itemShape(len(req.Key), size, req.Flags, 0)
+	var shape shape
+	shape.setItem(len(req.Key), size, req.Flags, 0)
 	s.mu.Lock()
 	r := s.newDraft(&shape, req.Key, req.Expiry, draft)
 	if r != 0 {
-		s.header(r).casLow, draft.Key = uint32(tag>>32), s.key(r)
+		s.header(r).casLow = uint32(tag >> 32)
 	}
 	s.unlock()
 	return allocated(r != 0)
@@ -48,8 +49,9 @@ func (s *shard) newDraft(shape *shape, key []byte, expiry engine.Time, draft *en
 	if !s.roomForDraft(classOf(shape.size), shape.size) {
 		return 0
 	}
-	r, space := s.newItem(shape, key, expiry)
-	*draft = engine.Draft{Space: space, Unreserved: shape.valueLen - shape.inlineLen, Pin: s.pinOf(r), Tail: uint64(r)}
+	var r ref
+	r, draft.Key, draft.Space = s.newItem(shape, key, expiry)
+	draft.Unreserved, draft.Pin, draft.Tail = shape.valueLen-shape.inlineLen, s.pinOf(r), uint64(r)
 	s.pins++
 	return r
 }
@@ -71,7 +73,7 @@ func (h *handle) Extend(draft *engine.Draft) engine.Status {
 // roomForDraft finds a chunk of class c, and counts size more bytes as drafted.
 func (s *shard) roomForDraft(c class, size int) bool {
 	withinCap := s.draftBytes+int64(size) <= freeDraftBytes || s.cache.draftBytes.Load()+int64(size) <= s.limits.Load().MemoryBytes/2
-	if !withinCap || !s.makeRoom(c, 0) && s.classes[c].open == 0 {
+	if !withinCap || !s.makeRoom(c, 0) && !s.hasFree(c) {
 		s.classStats[c].OutOfMemory++
 		return false
 	}
@@ -98,7 +100,7 @@ func (s *shard) takeDraft(draft *engine.Draft, r ref) {
 	}
 	s.addDraftBytes(-int64(size))
 	s.pins--
-	*draft = engine.Draft{}
+	draft.Key, draft.Space, draft.Unreserved, draft.Pin = draft.Key[:0], draft.Space[:0], 0, 0
 }
 
 func (h *handle) Discard(draft *engine.Draft) {

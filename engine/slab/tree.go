@@ -3,6 +3,7 @@ package slab
 import (
 	"bytes"
 	"encoding/binary"
+	"math/bits"
 	"slices"
 )
 
@@ -72,6 +73,9 @@ func (a *arena) rankOf(c *collection, key []byte, inclusive bool) (rank int) {
 		r = n.children[low-1]
 	}
 	e := a.leaf(r)
+	if len(key) == 8 && !c.hex {
+		return rank + e.rankOfNumber(head, inclusive)
+	}
 	low, high := 0, len(e.ends)
 	for low < high {
 		middle := int(uint(low+high) / 2)
@@ -83,6 +87,26 @@ func (a *arena) rankOf(c *collection, key []byte, inclusive bool) (rank int) {
 		}
 	}
 	return rank + low
+}
+
+// rankOfNumber searches a leaf whose keys are numbers. It selects where the
+// search above branches, since no processor can predict those branches.
+func (e entries) rankOfNumber(number uint64, inclusive bool) int {
+	if inclusive {
+		if number++; number == 0 {
+			return len(e.ends)
+		}
+	}
+	numberAfter := func(end uint16) uint64 { return binary.BigEndian.Uint64(e.data[int(end)+entryHeaderBytes:]) }
+	if numberAfter(0) >= number {
+		return 0
+	}
+	below := 0
+	for left := len(e.ends); left > 1; left -= left / 2 {
+		_, less := bits.Sub64(numberAfter(e.ends[below+left/2-1]), number, 0)
+		below += left / 2 & -int(less)
+	}
+	return below + 1
 }
 
 func precedes(a, b []byte, inclusive bool) bool {
