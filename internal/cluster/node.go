@@ -61,6 +61,7 @@ type Node struct {
 	scrubber  *scrubber
 
 	session  atomic.Pointer[Session] // Nil while paused.
+	service  atomic.Pointer[string]
 	paused   atomic.Bool
 	failStop atomic.Bool
 	rejoins  chan chan<- error
@@ -87,6 +88,7 @@ func New(server *protocol.Server, addrs []net.Addr, member Member) (*Node, error
 	n.scrubber = newScrubber(server)
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.failStop.Store(true)
+	n.service.Store(&cfg.Service)
 	return n, nil
 }
 
@@ -182,6 +184,9 @@ func (n *Node) Connected() bool {
 	s := n.session.Load()
 	return s != nil && s.Connected()
 }
+
+// Service returns the service code, or "" until the mapping has been read.
+func (n *Node) Service() string { return *n.service.Load() }
 
 // Timeout is the session timeout: the one that ZooKeeper granted, or without a
 // session the one to ask for.

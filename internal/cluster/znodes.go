@@ -24,6 +24,14 @@ var OpenACL = zk.WorldACL(zk.PermAll)
 // Service returns the node's service code. With --service it creates what the
 // service lacks under root; otherwise it reads the operator's mapping there.
 func (s *Session) Service(ctx context.Context, root zklayout.Root) (string, error) {
+	service, err := s.findService(ctx, root)
+	if err == nil {
+		s.node.service.Store(&service)
+	}
+	return service, err
+}
+
+func (s *Session) findService(ctx context.Context, root zklayout.Root) (string, error) {
 	if service := s.node.server.Config.Cluster.Service; service != "" {
 		// A client that finds the cache list needs the client list.
 		return service, s.Ensure(ctx, root.ClientList(service), root.CacheList(service), root.ServerLog())

@@ -1,0 +1,137 @@
+package ctl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"slices"
+	"strings"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/ring"
+	"github.com/quiver-cache/quiver/internal/zklayout"
+)
+
+// Cluster names a service on ZooKeeper. Without an Ensemble, the server at
+// --server is asked for whatever is missing.
+type Cluster struct {
+	Ensemble, Service string
+	ShardKey          bool
+}
+
+// listing is a service's cache list.
+type listing struct {
+	replicated bool
+	members    []zklayout.Member // By group, masters first, then by address.
+	malformed  []error
+}
+
+func (cl *Cluster) list(ctx context.Context, o *Options) (*listing, error) {
+	if o.Timeout <= 0 {
+		return nil, errors.New("--timeout must be positive")
+	}
+	if cl.Ensemble == "" {
+		if err := cl.learn(ctx, o); err != nil {
+			return nil, fmt.Errorf("asking %s for its cluster, since there is no --zookeeper: %w", o.Server, err)
+		}
+	}
+	servers, err := config.ParseEnsemble(cl.Ensemble)
+	if err != nil {
+		return nil, fmt.Errorf("--zookeeper: %w", err)
+	}
+	if cl.Service == "" {
+		return nil, errors.New("give --service")
+	}
+	if err := zklayout.CheckService(cl.Service); err != nil {
+		return nil, err
+	}
+	conn, _, err := zk.Connect(servers, o.Timeout, zk.WithLogger(log.New(io.Discard, "", 0)))
+	if err != nil {
+		return nil, fmt.Errorf("ZooKeeper at %s: %w", cl.Ensemble, err)
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(ctx, o.Timeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, conn.Close)() // Which fails a request that waits.
+	return cl.read(conn)
+}
+
+func (cl *Cluster) learn(ctx context.Context, o *Options) error {
+	c, err := o.Dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	// Arcus follows the list with a blank line, so this goes last.
+	stats, _ := c.Stats("zookeeper")
+	cl.Service, cl.ShardKey = cmp.Or(cl.Service, stats.Get("zk_service")), cl.ShardKey || stats.Get("zk_shard_key") == "on"
+	cl.Ensemble, err = c.Ask("zkensemble get")
+	return err
+}
+
+// read prefers the replicated layout, as clients do.
+func (cl *Cluster) read(conn *zk.Conn) (*listing, error) {
+	for _, root := range []zklayout.Root{zklayout.Replicated, zklayout.Plain} {
+		names, _, err := conn.Children(root.CacheList(cl.Service))
+		if errors.Is(err, zk.ErrNoNode) {
+			continue
+		} else if err != nil {
+			return nil, fmt.Errorf("ZooKeeper at %s: %w", cl.Ensemble, err)
+		}
+		return parseListing(root, names), nil
+	}
+	return nil, fmt.Errorf("ZooKeeper at %s has no service %q", cl.Ensemble, cl.Service)
+}
+
+func parseListing(root zklayout.Root, names []string) *listing {
+	l := &listing{replicated: root == zklayout.Replicated}
+	for _, name := range names {
+		if member, err := root.ParseMember(name); err == nil {
+			l.members = append(l.members, member)
+		} else {
+			l.malformed = append(l.malformed, err)
+		}
+	}
+	slices.SortFunc(l.members, func(a, b zklayout.Member) int { return strings.Compare(a.Name(), b.Name()) })
+	return l
+}
+
+// PrintOwners says to which node each key's writes go.
+func (cl *Cluster) PrintOwners(ctx context.Context, o *Options, out Output, keys []string) error {
+	l, err := cl.list(ctx, o)
+	if err != nil {
+		return err
+	}
+	if len(l.members) == 0 {
+		return fmt.Errorf("the service %q has no member", cl.Service)
+	}
+	var names []string
+	writers := map[string]string{}
+	for _, member := range l.members {
+		if names = append(names, member.RingName()); member.Role != zklayout.Slave {
+			writers[member.RingName()] = member.Addr
+		}
+	}
+	type owner struct {
+		Key     string `json:"key"`
+		Address string `json:"address,omitempty"`
+		Group   string `json:"group,omitempty"`
+	}
+	var owners []owner
+	var rows [][]string
+	placement := ring.New(names, cl.ShardKey)
+	for _, key := range keys {
+		name := placement.Owner(key)
+		found, row := owner{Key: key, Address: writers[name]}, []string{key, cmp.Or(writers[name], "no master")}
+		if l.replicated {
+			found.Group, row = name, append(row, name)
+		}
+		owners, rows = append(owners, found), append(rows, row)
+	}
+	return out.Result(owners, rows...)
+}
