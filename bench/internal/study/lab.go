@@ -33,11 +33,12 @@ type Lab struct {
 	// Mix is the workload of the measurements that vary something else.
 	Mix workload.Spec
 
-	Density DensityOptions
-	Misses  MissOptions
-	Latency LatencyOptions
-	Growth  GrowthOptions
-	Workers []int
+	Density  DensityOptions
+	Misses   MissOptions
+	Latency  LatencyOptions
+	Growth   GrowthOptions
+	Snapshot SnapshotOptions
+	Workers  []int
 }
 
 // Place returns a copy of the lab with its CPUs chosen, and moves this process
