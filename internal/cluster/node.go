@@ -73,7 +73,7 @@ type Node struct {
 	done   chan struct{}
 }
 
-// New prepares the node of a server that is bound to addrs and not yet started.
+// New makes a node the Cluster of a server that is bound to addrs and not yet started.
 func New(server *protocol.Server, addrs []net.Addr, member Member) (*Node, error) {
 	cfg := &server.Config.Cluster
 	self, err := identify(cfg, addrs)
@@ -89,6 +89,7 @@ func New(server *protocol.Server, addrs []net.Addr, member Member) (*Node, error
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.failStop.Store(true)
 	n.service.Store(&cfg.Service)
+	server.Cluster = n
 	return n, nil
 }
 

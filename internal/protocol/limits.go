@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"strconv"
+	"time"
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/process"
@@ -34,8 +35,10 @@ type Tunable struct {
 	Name string
 	// InSettings lists it in "stats settings" under the same name.
 	InSettings bool
-	Get        func(*Server) string
-	Set        func(*Server, string) error
+	// InCluster says that it exists only on a node of a cluster.
+	InCluster bool
+	Get       func(*Server) string
+	Set       func(*Server, string) error
 }
 
 // The defaults of the tunables that the server itself holds.
@@ -59,7 +62,13 @@ var Tunables = []Tunable{
 	numeric("scrub_count", true, func(s *Server) int64 { return s.ScrubCount.Load() }, setScrubCount),
 	numeric("max_stats_prefixes", true, func(s *Server) int64 { return s.MaxStatsPrefixes.Load() },
 		func(s *Server, n int64) error { s.MaxStatsPrefixes.Store(n); return nil }),
+	failStopTunable,
+	beatTunable("hbtimeout", func(timeout, _ time.Duration) time.Duration { return timeout }, Cluster.SetBeatTimeout),
+	beatTunable("hbfailstop", func(_, failStop time.Duration) time.Duration { return failStop }, Cluster.SetBeatFailStop),
 }
+
+// Has reports whether the server has a tunable.
+func (s *Server) Has(t *Tunable) bool { return !t.InCluster || s.Cluster != nil }
 
 // numeric makes a tunable of a number from 0 to 2^32-1.
 func numeric(name string, inSettings bool, get func(*Server) int64, set func(*Server, int64) error) Tunable {

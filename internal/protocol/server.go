@@ -35,6 +35,9 @@ type Server struct {
 	Users *auth.Users
 	Certs *certs.Store
 
+	// Cluster is nil without -z.
+	Cluster Cluster
+
 	// Shutdown asks the process to exit, and returns at once.
 	Shutdown func()
 

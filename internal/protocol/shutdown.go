@@ -29,11 +29,13 @@ type departure struct {
 }
 
 // Ready reports whether the server wants traffic.
-func (s *Server) Ready() bool { return !s.departure.announced.Load() }
+func (s *Server) Ready() bool {
+	return !s.departure.announced.Load() && (s.Cluster == nil || s.Cluster.Ready())
+}
 
-// ShutdownAfter turns new connections away from now on, and asks the process to
-// exit after the delay. It replaces an earlier request, or reports false if that
-// is about due.
+// ShutdownAfter leaves the cluster, turns new connections away from now on, and
+// asks the process to exit after the delay. It replaces an earlier request, or
+// reports false if that is about due.
 func (s *Server) ShutdownAfter(delay time.Duration) bool {
 	d := &s.departure
 	d.mu.Lock()
@@ -41,6 +43,9 @@ func (s *Server) ShutdownAfter(delay time.Duration) bool {
 	now := s.Clock()
 	if d.announced.Swap(true) && (d.due.Sub(now) < pointOfNoReturn || !d.timer.Stop()) {
 		return false
+	}
+	if s.Cluster != nil {
+		s.Cluster.Depart()
 	}
 	s.Listener.SetLimit(0)
 	if delay == WhenDrained {

@@ -6,7 +6,7 @@ func (r *Report) scrub() {
 	run, status := r.Server.Jobs.Scrub()
 	r.add("scrubber:status", choose(run.Running, "running", "stopped"))
 	if !run.Began.IsZero() {
-		r.add("scrubber:run_mode", "scrub")
+		r.add("scrubber:run_mode", choose(status.Stale, "scrub stale", "scrub"))
 		r.add("scrubber:last_run", run.Seconds(r.Server.Clock()))
 		r.add("scrubber:visited", status.Visited)
 		r.add("scrubber:cleaned", status.Cleaned)

@@ -62,6 +62,7 @@ var groups = []group{
 	{name: "prefixlist", open: (*Report).prefixList},
 	{name: "detail", open: (*Report).detail},
 	{name: "scrub", open: plain((*Report).scrub)},
+	{name: "zookeeper", open: (*Report).zooKeeper},
 	{name: "dump", open: plain((*Report).dump)},
 	{name: "conns", admin: true, open: plain((*Report).conns)},
 	{name: "hotkeys", admin: true, open: (*Report).hotKeys},

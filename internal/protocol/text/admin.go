@@ -157,7 +157,7 @@ func (c *Codec) flushPrefix(args [][]byte) protocol.Step {
 
 func (c *Codec) config(args [][]byte) protocol.Step {
 	name := string(args[0])
-	i := slices.IndexFunc(protocol.Tunables, func(t protocol.Tunable) bool { return t.Name == name })
+	i := slices.IndexFunc(protocol.Tunables, func(t protocol.Tunable) bool { return t.Name == name && c.Server.Has(&t) })
 	switch {
 	case name == "get": // By this ElastiCache's clients know a plain server.
 		return c.reply(replyError)

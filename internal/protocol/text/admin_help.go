@@ -56,7 +56,9 @@ func (c *Codec) help(args [][]byte) protocol.Step {
 	case word == "config":
 		names := "names:"
 		for _, tunable := range protocol.Tunables {
-			names += " " + tunable.Name
+			if c.Server.Has(&tunable) {
+				names += " " + tunable.Name
+			}
 		}
 		lines = append(lines, names)
 	case verbs == nil:

@@ -23,7 +23,7 @@ func (c *Codec) canWait() bool { return c.Listener == nil || c.Listener.Network(
 // awaited is a command whose work goes on off the worker.
 type awaited struct{ reply atomic.Pointer[string] }
 
-// offWorker parks the connection until task, which may wait for the disk, has
+// offWorker parks the connection until task, which may wait, has
 // returned the reply. The task may outlive the connection, so it must not use the codec.
 func (c *Codec) offWorker(task func(*protocol.Server) string) protocol.Step {
 	a, server, waker := new(awaited), c.Server, c.Waker
@@ -70,12 +70,10 @@ func (c *Codec) refreshCerts([][]byte) protocol.Step {
 	})
 }
 
-func (c *Codec) zkEnsemble([][]byte) protocol.Step { return c.reply("ERROR not using ZooKeeper\r\n") }
-
 func (c *Codec) scrub(args [][]byte) protocol.Step {
 	switch {
 	case firstWord(args) == "stale":
-		return c.reply(replyNotSupported)
+		return c.scrubStale()
 	case len(args) > 0:
 		return c.reply(c.Dialect.UnknownCommand)
 	case c.Server.Jobs.StartScrub(c.Server.Engine, int(c.Server.ScrubCount.Load())) != nil:
