@@ -13,3 +13,15 @@ TEXT ·prefetchThree(SB), NOSPLIT, $0-8
 	PREFETCHT0 64(AX)
 	PREFETCHT0 128(AX)
 	RET
+
+TEXT ·prefetchRange(SB), NOSPLIT, $0-16
+	MOVQ address+0(FP), AX
+	MOVQ size+8(FP), CX
+
+next:
+	PREFETCHT0 (AX)
+	PREFETCHT0 64(AX)
+	ADDQ       $128, AX
+	SUBQ       $128, CX
+	JG         next
+	RET

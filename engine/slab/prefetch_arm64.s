@@ -13,3 +13,15 @@ TEXT ·prefetchThree(SB), NOSPLIT, $0-8
 	PRFM 64(R0), PLDL1KEEP
 	PRFM 128(R0), PLDL1KEEP
 	RET
+
+TEXT ·prefetchRange(SB), NOSPLIT, $0-16
+	MOVD address+0(FP), R0
+	MOVD size+8(FP), R1
+
+next:
+	PRFM (R0), PLDL1KEEP
+	PRFM 64(R0), PLDL1KEEP
+	ADD  $128, R0
+	SUBS $128, R1
+	BGT  next
+	RET

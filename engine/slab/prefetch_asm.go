@@ -7,3 +7,6 @@ func prefetchTwo(first, second uintptr)
 
 // prefetchThree does the same for three lines in a row.
 func prefetchThree(address uintptr)
+
+// prefetchRange does the same for the lines of size bytes.
+func prefetchRange(address uintptr, size int)

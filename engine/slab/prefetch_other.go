@@ -2,5 +2,6 @@
 
 package slab
 
-func prefetchTwo(_, _ uintptr) {}
-func prefetchThree(uintptr)    {}
+func prefetchTwo(_, _ uintptr)   {}
+func prefetchThree(uintptr)      {}
+func prefetchRange(uintptr, int) {}

@@ -73,6 +73,8 @@ func (a *arena) rankOf(c *collection, key []byte, inclusive bool) (rank int) {
 		r = n.children[low-1]
 	}
 	e := a.leaf(r)
+	// The search would miss the cache several times in turn, and its caller again.
+	prefetchRange(addressOf(&e.data[0]), len(e.data))
 	if len(key) == 8 && !c.hex {
 		return rank + e.rankOfNumber(head, inclusive)
 	}

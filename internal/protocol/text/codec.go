@@ -97,11 +97,14 @@ func (c *Codec) Parse() protocol.Step {
 		return protocol.NeedInput
 	}
 	c.noreply = false
+	if start, end := plainGet(input); end > 0 && end-start <= c.Dialect.MaxKeyBytes && c.undisturbed() {
+		return c.servePlainGet(input, start, end)
+	}
 	end := bytes.IndexByte(input[:min(len(input), protocol.LongLineBytes+1)], '\n')
 	if end < 0 {
 		return c.unfinishedLine(input)
 	}
-	line := bytes.TrimSuffix(input[:end], []byte("\r"))
+	line := withoutCR(input[:end])
 	if c.Role == auth.None {
 		c.In.Consume(end + 1)
 		return c.login(splitWords(c.scratch.words[:0], line))
@@ -121,6 +124,11 @@ func (c *Codec) Parse() protocol.Step {
 		return c.unknown(name, line)
 	}
 	return c.settle(c.run(v, splitWords(c.scratch.words[:0], rest)))
+}
+
+// undisturbed reports that a command needs no login, no pipe and no observer seen to.
+func (c *Codec) undisturbed() bool {
+	return c.Role != auth.None && c.pipe.state == pipeClosed && !c.commandsObserved()
 }
 
 // run checks the words after a verb against its row, and calls its function.

@@ -2,6 +2,8 @@ package text
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math/bits"
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/protocol"
@@ -17,6 +19,43 @@ type getStream struct {
 	withCAS, touch bool
 	// failed says that an error has been sent, and the rest of the line is dropped.
 	failed bool
+}
+
+// plainGet recognises the commonest command of all: get or gets, one space, one
+// key without control bytes, and CRLF. It returns where the key lies, or zeros.
+func plainGet(input []byte) (start, end int) {
+	if len(input) < len("get k\r\n") {
+		return 0, 0
+	}
+	switch {
+	case string(input[:4]) == "get ":
+		start = 4
+	case string(input[:5]) == "gets ":
+		start = 5
+	default:
+		return 0, 0
+	}
+	padded := input[:cap(input)]
+	for end = start; end < len(input) && end+8 <= len(padded); end += 8 {
+		if found := bytesBelow(binary.LittleEndian.Uint64(padded[end:end+8]), ' '+1); found != 0 {
+			end += bits.TrailingZeros64(found) / 8
+			if end > start && end+2 <= len(input) && string(input[end:end+2]) == crlf {
+				return start, end
+			}
+			break
+		}
+	}
+	return 0, 0
+}
+
+// servePlainGet answers what plainGet has found, which needs neither words nor a stream.
+func (c *Codec) servePlainGet(input []byte, start, end int) protocol.Step {
+	c.lookAhead(input, end+len(crlf))
+	c.In.Consume(end + len(crlf))
+	c.req.Options = 0
+	c.answerKey(input[start:end], start == len("gets "))
+	c.Out.String(replyEnd)
+	return protocol.Next
 }
 
 func getter(kind getStream) func(*Codec, int, []byte) protocol.Step {
@@ -36,21 +75,13 @@ func (c *Codec) startGet(kind getStream, offset int, rest []byte) protocol.Step 
 		}
 		c.req.Options, c.req.Expiry = engine.Touch, c.Expiry(exptime)
 	}
-	first, others := nextWord(keys)
-	switch {
+	switch first, _ := nextWord(keys); {
 	case len(first) == 0:
 		return c.failGet(c.Dialect.TooFewWords)
 	case hasWordOver(keys, c.Dialect.MaxKeyBytes):
 		return c.failGet(replyBadFormat)
 	}
-	out := c.longReply()
-	// One key and a plain line end are by far the commonest get, and need no stream.
-	if after := c.In.Bytes()[len(rest):]; len(others) == 0 && !kind.touch && bytes.HasPrefix(after, []byte(crlf)) {
-		c.In.Consume(len(rest) + len(crlf))
-		c.answerKey(first, kind.withCAS)
-		out.String(replyEnd)
-		return protocol.Next
-	}
+	c.longReply()
 	c.In.Consume(len(rest) - len(keys))
 	c.stream = &c.get
 	return c.get.step(c)
@@ -86,7 +117,7 @@ func (g *getStream) step(c *Codec) protocol.Step {
 	}
 	lineEnd := len(text) + 1
 	if last {
-		text = bytes.TrimSuffix(text, []byte("\r"))
+		text = withoutCR(text)
 	} else {
 		text = text[:bytes.LastIndexByte(text, ' ')+1]
 		if len(text) == 0 && len(window) > c.Dialect.MaxKeyBytes+len("\r") {
@@ -127,13 +158,7 @@ func (g *getStream) dropLine(c *Codec, length int, last bool) protocol.Step {
 // answer serves keys from the start of text, and returns how many of its bytes
 // are done with, or -1 at a key that is too long.
 func (g *getStream) answer(c *Codec, text []byte) (int, engine.Status) {
-	keys, rest := c.scratch.keys[:0], text
-	for len(rest) > 0 && len(keys) < keysPerStep {
-		var key []byte
-		if key, rest = nextWord(rest); len(key) > 0 {
-			keys = append(keys, key)
-		}
-	}
+	keys, passed := fillWords(c.scratch.keys[:0], text)
 	if len(keys) > 1 {
 		c.Engine.Prefetch(keys)
 	}
@@ -148,7 +173,7 @@ func (g *getStream) answer(c *Codec, text []byte) (int, engine.Status) {
 			return cap(text) - cap(key) + len(key), engine.OK // The offset of the key's end.
 		}
 	}
-	return len(text) - len(rest), engine.OK
+	return passed, engine.OK
 }
 
 // answerKey looks a key up with the codec's request, and adds it to the reply if
@@ -169,8 +194,14 @@ func (c *Codec) answerKey(key []byte, withCAS bool) engine.Status {
 	if withCAS {
 		line = wire.AppendUint(append(line, ' '), item.CAS)
 	}
+	line = append(line, crlf...)
+	if item.Pin == 0 && item.Value.More == 0 {
+		line = append(line, item.Value.Chunk...)
+	} else {
+		c.Out.SetText(line)
+		c.Out.Value(item)
+		line = c.Out.Text()
+	}
 	c.Out.SetText(append(line, crlf...))
-	c.Out.Value(item)
-	c.Out.String(crlf)
 	return engine.OK
 }

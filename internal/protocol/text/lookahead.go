@@ -10,23 +10,23 @@ import "bytes"
 func (c *Codec) lookAhead(input []byte, firstEnd int) {
 	if c.ahead > 0 {
 		c.ahead--
-		return
+	} else if firstEnd < len(input) {
+		c.prefetchCommands(input)
 	}
-	if firstEnd == len(input) {
-		return
-	}
+}
+
+func (c *Codec) prefetchCommands(input []byte) {
 	keys := c.scratch.keys[:0]
-	for range keysPerStep {
-		end := bytes.IndexByte(input[:min(len(input), c.Dialect.MaxLineBytes)], '\n')
-		if end < 1 {
-			break
+	for len(keys) < keysPerStep {
+		start, end := plainGet(input)
+		length := end + len(crlf)
+		if end == 0 {
+			if start, end, length = guessCommand(input); start >= end {
+				break
+			}
 		}
-		key, dataBytes := guessCommand(input[:end-1])
-		if len(key) == 0 {
-			break
-		}
-		keys = append(keys, key)
-		input = input[min(len(input), end+1+dataBytes):]
+		keys = append(keys, input[start:end])
+		input = input[min(len(input), length):]
 	}
 	if len(keys) > 1 {
 		c.Engine.Prefetch(keys)
@@ -34,29 +34,26 @@ func (c *Codec) lookAhead(input []byte, firstEnd int) {
 	}
 }
 
-// guessCommand returns the key of a common command, and the length of its data line.
-func guessCommand(line []byte) (key []byte, dataBytes int) {
-	name, rest := nextWord(line)
-	wordsToLength := 0
-	switch string(name) {
+// guessCommand returns where the key of a common command lies, and the length of
+// the command with its data line.
+func guessCommand(input []byte) (start, end, length int) {
+	const longestGuess = 1024
+	length = bytes.IndexByte(input[:min(len(input), longestGuess)], '\n') + 1
+	line := input[:max(length-len(crlf), 0)]
+	nameEnd := spaceAfter(line, 0)
+	start, end = nameEnd+1, spaceAfter(line, nameEnd+1)
+	var size []byte
+	switch string(line[:nameEnd]) {
 	case "get", "gets", "mg", "md", "ma", "delete", "incr", "decr", "touch":
-	case "set", "add", "replace", "cas":
-		wordsToLength = 3
+		return start, end, length
+	case "set", "add", "replace":
+		line = bytes.TrimSuffix(line, []byte(" noreply"))
+		size = line[bytes.LastIndexByte(line, ' ')+1:]
 	case "ms":
-		wordsToLength = 1
-	default:
-		return nil, 0
+		size, _ = nextWord(line[end:])
 	}
-	key, rest = nextWord(rest)
-	if wordsToLength == 0 {
-		return key, 0
+	if dataBytes, ok := parseLength(size); ok {
+		return start, end, length + dataBytes + len(crlf)
 	}
-	var word []byte
-	for range wordsToLength {
-		word, rest = nextWord(rest)
-	}
-	if size, ok := parseLength(word); ok {
-		return key, size + len(crlf)
-	}
-	return nil, 0
+	return 0, 0, 0
 }

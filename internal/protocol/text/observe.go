@@ -4,9 +4,13 @@ import "github.com/quiver-cache/quiver/internal/protocol"
 
 // observe shows a command to whoever is listening.
 func (c *Codec) observe(v *verb, line []byte) {
-	if c.Server.Verbosity.Load() >= 2 || c.Server.Feed.Wants(protocol.CommandKinds) {
+	if c.commandsObserved() {
 		c.showCommand(v, line)
 	}
+}
+
+func (c *Codec) commandsObserved() bool {
+	return c.Server.Verbosity.Load() >= 2 || c.Server.Feed.Wants(protocol.CommandKinds)
 }
 
 // showCommand leaves out lines that are no command: a misplaced data line may
