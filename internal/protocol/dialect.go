@@ -36,6 +36,9 @@ type Dialect struct {
 	SwallowAfterBadLine bool
 	// FullDetail gives "stats detail dump" every counter, and the null prefix.
 	FullDetail bool
+	// DumpTimes gives "stats cachedump" Arcus's lines, and its class 0, which has
+	// nearly every item there and every item here.
+	DumpTimes bool
 }
 
 // LongLineBytes is the longest line of a collection command, in any dialect.
@@ -69,6 +72,7 @@ var dialects = [...]Dialect{
 		StrictPrefixes: true,
 		StickyItems:    true,
 		FullDetail:     true,
+		DumpTimes:      true,
 	},
 }
 

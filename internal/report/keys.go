@@ -47,25 +47,34 @@ func (r *Report) cacheDump(args [][]byte) error {
 	}
 	class, classOK := wire.ParseUint32(args[0])
 	limit, limitOK := wire.ParseUint32(args[1])
+	all := class == 0 && r.Dialect.DumpTimes
 	switch {
 	case !classOK || !limitOK:
 		return protocol.ErrMalformed
 	case class >= engine.Classes:
 		return errors.New("Illegal slab id") //nolint:staticcheck // Clients compare the text.
-	case r.Server.Engine.Stats().Classes[class].Items == 0:
+	case !all && r.Server.Engine.Stats().Classes[class].Items == 0:
 		return nil // Some clients ask for every class, which must not walk the cache each time.
 	}
 	r.Label = "ITEM"
 	var listed uint64
 	enough := func() bool { return limit != 0 && listed == uint64(limit) }
 	r.walk(func(item *engine.Item) {
-		if uint32(item.Class) == class && !enough() {
+		if (all || uint32(item.Class) == class) && !enough() {
 			listed++
-			expiry := choose(item.Expiry == engine.Sticky, engine.Never, item.Expiry)
-			r.add(keytext.Word(item.Key), fmt.Sprintf("[%d b; %d s]", item.Value.Len, expiry))
+			r.add(keytext.Word(item.Key), r.describeDumped(item))
 		}
 	}, enough, func() {})
 	return nil
+}
+
+func (r *Report) describeDumped(item *engine.Item) string {
+	if !r.Dialect.DumpTimes {
+		return fmt.Sprintf("[%d b; %d s]", item.Value.Len, choose(item.Expiry == engine.Sticky, engine.Never, item.Expiry))
+	}
+	// Arcus counts seconds from its start.
+	sinceStart := func(t engine.Time) int64 { return max(int64(t)-r.Server.Started.Unix(), 0) }
+	return fmt.Sprintf("[acctime=%d, exptime=%d]", sinceStart(item.Accessed), choose(item.Expiry == engine.Sticky, -1, sinceStart(item.Expiry)))
 }
 
 func (r *Report) hotKeys(args [][]byte) error {
