@@ -16,6 +16,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/logging"
 	"github.com/quiver-cache/quiver/internal/process"
 	"github.com/quiver-cache/quiver/internal/server"
+	"github.com/quiver-cache/quiver/internal/snapshot"
 	"github.com/quiver-cache/quiver/internal/version"
 )
 
@@ -31,6 +32,9 @@ type node struct {
 	server *server.Server
 	// cluster is nil without -z.
 	cluster *cluster.Node
+	// snapshot is nil without -e.
+	snapshot *snapshot.File
+	signals  process.Signals
 	// notices wait until the start has succeeded, so that a failure is one line.
 	notices []string
 }
@@ -41,11 +45,13 @@ func serve(cfg *config.Config, notices []string) error {
 	log := logging.New(os.Stderr)
 	defer log.Flush()
 
-	n := &node{cfg: cfg, log: log.Logger, notices: notices}
+	n := &node{cfg: cfg, log: log.Logger, signals: signals, notices: notices}
 	// Secrets are read while root may read them. Sockets are bound afterwards,
 	// so that a unix socket belongs to the user, as with memcached.
-	for _, step := range []func() error{n.loadSecrets, n.raiseLimits, n.dropRoot, n.checkDumpDir, n.placeListeners, n.start} {
-		if err := step(); err != nil {
+	for _, step := range []func() error{n.loadSecrets, n.raiseLimits, n.dropRoot, n.checkDumpDir, n.placeListeners, n.openSnapshot, n.start} {
+		if err := step(); errors.Is(err, errStopped) {
+			return nil
+		} else if err != nil {
 			return err
 		}
 	}
@@ -140,6 +146,9 @@ func (n *node) start() (err error) {
 	if n.cfg.Process.LockMemory {
 		n.warn(process.LockMemory(), "-k: memory is not locked; it needs CAP_IPC_LOCK or ulimit -l unlimited")
 	}
+	if err := n.load(); err != nil {
+		return errors.Join(err, n.server.Stop())
+	}
 	if err := n.server.Start(); err != nil {
 		return process.WithExitCode(process.ExitOSError, errors.Join(err, n.server.Stop()))
 	}
@@ -215,7 +224,7 @@ func (n *node) stop() error {
 	n.warn(process.NotifyStopping(), "cannot notify systemd")
 	err := n.leave()
 	if !errors.Is(err, cluster.ErrStuck) { // Stop would wait for the stuck worker.
-		err = errors.Join(err, n.server.Stop())
+		err = errors.Join(err, n.stopServer(err))
 	}
 	if path := n.cfg.Process.PIDFile; path != "" {
 		n.warn(process.RemovePIDFile(path), "cannot remove the pid file")

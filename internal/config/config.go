@@ -78,6 +78,8 @@ type Config struct {
 	Limits     engine.Limits
 	NoEviction bool
 	NoCAS      bool
+	// SnapshotFile, if set, keeps the cache while the server is not running.
+	SnapshotFile string
 
 	Dialect       Dialect
 	AllowShutdown bool

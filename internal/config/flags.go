@@ -16,8 +16,6 @@ const (
 	minMemoryBytes = 2 * mib
 	maxMemoryBytes = tib
 	maxVerbosity   = 3
-
-	noSnapshots = "this version cannot keep the cache across a restart"
 )
 
 var (
@@ -80,8 +78,10 @@ var memoryFlags = []*option{
 		set: into(boolean, func(p *parser, on bool) { p.Config.NoCAS = on })},
 	{name: "engine", letter: "E", arg: "NAME", help: "Storage engine: default or simple. A path to default_engine.so means default, in the Arcus dialect.",
 		set: into(engineName, func(p *parser, s string) { p.Config.Engine = s })},
-	{name: "memory-file", letter: "e", onlyIn: new(Memcached), arg: "PATH", refusal: noSnapshots},
-	{name: "snapshot", arg: "PATH", refusal: noSnapshots},
+	{name: "memory-file", letter: "e", onlyIn: new(Memcached), arg: "PATH", help: "The same as --snapshot.",
+		set: into(nonEmpty, func(p *parser, s string) { p.Config.SnapshotFile = s })},
+	{name: "snapshot", arg: "PATH", help: "Save the cache to this file on a graceful stop, and load it at the next start.",
+		set: into(nonEmpty, func(p *parser, s string) { p.Config.SnapshotFile = s })},
 }
 
 var workerFlags = []*option{

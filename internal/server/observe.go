@@ -1,6 +1,7 @@
 package server
 
 import (
+	"errors"
 	"fmt"
 	"net"
 
@@ -12,6 +13,8 @@ import (
 type observers struct {
 	// metrics is nil unless it has been given an address.
 	metrics *metrics.Endpoint
+	// last is set by StopAfter.
+	last func() error
 }
 
 // prepareObservers runs before the engine is built, and may add to its settings.
@@ -38,12 +41,21 @@ func (s *Server) startObservers() {
 }
 
 // stopObservers runs after the workers have stopped, while the engine is still open.
-func (s *Server) stopObservers() error {
+func (s *Server) stopObservers() (err error) {
 	s.shared.Jobs.Stop()
-	if s.observers.metrics == nil {
-		return nil
+	if s.observers.metrics != nil {
+		err = s.observers.metrics.Stop()
 	}
-	return s.observers.metrics.Stop()
+	if s.observers.last != nil {
+		err = errors.Join(err, s.observers.last())
+	}
+	return err
+}
+
+// StopAfter is Stop with a last use of the cache, once nothing else can change it.
+func (s *Server) StopAfter(last func() error) error {
+	s.observers.last = last
+	return s.Stop()
 }
 
 // MetricsAddr returns where metrics are served, or nil.

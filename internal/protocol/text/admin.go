@@ -30,6 +30,7 @@ func adminVerbs() []verb {
 		{name: "scan", usage: scanUsage, minArgs: 2, maxArgs: 8, strict: true, run: (*Codec).scan},
 		{name: "scrub", usage: "[stale]", maxArgs: 1, admin: true, run: (*Codec).scrub},
 		{name: "dump", usage: "start key [<prefix>] <path>\nstop", minArgs: 1, maxArgs: 4, strict: true, admin: true, run: (*Codec).dump},
+		{name: "snapshot", usage: "dump|restore", minArgs: 1, maxArgs: 1, strict: true, run: (*Codec).snapshot},
 		{name: "cmdlog", usage: cmdlogUsage, maxArgs: 2, strict: true, admin: true, run: (*Codec).cmdlog},
 		{name: "lqdetect", usage: lqdetectUsage, maxArgs: 2, strict: true, admin: true, run: (*Codec).lqdetect},
 		{name: "watch", usage: "[fetchers] [mutations] [evictions] [deletions] [connevents]", maxArgs: -1, admin: true, run: (*Codec).watch},

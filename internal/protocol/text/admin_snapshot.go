@@ -1,0 +1,122 @@
+package text
+
+import (
+	"fmt"
+
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/auth"
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/record"
+	"github.com/quiver-cache/quiver/internal/snapshot"
+)
+
+// snapshot sends the record stream of the whole cache after OK, or receives one.
+func (c *Codec) snapshot(args [][]byte) protocol.Step {
+	switch action := string(args[0]); {
+	case action != "dump" && action != "restore":
+		return c.reply(replyBadFormat)
+	case !c.canWait():
+		return c.reply(replyCannotWait)
+	case action == "restore":
+		return c.startRestore()
+	case c.Role != auth.Full:
+		return c.replyStatus(protocol.Denied)
+	case c.Server.Config.ForbidDump:
+		return c.reply("CLIENT_ERROR snapshot dump not allowed\r\n")
+	}
+	buffer := c.Buffers.Get(record.MaxFrameBytes)
+	if buffer == nil {
+		return c.replyStatus(engine.NoMemory)
+	}
+	c.Server.Log.Info().Stringer("peer", c.Peer).Msg("dumping the cache to a client")
+	c.longReply().String(replyOK)
+	c.stream = &dumpStream{Dump: snapshot.NewDump(c.Server.Cache(), c.Engine), buffer: buffer}
+	return protocol.Next
+}
+
+// dumpStream pins one value or collection at most, so its reader may take any time.
+type dumpStream struct {
+	*snapshot.Dump
+	buffer, unsent []byte
+}
+
+func (d *dumpStream) abandon(c *Codec) {
+	d.Close()
+	c.Buffers.Put(d.buffer)
+	c.stream = nil
+}
+
+func (d *dumpStream) step(c *Codec) protocol.Step {
+	if len(d.unsent) == 0 {
+		d.unsent = d.Step(d.buffer[:0])
+	}
+	if d.unsent = c.sendPiece(d.unsent); len(d.unsent) == 0 && d.Done() {
+		d.abandon(c)
+	}
+	return protocol.Next
+}
+
+type restoreStream struct {
+	*snapshot.Restore
+	decoder *record.Decoder
+	buffer  []byte
+}
+
+func (c *Codec) startRestore() protocol.Step {
+	c.longReply()
+	if status := c.AdmitWrite(); status != engine.OK {
+		return c.thenClose(c.replyStatus(status))
+	}
+	buffer := c.Buffers.Get(record.MaxFrameBytes)
+	if buffer == nil {
+		return c.thenClose(c.replyStatus(engine.NoMemory))
+	}
+	c.Server.Log.Info().Stringer("peer", c.Peer).Msg("restoring a dump from a client")
+	c.stream = &restoreStream{snapshot.NewRestore(c.Server.Engine, c.Engine), record.NewDecoder(buffer), buffer}
+	return c.reply(replyOK)
+}
+
+func (r *restoreStream) abandon(c *Codec) {
+	r.Close()
+	c.Buffers.Put(r.buffer)
+	c.stream = nil
+}
+
+// step applies one frame at most. Each is admitted, since the right to write may end at any time.
+func (r *restoreStream) step(c *Codec) protocol.Step {
+	if c.In.Len() == 0 {
+		return protocol.NeedInput
+	}
+	n := copy(r.decoder.Space(), c.In.Bytes())
+	c.In.Consume(n)
+	records, err := r.decoder.Advance(n)
+	if records != nil {
+		if status := c.AdmitWrite(); status != engine.OK {
+			r.abandon(c)
+			return c.thenClose(c.replyStatus(status))
+		}
+		err = r.Apply(records, c.Now)
+	}
+	switch {
+	case err != nil:
+		r.abandon(c)
+		return c.thenClose(c.replyClientError(err))
+	case r.Done():
+		r.abandon(c)
+		n := r.Counts()
+		return c.reply(fmt.Sprintf("RESTORED %d %d %d\r\n", n.Items-n.Expired-n.Dropped, n.Expired, n.Dropped))
+	}
+	return protocol.Next
+}
+
+// thenClose ends the connection after a reply, because what is left of a stream
+// must never be taken for commands.
+func (c *Codec) thenClose(reply protocol.Step) protocol.Step {
+	c.stream = closingStream{}
+	return reply
+}
+
+type closingStream struct{}
+
+func (closingStream) abandon(*Codec)            {}
+func (closingStream) step(*Codec) protocol.Step { return protocol.Close }
