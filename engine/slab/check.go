@@ -68,7 +68,7 @@ func (a *audit) run() {
 	}
 	used := a.pages()
 	a.require(used == a.reached || a.pins > 0 && used > a.reached, "every chunk is reachable or pinned")
-	a.require(a.pins > 0 || a.shard.draftBytes == 0, "only drafts count as drafted")
+	a.require(a.pins > 0 || a.draftBytes == 0, "only drafts count as drafted")
 }
 
 // pages checks the allocator, and returns the number of chunks in use.
@@ -111,7 +111,7 @@ func (a *audit) item(r ref) {
 		if c.root != 0 {
 			t.subtree(c.root, r, 1)
 		}
-		a.require(t.elements == tally{int64(c.size), c.bytes}, "a collection counts its elements")
+		a.require(t.elements == tally{int64(c.size), c.elementBytes}, "a collection counts its elements")
 	}
 }
 

@@ -58,7 +58,7 @@ func (o *operation) replace(rank int, p packed) engine.Status {
 
 func (o *operation) grow(elements int, bytes int64) {
 	o.size += uint32(elements)
-	o.collection.bytes += bytes
+	o.elementBytes += bytes
 	o.account(o.entry.item, 0, bytes)
 }
 

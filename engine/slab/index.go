@@ -25,6 +25,7 @@ type index struct {
 	// The pointers are atomic only for Prefetch, which takes no lock.
 	current, next atomic.Pointer[table]
 	split         uint64
+	_             cacheLinePad // The count changes with every new key.
 	count         int
 	pages         int
 }

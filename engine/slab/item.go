@@ -216,7 +216,7 @@ func (a *arena) ownBytes(r ref) int {
 
 func (a *arena) itemBytes(r ref) int64 {
 	if a.typeOf(r) != engine.KV {
-		return int64(a.ownBytes(r)) + a.collection(r).bytes
+		return int64(a.ownBytes(r)) + a.collection(r).elementBytes
 	}
 	return int64(a.ownBytes(r))
 }

@@ -106,8 +106,7 @@ type large struct {
 
 // blob lays a parent over the fields of large that only items use.
 type blob struct {
-	word
-	_ uint32
+	_ [8]byte
 	// leaf is the one in a tree that refers to the blob, if any does.
 	leaf ref
 }
@@ -123,10 +122,9 @@ type fragment struct {
 
 // collection is the part of an item that is particular to a list, set, map or b+tree.
 type collection struct {
-	root ref
-	// bytes is the size of the elements.
-	bytes int64
-	size  uint32
+	root         ref
+	elementBytes int64
+	size         uint32
 	// maxCount is negative if it follows the limit.
 	maxCount int32
 

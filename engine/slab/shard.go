@@ -14,7 +14,7 @@ const casBlock = 4096
 type shard struct {
 	_ cacheLinePad
 
-	// These never change, and Prefetch reads them and the index's tables unlocked.
+	// These seldom change, and Prefetch reads the index's tables unlocked.
 	*cache
 	arena // A copy of the cache's, which saves an indirection on every access.
 	id    int

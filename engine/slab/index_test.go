@@ -1,0 +1,59 @@
+package slab
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+// The index grows and shrinks several times, and is compared with a map in the
+// middle of each resize. Some tags are shared, and some lie at the very ends.
+func TestIndexAgainstAMap(t *testing.T) {
+	f := newFixture(t, 16<<20, 1)
+	s, random := f.shards[0], rand.New(rand.NewPCG(7, 7))
+	x, model := &s.prefixes.names, map[ref]uint64{}
+	var refs []ref
+	compare := func() {
+		var got []ref
+		x.each(0, ^uint64(0), func(tag uint64, r ref) {
+			if got = append(got, r); model[r] != tag || x.match(x.placeOf(tag, r), tag) != r {
+				t.Fatalf("chunk %d is under the wrong tag", r)
+			}
+		})
+		if slices.Sort(got); !slices.Equal(got, slices.Sorted(maps.Keys(model))) {
+			t.Fatalf("the index has %d chunks, want %d", len(got), len(model))
+		}
+	}
+	next, largest, midResize := ref(0), 0, 0
+	for _, size := range []int{40_000, 100, 20_000, 0} {
+		for len(refs) != size {
+			if grow := len(refs) < size; len(refs) == 0 || grow == (random.IntN(4) > 0) {
+				tag := random.Uint64() & x.tagMask
+				if random.IntN(2000) == 0 {
+					tag = []uint64{0, x.tagMask, 1 << 63}[random.IntN(3)]
+				}
+				if next += chunkAlign; !x.insert(tag, next) {
+					t.Fatal("the index is full")
+				}
+				model[next], refs = tag, append(refs, next)
+			} else {
+				i := random.IntN(len(refs))
+				x.remove(x.placeOf(model[refs[i]], refs[i]))
+				delete(model, refs[i])
+				refs[i], refs = refs[len(refs)-1], refs[:len(refs)-1]
+			}
+			s.refillFromPool()
+			if random.IntN(4) == 0 && s.resize(x) && x.split > 0 && random.IntN(16) == 0 {
+				midResize++
+				compare()
+			}
+			largest = max(largest, x.pages)
+		}
+		compare()
+	}
+	f.settle()
+	if midResize == 0 || largest < 10 || x.pages != 1 {
+		t.Errorf("compared during %d resizes; the index grew to %d pages and ended with %d", midResize, largest, x.pages)
+	}
+}

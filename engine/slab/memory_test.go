@@ -1,0 +1,175 @@
+package slab
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"unsafe"
+
+	"github.com/quiver-cache/quiver/engine"
+)
+
+func TestLayout(t *testing.T) {
+	if smallBytes != 20 || pageInfoBytes != 64 || classOf(innerBytes) != classOf(1024) {
+		t.Errorf("a header has %d bytes, a page's description %d and an inner node %d", smallBytes, pageInfoBytes, innerBytes)
+	}
+	if unsafe.Offsetof(blob{}.leaf)+8 > unsafe.Offsetof(large{}.pins) {
+		t.Error("a blob's leaf overlaps its count of leaves")
+	}
+	// Flushes and lock handovers write these; Prefetch must not have to fetch them back.
+	if start, end := unsafe.Offsetof(shard{}.mu), unsafe.Offsetof(shard{}.items)+unsafe.Offsetof(index{}.split); start < end+64 {
+		t.Errorf("the lock, at %d, may share a cache line with the index's tables, which end at %d", start, end)
+	}
+}
+
+func TestClassesFitClosely(t *testing.T) {
+	for size := minChunkBytes; size <= pageBytes; size++ {
+		c := classOf(size)
+		if chunkBytes[c] < size || chunkBytes[c-1] >= size {
+			t.Fatalf("%d bytes get a chunk of %d", size, chunkBytes[c])
+		}
+		if size <= blockBytes && chunkBytes[c] > size+max(size/4, chunkAlign) {
+			t.Fatalf("%d bytes waste too much of a chunk of %d", size, chunkBytes[c])
+		}
+	}
+}
+
+func TestShardsFitTheMemory(t *testing.T) {
+	for _, c := range []struct {
+		mebibytes     int64
+		workers, want int
+	}{{2, 64, 1}, {64, 1, 1}, {64, 4, 4}, {1024, 1, 1}, {1024, 2, 32}, {8192, 1, 8}, {65536, 64, 1024}, {1 << 20, 1, 1024}} {
+		if got := shardCount(c.mebibytes<<20, c.workers); got != c.want {
+			t.Errorf("%d MiB and %d workers get %d shards, want %d", c.mebibytes, c.workers, got, c.want)
+		}
+	}
+}
+
+func TestDensity(t *testing.T) {
+	const memory = 32 << 20
+	f := newFixture(t, memory, 1)
+	for id := range memory / 70 {
+		f.set(keyOf(id), 32)
+	}
+	if perItem := memory / f.Stats().Items; perItem > 88 {
+		t.Errorf("a 20-byte key with a 32-byte value takes %d bytes", perItem)
+	}
+}
+
+func TestATebibyte(t *testing.T) {
+	if underRaceDetector {
+		t.Skip("the race detector cannot shadow that much")
+	}
+	f := newFixture(t, maxMemoryBytes, 4)
+	// Pretend that all but the top of the arena is lent, so that refs use every bit.
+	f.pool.highest.Store(uint32(f.pool.limit.Load()) - 20_000)
+	for id := range 2000 {
+		f.set(keyOf(id), 100)
+	}
+	for id := range 2000 {
+		if !f.has(keyOf(id)) {
+			t.Fatalf("key %d is lost", id)
+		}
+	}
+}
+
+func TestDistinctPrefixesStayWithinTheLimit(t *testing.T) {
+	const memory = 4 << 20
+	f := newFixture(t, memory, 1)
+	for id := range 200_000 {
+		f.set(fmt.Appendf(nil, "user%d:name", id), 8)
+	}
+	if stats := f.Stats(); stats.UsedBytes > memory || stats.Items < memory/200 {
+		t.Errorf("%d items take %d bytes", stats.Items, stats.UsedBytes)
+	}
+	f.Flush()
+	f.settle()
+	if used := f.Stats().UsedBytes; used > memory/8 {
+		t.Errorf("%d bytes are still used after a flush", used)
+	}
+}
+
+func TestMemoryFollowsTheWorkload(t *testing.T) {
+	const memory = 8 << 20
+	f := newFixture(t, memory, 1)
+	next := 0
+	for _, size := range []int{50, 10_000, 300, 100_000, 2000} {
+		wanted := memory / 2 / (size + 100)
+		hits := 0
+		for range 6 {
+			hits = 0
+			for id := next; id < next+wanted; id++ {
+				if f.fetch(id, size) {
+					hits++
+				}
+			}
+		}
+		if next += wanted; hits < wanted*9/10 {
+			t.Errorf("%d of %d values of %d bytes are held", hits, wanted, size)
+		}
+	}
+}
+
+// One shard needs more than its share, which the others have to give up.
+func TestALargeValueTakesPagesFromOtherShards(t *testing.T) {
+	const memory, size = 64 << 20, 30 << 20
+	f := newFixture(t, memory, 4)
+	limits := f.Limits()
+	limits.MaxItemBytes = memory / 2
+	if err := f.SetLimits(limits); err != nil {
+		t.Fatal(err)
+	}
+	for id := range memory / 4000 {
+		f.set(keyOf(id), 4000)
+	}
+	f.set([]byte("large"), size)
+	if !f.has([]byte("large")) || f.item.Value.Len != size {
+		t.Error("the value is not held")
+	}
+}
+
+func TestEviction(t *testing.T) {
+	const memory, size = 8 << 20, 1000
+	const capacity = memory / 1150
+	random := rand.New(rand.NewPCG(1, 1))
+	for name, c := range map[string]struct {
+		// step makes some requests, and reports whether the one that counts hit.
+		step    func(f *fixture, n int) bool
+		minHits float64
+	}{
+		"a scan leaves the working set alone": {func(f *fixture, n int) bool {
+			f.fetch(1_000_000+2*n, size)
+			f.fetch(1_000_001+2*n, size)
+			return f.fetch(random.IntN(capacity/2), size)
+		}, 0.97},
+		"a key that is used twice, a while apart, is kept for it": {func(f *fixture, n int) bool {
+			f.fetch(capacity+n, size)
+			return f.fetch(capacity+n-random.IntN(capacity/3), size)
+		}, 0.85},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f, hits := newFixture(t, memory, 1), 0
+			const warmUp, steps = 10 * capacity, 5 * capacity
+			for n := range warmUp + steps {
+				if c.step(f, n) && n >= warmUp {
+					hits++
+				}
+			}
+			if ratio := float64(hits) / steps; ratio < c.minHits {
+				t.Errorf("the hit ratio is %.3f, want %.2f", ratio, c.minHits)
+			}
+		})
+	}
+}
+
+func TestChurnBelowTheLimitHoldsNoMemory(t *testing.T) {
+	f := newFixture(t, 64<<20, 1)
+	for id := range 300_000 {
+		f.set(keyOf(id), 10)
+		f.req = engine.Request{Key: keyOf(id - 10)}
+		f.Delete(&f.req, &f.item)
+	}
+	if used := f.Stats().UsedBytes; used > 1<<20 {
+		t.Errorf("ten items take %d bytes", used)
+	}
+}
