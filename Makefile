@@ -32,10 +32,12 @@ test:
 	go test -count=1 $(PACKAGES)
 
 # All tests, with the race detector. One package runs at a time, because a
-# ZooKeeper that is kept waiting for a CPU loses its sessions.
+# ZooKeeper that is kept waiting for a CPU loses its sessions. Compiling comes
+# first, so that it still has every CPU.
 test-all: $(EXPORTER)
 	bash .ci/install-packages
-	PATH='$(dir $(EXPORTER))':"$$PATH" CGO_ENABLED=1 go test -count=1 -tags integration -race -p 1 $(PACKAGES)
+	CGO_ENABLED=1 go list -tags integration -race -test -deps -export $(PACKAGES) >/dev/null
+	PATH='$(dir $(EXPORTER))':"$$PATH" CGO_ENABLED=1 go test -tags integration -race -count=1 -vet=off -p 1 $(PACKAGES)
 
 lint: $(LINTER)
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
