@@ -46,10 +46,21 @@ type slot struct {
 	generation int32
 }
 
-const eventsPerWait = 256
+const (
+	eventsPerWait = 256
+	// busyMilliseconds bounds a wait that Go's scheduler is not told of.
+	busyMilliseconds = 20
+)
 
 // Loop waits for sockets and for wakeups.
 type Loop struct {
+	// OwnsProcessor says that GOMAXPROCS leaves one for this loop. While busy, it
+	// then keeps that through its waits. Otherwise Go's monitor thread takes it
+	// away every 10 ms, and after each time polls dozens of times at short intervals.
+	OwnsProcessor bool
+	// busy lasts from a wait that found events until one has timed out.
+	busy bool
+
 	epoll  int
 	slots  []slot
 	unused []Watch
@@ -127,14 +138,20 @@ func (l *Loop) control(op int, watch Watch, interest Events) error {
 }
 
 // Wait collects events, for at most timeout, or without limit if that is
-// negative. A signal may end it early with none.
+// negative. It may end early with none.
 func (l *Loop) Wait(timeout time.Duration) error {
 	milliseconds := -1
 	if timeout >= 0 {
 		milliseconds = int((timeout + time.Millisecond - 1) / time.Millisecond)
 	}
-	n, err := unix.EpollWait(l.epoll, l.events[:], milliseconds)
-	l.ready = max(n, 0)
+	var n int
+	var err error
+	if l.busy && l.OwnsProcessor {
+		n, err = waitUnannounced(l.epoll, l.events[:], int(min(uint(milliseconds), busyMilliseconds)))
+	} else {
+		n, err = unix.EpollWait(l.epoll, l.events[:], milliseconds)
+	}
+	l.ready, l.busy = max(n, 0), n > 0 || l.busy && (err != nil || milliseconds == 0)
 	if err != nil && !errors.Is(err, unix.EINTR) {
 		return os.NewSyscallError("epoll_wait", err)
 	}

@@ -68,6 +68,14 @@ func (s Socket) writev(pieces [][]byte) (uintptr, unix.Errno) {
 	return n, errno
 }
 
+// waitUnannounced is epoll_wait without telling the Go scheduler, which takes the
+// thread for running. Its preemption signal still ends the wait, with EINTR.
+func waitUnannounced(epoll int, events []unix.EpollEvent, milliseconds int) (int, error) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(epoll),
+		uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), uintptr(milliseconds), 0, 0)
+	return outcome(n, errno)
+}
+
 // CloseWrite tells the peer that nothing more will be sent.
 func (s Socket) CloseWrite() error { return unix.Shutdown(int(s), unix.SHUT_WR) }
 

@@ -2,6 +2,7 @@ package statemachine
 
 import (
 	"iter"
+	"runtime"
 	"sync"
 	"time"
 
@@ -55,6 +56,7 @@ func NewWorker(server *protocol.Server) (*Worker, error) {
 	if w.loop, err = reactor.New(w.drainQueue); err != nil {
 		return nil, err
 	}
+	w.loop.OwnsProcessor = runtime.GOMAXPROCS(0) > server.Config.Workers+1
 	w.queue = dispatch.NewQueue(w.loop.Wake)
 	return w, nil
 }
