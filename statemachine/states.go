@@ -64,6 +64,9 @@ func (c *conn) parseCmd() (next state, wait bool) {
 			return c.abort(err), false
 		}
 	}
+	if c.Held() {
+		return c.park()
+	}
 	if c.codec == nil {
 		if c.In.Len() == 0 {
 			return stateWaiting, false
@@ -110,7 +113,7 @@ func (c *conn) nread() (next state, wait bool) {
 			continue
 		}
 		if filled && c.In.Len() >= c.Body.Buffered {
-			return c.follow(c.codec.Finish(true))
+			return c.finish()
 		}
 		if c.drained || c.bytes <= 0 {
 			return c.flushAndAwaitInput(stateNread)
@@ -125,6 +128,18 @@ func (c *conn) nread() (next state, wait bool) {
 		}
 		draft.Space = draft.Space[n:]
 	}
+}
+
+// finish has the codec end a command whose body has come, unless a switchover holds it.
+func (c *conn) finish() (next state, wait bool) {
+	switch c.parked = false; {
+	case !c.Held():
+		return c.follow(c.codec.Finish(true))
+	case !c.Out.Empty():
+		return c.flushThen(stateNread), false
+	}
+	c.parked = true
+	return c.await(0, stateNread)
 }
 
 // starve gives up a body for lack of memory, and swallows what remains of it.

@@ -6,14 +6,20 @@ import (
 	"github.com/quiver-cache/quiver/internal/cluster"
 	"github.com/quiver-cache/quiver/internal/process"
 	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/replication"
 )
 
 func (n *node) placeListeners() error { return markClusterError(cluster.PlaceListeners(n.cfg)) }
 
 // prepareCluster runs when the server is bound but not yet started.
 func (n *node) prepareCluster() (err error) {
+	var member cluster.Member = cluster.Plain{}
+	if n.cfg.Cluster.Group != "" {
+		n.group = replication.New(n.server.Shared(), n.account)
+		member = n.group
+	}
 	if n.cfg.Cluster.Enabled() {
-		n.cluster, err = cluster.New(n.server.Shared(), n.server.Addrs(), cluster.Plain{})
+		n.cluster, err = cluster.New(n.server.Shared(), n.server.Addrs(), member)
 	}
 	return markClusterError(err)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/logging"
 	"github.com/quiver-cache/quiver/internal/process"
+	"github.com/quiver-cache/quiver/internal/replication"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/snapshot"
 	"github.com/quiver-cache/quiver/internal/version"
@@ -32,6 +33,9 @@ type node struct {
 	server *server.Server
 	// cluster is nil without -z.
 	cluster *cluster.Node
+	// group is nil without --group, and account without --group-login.
+	group   *replication.Group
+	account *auth.Account
 	// snapshot is nil without -e.
 	snapshot *snapshot.File
 	signals  process.Signals
@@ -70,6 +74,9 @@ func serve(cfg *config.Config, notices []string) error {
 func (n *node) loadSecrets() (err error) {
 	if n.cfg.AuthFile != "" {
 		n.users, err = auth.Load(n.cfg.AuthFile)
+	}
+	if err == nil && n.cfg.Cluster.LoginFile != "" {
+		n.account, err = auth.LoadAccount(n.cfg.Cluster.LoginFile)
 	}
 	if err == nil && n.cfg.TLS.Enabled {
 		n.certs, err = certs.Load(n.cfg.TLS)
@@ -210,6 +217,9 @@ func (n *node) reload() {
 			n.warnOfCredentials()
 			n.log.Info().Msg("reloaded the users")
 		}
+	}
+	if n.account != nil {
+		n.warn(n.account.Reload(), "keeping the earlier group login")
 	}
 	if n.certs != nil {
 		if err := n.certs.Reload(); err != nil {

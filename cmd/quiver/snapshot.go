@@ -43,6 +43,9 @@ func (n *node) load() error {
 			return process.WithExitCode(process.ExitOSError, fmt.Errorf("cannot load %s: %w", n.cfg.SnapshotFile, err))
 		}
 		n.server.Shared().Resume(&cache)
+		if n.group != nil {
+			n.group.Loaded()
+		}
 		return nil
 	})
 }

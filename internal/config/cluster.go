@@ -40,12 +40,19 @@ type Cluster struct {
 	// ListenOnPublished says that there was no -l: each listener's host is to be
 	// replaced by the published address.
 	ListenOnPublished bool
+
+	// Group is empty without replication. LoginFile, if set, has the login for its master.
+	Group, LoginFile string
+	// BacklogBytes is a power of two.
+	BacklogBytes int
 }
 
 // Enabled reports whether the server joins a cluster.
 func (c *Cluster) Enabled() bool { return len(c.Ensemble) > 0 }
 
-var clusterFlags = []*option{
+var clusterFlags = slices.Concat(memberFlags, groupFlags)
+
+var memberFlags = []*option{
 	{name: "zookeeper", letter: "z", arg: "HOSTS", help: "Join a cluster through these ZooKeeper servers, separated by commas. The port is 2181 unless given.",
 		set: into(ParseEnsemble, func(p *parser, servers []string) { p.Config.Cluster.Ensemble = servers })},
 	{name: "zookeeper-timeout", letter: "o", onlyIn: new(Arcus), arg: "TIME",
@@ -56,7 +63,6 @@ var clusterFlags = []*option{
 		set: into(advertised, func(p *parser, a netip.AddrPort) { p.Config.Cluster.Advertise = a })},
 	{name: "shard-key", help: "Place a key with a {tag} by the tag alone when scrubbing. It must match the clients' setting.",
 		set: into(boolean, func(p *parser, on bool) { p.Config.Cluster.ShardKey = on })},
-	{name: "group", arg: "NAME", refusal: "this version cannot replicate"},
 	{name: "arcus-proxy", letter: "x", arg: "ADDR", refusal: "Quiver does not register behind an Arcus proxy"},
 }
 
@@ -119,13 +125,13 @@ func advertised(text string) (netip.AddrPort, error) {
 func (p *parser) finishCluster() (err error) {
 	c := &p.Config.Cluster
 	if !c.Enabled() {
-		if c.Service != "" || c.Advertise.IsValid() || c.ShardKey {
-			return errors.New("--service, --advertise and --shard-key need -z")
+		if c.Service != "" || c.Group != "" || c.Advertise.IsValid() || c.ShardKey {
+			return errors.New("--service, --group, --advertise and --shard-key need -z")
 		}
 		if c.Timeout != 0 {
 			p.ignore("--zookeeper-timeout (without -z)")
 		}
-		*c = Cluster{}
+		c.Timeout = 0
 		return nil
 	}
 	if c.Timeout == 0 {

@@ -52,7 +52,7 @@ const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
 
 // ownFamilies are those that are no figure of "stats".
 func ownFamilies() []family {
-	return []family{
+	return append([]family{
 		{"quiver_build_info", "Always 1, with Quiver's version.", gauge, []string{"version"},
 			func(_ *protocol.Server, _ *protocol.Snapshot, emit emitter) { emit(1, version.String()) }},
 		{"quiver_ready", "1 while the server wants traffic.", gauge, nil, readReady},
@@ -63,7 +63,7 @@ func ownFamilies() []family {
 			func(w *protocol.Worker) float64 { return float64(w.Counters.Operations()) }),
 		perWorker("quiver_worker_busy_seconds_total", "Time that each worker has spent not waiting for events.", counter,
 			func(w *protocol.Worker) float64 { return float64(w.Counters.Load(stats.BusyMicros)) / 1e6 }),
-	}
+	}, groupFamilies()...)
 }
 
 func families() []family {
@@ -79,11 +79,7 @@ func families() []family {
 }
 
 func readReady(s *protocol.Server, _ *protocol.Snapshot, emit emitter) {
-	if s.Ready() {
-		emit(1)
-	} else {
-		emit(0)
-	}
+	emit(oneIf(s.Ready()))
 }
 
 func readMemory(_ *protocol.Server, now *protocol.Snapshot, emit emitter) {

@@ -2,13 +2,14 @@ package protocol
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/stats"
 )
 
-// maxDelayedPrefixes bounds the prefixes that may wait for a flush at once.
-const maxDelayedPrefixes = 16384
+// MaxDelayedPrefixes bounds the prefixes that may wait for a flush at once.
+const MaxDelayedPrefixes = 16384
 
 // delayedFlushes are flushes whose time has not come. A later flush of the same
 // keys takes the place of one that is waiting.
@@ -17,6 +18,9 @@ type delayedFlushes struct {
 	now      engine.Time
 	all      engine.Time
 	prefixes map[string]engine.Time
+	// suspended keeps them waiting past their time.
+	suspended bool
+	revision  atomic.Uint64
 }
 
 // tick runs the flushes that are due. Every worker passes through here before it
@@ -30,13 +34,24 @@ func (s *Server) tick(now engine.Time) {
 	}
 	f.now = now
 	s.Engine.Tick(now)
-	if f.all.Passed(now) {
+	s.runDueFlushes()
+}
+
+// runDueFlushes needs the flushes' lock.
+func (s *Server) runDueFlushes() {
+	f := &s.flushes
+	if f.suspended {
+		return
+	}
+	if f.all.Passed(f.now) {
 		f.all = engine.Never
+		f.revision.Add(1)
 		s.Engine.Flush()
 	}
 	for prefix, at := range f.prefixes {
-		if at.Passed(now) {
+		if at.Passed(f.now) {
 			delete(f.prefixes, prefix)
+			f.revision.Add(1)
 			s.Engine.FlushPrefix([]byte(prefix))
 		}
 	}
@@ -69,6 +84,7 @@ func (s *Session) Flush(delay int64) engine.Status {
 	f := &s.Server.flushes
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.revision.Add(1)
 	if f.all = s.flushTime(delay); f.all == engine.Never {
 		s.Server.Engine.Flush()
 	}
@@ -89,12 +105,15 @@ func (s *Session) FlushPrefix(prefix []byte, delay int64) engine.Status {
 	if _, found := s.Server.Engine.Prefix(prefix); !found && len(prefix) > 0 {
 		return engine.NotFound
 	}
+	if delay > 0 || f.prefixes[string(prefix)] != engine.Never {
+		f.revision.Add(1)
+	}
 	delete(f.prefixes, string(prefix))
 	at := s.flushTime(delay)
 	switch {
 	case at == engine.Never:
 		s.Server.Engine.FlushPrefix(prefix)
-	case len(f.prefixes) == maxDelayedPrefixes:
+	case len(f.prefixes) == MaxDelayedPrefixes:
 		return engine.NoMemory
 	case f.prefixes == nil:
 		f.prefixes = map[string]engine.Time{string(prefix): at}

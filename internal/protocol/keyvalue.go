@@ -15,6 +15,11 @@ const (
 	Denied engine.Status = 32 + iota
 	// Forbidden says that the operator has turned the command off.
 	Forbidden
+	// Moved says that another member of the replication group takes the writes.
+	// Nothing more may be executed for the session.
+	Moved
+	// NoMaster says that this member may not, and knows of none that does.
+	NoMaster
 	// Statuses bounds these and the engine's own, for tables.
 	Statuses
 )
@@ -25,6 +30,9 @@ func (s *Session) AdmitWrite() engine.Status {
 	if s.Role != auth.Full {
 		return Denied
 	}
+	if s.gate != nil {
+		return s.gate.admit()
+	}
 	return engine.OK
 }
 
@@ -34,7 +42,7 @@ func (s *Session) Get(req *engine.Request, item *engine.Item) engine.Status {
 		if status := s.AdmitWrite(); status != engine.OK {
 			return status
 		}
-	} else if s.Role != auth.Full {
+	} else if s.Role != auth.Full || !s.takesWrites() {
 		req.Options &^= engine.Claim // A reader could win the right to refill, but not use it.
 	}
 	var status engine.Status

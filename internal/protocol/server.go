@@ -48,6 +48,9 @@ type Server struct {
 	// ScrubCount and MaxStatsPrefixes are among the [Tunables].
 	ScrubCount, MaxStatsPrefixes atomic.Int64
 
+	// Replication is nil outside a replication group.
+	Replication Replication
+
 	Jobs *jobs.Runner
 	// Timings is nil unless metrics are served.
 	Timings Timings
@@ -82,6 +85,9 @@ func (s *Server) NewWorker() *Worker {
 		Buffers: wire.NewPool(s.Buffers),
 		HotKeys: new(stats.HotKeys),
 		Now:     engine.Time(s.Clock().Unix()),
+	}
+	if s.Replication != nil {
+		w.gate = ClosedGate
 	}
 	s.Workers = append(s.Workers, w)
 	return w

@@ -77,6 +77,9 @@ type Session struct {
 	InputEnded bool
 
 	Role auth.Role
+	// Replicating marks a replica's link, which is never Held.
+	Replicating bool
+	held        bool
 
 	// ID is the connection's descriptor, and Listener the address it came in by.
 	ID       int

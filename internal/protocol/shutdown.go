@@ -30,7 +30,8 @@ type departure struct {
 
 // Ready reports whether the server wants traffic.
 func (s *Server) Ready() bool {
-	return !s.departure.announced.Load() && (s.Cluster == nil || s.Cluster.Ready())
+	return !s.departure.announced.Load() && (s.Cluster == nil || s.Cluster.Ready()) &&
+		(s.Replication == nil || s.Replication.Status().Listed)
 }
 
 // ShutdownAfter leaves the cluster, turns new connections away from now on, and

@@ -31,6 +31,10 @@ type Worker struct {
 	// Now is read once for each batch of events.
 	Now engine.Time
 
+	// gate is nil outside a replication group, and holding is its Hold.
+	gate    *Gate
+	holding bool
+
 	sampler sampler
 
 	Counters    stats.Counters

@@ -37,5 +37,6 @@ func (r *Report) general() {
 		}
 		r.add(figure.Name, value)
 	}
+	r.group()
 	r.countPrefixes()
 }

@@ -48,6 +48,12 @@ func (r Root) ServerLogEntry(day time.Time, m Member) string {
 	return r.ServerLogDay(day) + "/" + m.Name() + "-"
 }
 
+// Group is the znode through which a replication group's members agree. It is
+// Quiver's own, and no client reads it.
+func Group(service, group string) string {
+	return string(Replicated) + "/quiver_groups/" + service + "/" + group
+}
+
 // ParseMapping returns the service that a child of [Root.Mapping] names.
 func ParseMapping(child string) (service string) {
 	service, _, _ = strings.Cut(child, "^")

@@ -133,6 +133,9 @@ func (c *Codec) logRequest(key []byte) {
 // answer ends a request with a status and a text, even if it is quiet.
 func (c *Codec) answer(o outcome) protocol.Step {
 	c.Out.SetText(c.appendOutcome(c.Out.Text(), o))
+	if o.status == notMaster.status { // Nothing behind a refused write may run.
+		return c.Quit()
+	}
 	return protocol.Next
 }
 

@@ -71,6 +71,7 @@ var (
 	tooLarge       = outcome{0x03, "Too large."}
 	invalid        = outcome{0x04, "Invalid arguments"}
 	notStored      = outcome{0x05, "Not stored."}
+	notMaster      = outcome{0x07, "Not the master"}
 	authFailure    = outcome{0x20, "Auth failure."}
 	authContinue   = outcome{0x21, ""}
 	unknownCommand = outcome{0x81, "Unknown command"}
@@ -90,6 +91,8 @@ var refusals = [protocol.Statuses]outcome{
 	engine.BadValue:     invalid,
 	protocol.Denied:     {authFailure.status, "Permission denied"},
 	protocol.Forbidden:  authFailure,
+	protocol.Moved:      notMaster,
+	protocol.NoMaster:   {0x86, "No master is taking writes"},
 }
 
 // refusal never returns success, even for a status that is newer than the table.

@@ -34,7 +34,8 @@ func helpTopics() map[string][]verb {
 	only := func(name string) []verb { return []verb{*findVerb([]byte(name))} }
 	return map[string][]verb{
 		"kv": append(classicVerbs(), multiGetVerbs()...), "meta": metaVerbs(), "attr": attributeVerbs(), "admin": adminVerbs(),
-		"list": only("lop"), "set": only("sop"), "map": only("mop"), "btree": only("bop"),
+		"replication": replicationVerbs(),
+		"list":        only("lop"), "set": only("sop"), "map": only("mop"), "btree": only("bop"),
 	}
 }
 

@@ -78,6 +78,9 @@ func (c *Codec) endLine(text []byte) protocol.Step {
 // for which a command has no word of its own is answered here and nowhere else,
 // so this is the place for a refusal that must do more, such as cut a pipe.
 func (c *Codec) replyStatus(status engine.Status) protocol.Step {
+	if status == protocol.Moved || status == protocol.NoMaster {
+		return c.refuseWrite(status)
+	}
 	return c.reply(statusReplies[status])
 }
 

@@ -39,7 +39,7 @@ var allVerbs []*verb
 
 // The tables are joined at run time because their functions refer back to them.
 func init() {
-	for _, table := range [][]verb{classicVerbs(), metaVerbs(), collectionVerbs(), multiGetVerbs(), attributeVerbs(), adminVerbs()} {
+	for _, table := range [][]verb{classicVerbs(), metaVerbs(), collectionVerbs(), multiGetVerbs(), attributeVerbs(), adminVerbs(), replicationVerbs()} {
 		for i := range table {
 			v := &table[i]
 			allVerbs = append(allVerbs, v)

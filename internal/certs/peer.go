@@ -1,0 +1,40 @@
+package certs
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+
+	"github.com/quiver-cache/quiver/internal/config"
+)
+
+// PeerConfig returns the settings for one connection to another server, which
+// goes by these names. It presents this server's certificate, and trusts that
+// same certificate, or one that ssl_ca_cert has issued for one of the names.
+func (s *Store) PeerConfig(names ...string) *tls.Config {
+	own := s.current.Load().configs[config.TLS]
+	return &tls.Config{
+		MinVersion: own.MinVersion, CipherSuites: own.CipherSuites, Certificates: own.Certificates,
+		InsecureSkipVerify: true, // VerifyConnection takes its place.
+		VerifyConnection: func(state tls.ConnectionState) error {
+			leaf := state.PeerCertificates[0]
+			if bytes.Equal(leaf.Raw, own.Certificates[0].Certificate[0]) {
+				return nil
+			}
+			options := x509.VerifyOptions{Roots: own.ClientCAs, Intermediates: x509.NewCertPool()}
+			for _, intermediate := range state.PeerCertificates[1:] {
+				options.Intermediates.AddCert(intermediate)
+			}
+			if _, err := leaf.Verify(options); err != nil {
+				return fmt.Errorf("the certificate is neither this server's own nor one of ssl_ca_cert: %w", err)
+			}
+			for _, name := range names {
+				if leaf.VerifyHostname(name) == nil {
+					return nil
+				}
+			}
+			return fmt.Errorf("the certificate is for none of %q", names)
+		},
+	}
+}

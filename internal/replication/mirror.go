@@ -1,0 +1,171 @@
+package replication
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/record"
+)
+
+// endOfTerm is the position of a term's own master.
+const endOfTerm = math.MaxUint64
+
+// mirror is a node's cache in its part as a copy of the master's. It outlasts
+// links and terms. One goroutine at a time changes it; any may ask what it holds.
+type mirror struct {
+	server *protocol.Server
+	handle engine.Handle
+	copies *atomic.Uint64
+
+	// serial is the number of the latest copy to be begun.
+	serial uint64
+	// lossy says that a key of the master's could not be kept, and evictions is
+	// the engine's count from before any could have been evicted.
+	lossy     bool
+	evictions int64
+	// ahead says that changes were applied beyond the position that is held.
+	ahead bool
+
+	// What the stream that is being applied has said.
+	applier  *record.Applier
+	term     uint64
+	schedule *protocol.FlushSchedule
+
+	mu     sync.Mutex
+	held   holding
+	latest mark
+}
+
+func newMirror(server *protocol.Server, copies *atomic.Uint64) *mirror {
+	m := &mirror{server: server, copies: copies}
+	m.handle = watchfulHandle{server.Engine.NewHandle(), m}
+	return m
+}
+
+// watchfulHandle notices a touch that comes after the item has expired here.
+type watchfulHandle struct {
+	engine.Handle
+	mirror *mirror
+}
+
+func (h watchfulHandle) SetAttributes(key []byte, attrs *engine.Attributes, which engine.AttributeSet) engine.Status {
+	status := h.Handle.SetAttributes(key, attrs, which)
+	if status == engine.NotFound && h.mirror.held.Copy != 0 {
+		h.mirror.lossy = true
+	}
+	return status
+}
+
+func (m *mirror) holding() (holding, mark) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.held, m.latest
+}
+
+func (m *mirror) hold(held holding, latest mark) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.held, m.latest = held, latest
+}
+
+func (m *mirror) countEvictions() (total int64) {
+	stats := m.server.Engine.Stats()
+	for i := range stats.Classes {
+		total += stats.Classes[i].Evicted
+	}
+	return total
+}
+
+// clear empties the cache.
+func (m *mirror) clear() {
+	m.hold(holding{}, mark{})
+	m.server.SetFlushSchedule(protocol.FlushSchedule{})
+	m.server.Engine.Flush()
+	m.lossy, m.ahead, m.evictions = false, false, m.countEvictions()
+}
+
+// adopt calls what a master holds, now that it takes no more writes, a copy of its own term.
+func (m *mirror) adopt(term uint64) holding {
+	m.serial++
+	m.lossy, m.ahead, m.evictions = false, false, m.countEvictions()
+	held := holding{Copy: m.serial, Term: term, Position: endOfTerm}
+	m.hold(held, mark{})
+	return held
+}
+
+// lineage describes the mirror as the start of a new term.
+func (m *mirror) lineage(handedOver bool) lineage {
+	held, _ := m.holding()
+	whole := held.Copy != 0 && !m.lossy && !m.ahead && m.evictions == m.countEvictions()
+	return lineage{holding: held, whole: whole, handedOver: handedOver}
+}
+
+func (m *mirror) request(term, member uint64) request {
+	req := request{term: term, member: member, nextCopy: m.serial + 1}
+	if !m.ahead {
+		req.held, _ = m.holding()
+	}
+	return req
+}
+
+// begin readies the mirror for the stream of a term. Each begin needs an end.
+func (m *mirror) begin(term uint64, resumed bool) {
+	if held, _ := m.holding(); resumed {
+		m.hold(holding{Copy: held.Copy, Term: term}, mark{})
+	} else {
+		m.clear()
+		m.serial++
+		m.copies.Add(1)
+	}
+	m.applier, m.term, m.schedule = record.NewApplier(m.server.Engine, m.handle), term, nil
+	m.applier.Control = m.control
+}
+
+func (m *mirror) apply(records []byte) error {
+	m.ahead = true
+	return m.applier.Apply(records)
+}
+
+// end keeps a complete copy, which a failover may need, and no other.
+func (m *mirror) end() {
+	m.applier.Abandon()
+	m.lossy = m.lossy || m.applier.Dropped > 0
+	if held, _ := m.holding(); held.Copy == 0 {
+		m.clear()
+	}
+}
+
+func (m *mirror) control(c *record.Control) error {
+	switch c.Kind {
+	case record.DelayedFlush:
+		m.schedule = &protocol.FlushSchedule{All: c.Time, Prefixes: map[string]engine.Time{}}
+	case record.DelayedPrefixFlush:
+		if m.schedule == nil || len(m.schedule.Prefixes) == protocol.MaxDelayedPrefixes {
+			return errors.New("the master sent a delayed flush out of place")
+		}
+		m.schedule.Prefixes[string(c.Data)] = c.Time
+	case record.Position:
+		m.reach(markOf(c))
+	default:
+		return fmt.Errorf("the master sent a record of kind %d", c.Kind)
+	}
+	return nil
+}
+
+func (m *mirror) reach(latest mark) {
+	if m.schedule != nil {
+		m.server.SetFlushSchedule(*m.schedule)
+		m.schedule = nil
+	}
+	held, _ := m.holding()
+	if held.Copy != 0 || latest.echo > 0 {
+		held = holding{Copy: m.serial, Term: m.term, Position: latest.position}
+	}
+	m.ahead = false
+	m.hold(held, latest)
+}
