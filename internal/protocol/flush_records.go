@@ -25,6 +25,7 @@ func (s *Server) Cache() snapshot.Cache {
 // any worker runs, and catches up with the time that the load took.
 func (s *Server) Resume(cache *snapshot.Cache) {
 	f := &s.flushes
+	f.mu.Lock()
 	f.prefixes = map[string]engine.Time{}
 	for _, flush := range cache.DelayedFlushes {
 		if flush.Kind == record.DelayedFlush {
@@ -33,5 +34,6 @@ func (s *Server) Resume(cache *snapshot.Cache) {
 			f.prefixes[string(flush.Data)] = flush.Time
 		}
 	}
+	f.mu.Unlock()
 	s.tick(cache.Now())
 }

@@ -141,7 +141,7 @@ func (r *Reader) Next() ([]byte, error) {
 		case records != nil || err != nil:
 			return records, err
 		case errors.Is(readErr, io.EOF) && !r.decoder.BetweenFrames():
-			return nil, fmt.Errorf("%w: %w", ErrDamaged, io.ErrUnexpectedEOF)
+			return nil, ErrCutShort
 		case readErr != nil:
 			return nil, readErr
 		}

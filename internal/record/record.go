@@ -28,6 +28,8 @@ var (
 	ErrForeign = errors.New("not a Quiver snapshot")
 	ErrNewer   = errors.New("written by a newer Quiver")
 	ErrDamaged = errors.New("damaged")
+	// ErrCutShort is a kind of ErrDamaged.
+	ErrCutShort = fmt.Errorf("%w: it is cut short", ErrDamaged)
 )
 
 // Kind says what a record is. The numbers are part of the format.

@@ -163,7 +163,7 @@ func read(ctx context.Context, source io.Reader, cache *Cache, meter *meter) (co
 	for cache.Engine.Tick(now); !restore.Done(); meter.report(restore.Counts().Items, restore.Expected) {
 		records, err := reader.Next()
 		if errors.Is(err, io.EOF) {
-			err = errCutShort
+			err = record.ErrCutShort
 		}
 		if err == nil {
 			err = errors.Join(restore.Apply(records, now), ctx.Err())
@@ -178,8 +178,6 @@ func read(ctx context.Context, source io.Reader, cache *Cache, meter *meter) (co
 	cache.DelayedFlushes = restore.delayedFlushes()
 	return restore.Counts(), nil
 }
-
-var errCutShort = damaged("it is cut short")
 
 // refuse renames the file aside, under a name that no earlier one has.
 func (f *File) refuse(reason error) error {

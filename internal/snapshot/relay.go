@@ -28,7 +28,7 @@ func Relay(dst io.Writer, source io.Reader, progress func(items, of uint64)) (it
 	for !ended {
 		records, err := reader.Next()
 		if errors.Is(err, io.EOF) {
-			return items, errCutShort
+			return items, record.ErrCutShort
 		}
 		if err != nil {
 			return items, err

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/quiver-cache/quiver/internal/ctl"
+	"github.com/quiver-cache/quiver/internal/quivertest"
+)
+
+func TestDumpAndRestoreMoveEveryItem(t *testing.T) {
+	source, path := shellFor(t, quivertest.Start(t).Addr), filepath.Join(t.TempDir(), "dump")
+	source.store("a", "b:1")
+	source.send("set large 0 0 900000 noreply\r\n" + strings.Repeat("v", 900000) + "\r\n")
+	source.prints("dump "+path, "items  3", "file   "+path)
+	if info, err := os.Stat(path); err != nil || info.Mode() != 0o600 {
+		t.Errorf("the file is %v, %v", info, err)
+	}
+	piped := quivertest.File(t, source.output("dump", "-"))
+
+	address := quivertest.Start(t, "-I", "500k").Addr
+	target := shellFor(t, address)
+	target.store("own")
+	for _, args := range [][]string{
+		{"restore", path}, {"restore", piped}, {"restore", "--from", source.env["QUIVERCTL_SERVER"]},
+		{"-s", source.env["QUIVERCTL_SERVER"], "dump", "--to", address},
+	} {
+		target.send("delete a noreply\r\ndelete b:1 noreply\r\n")
+		var result ctl.Restored
+		if target.decode(&result, args...); result != (ctl.Restored{Items: 2, Refused: 1}) {
+			t.Errorf("%q: %+v", args, result)
+		}
+		target.prints("keys", "a", "b:1", "own")
+	}
+	shellFor(t, quivertest.Start(t, "-e", path).Addr).prints("keys", "a", "b:1", "large")
+}
+
+func TestADamagedFileRestoresNothing(t *testing.T) {
+	s := shellFor(t, quivertest.Start(t).Addr)
+	s.store("a")
+	s.send("set large 0 0 200000 noreply\r\n" + strings.Repeat("v", 200000) + "\r\n")
+	whole := s.output("dump", "-")
+	s.send("flush_all noreply\r\n")
+	s.fails("cut short", "restore", quivertest.File(t, whole[:len(whole)-1]))
+	s.fails("follows its end", "restore", quivertest.File(t, whole+whole))
+	s.fails("not a Quiver snapshot", "restore", quivertest.File(t, "set a 0 0 1\r\nv\r\n"))
+	s.fails("usage", "restore")
+	s.fails("usage", "dump", "file", "--to", "127.0.0.1:1")
+	s.prints("keys")
+}
+
+func TestTransfersObeyTLSRolesAndTheBanOnDumps(t *testing.T) {
+	cert, key := quivertest.Certificate(t)
+	secure := []string{"-Y", quivertest.File(t, "admin:a\n[read-only]\nreader:r\n"), "-Z", "-o", "ssl_chain_cert=" + cert + ",ssl_key=" + key}
+	as := func(user string, flags ...string) shell {
+		s := shellFor(t, quivertest.Start(t, append(flags, secure...)...).Addr)
+		maps.Copy(s.env, map[string]string{"QUIVERCTL_TLS_CA": cert, "QUIVERCTL_USER": user, "QUIVERCTL_PASSWORD": user[:1]})
+		return s
+	}
+	path := filepath.Join(t.TempDir(), "dump")
+	admin, reader, banned := as("admin"), as("reader"), as("admin", "--disable-dumping")
+	admin.output("dump", path)
+	reader.fails("permission denied", "dump", path)
+	reader.fails("permission denied", "restore", path)
+	banned.fails("not allowed", "dump", path)
+	banned.output("restore", path) // Which also shows that a failed dump leaves the file alone.
+	admin.env["QUIVERCTL_USER"], admin.env["QUIVERCTL_PASSWORD"] = "", ""
+	admin.fails("unauthenticated", "dump", path)
+}

@@ -1,0 +1,155 @@
+package snapshot_test
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/quiver-cache/quiver/internal/quivertest"
+	"github.com/quiver-cache/quiver/internal/snapshot"
+)
+
+func TestMain(m *testing.M) { quivertest.Main(m) }
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// talk returns all the replies to some lines, on one line.
+func talk(t *testing.T, server *quivertest.Server, lines ...string) string {
+	t.Helper()
+	conn, err := net.Dial("tcp", server.Addr)
+	check(t, err)
+	defer conn.Close()
+	check(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+	_, err = io.WriteString(conn, strings.Join(lines, "\r\n")+"\r\nquit\r\n")
+	check(t, err)
+	replies, _ := io.ReadAll(conn) // A shutdown may reset the connection.
+	return strings.Join(strings.Fields(string(replies)), " ")
+}
+
+func expect(t *testing.T, got, want string) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("got %.300q, want %.300q", got, want)
+	}
+}
+
+func fill(t *testing.T, server *quivertest.Server, items int, value string) {
+	lines := make([]string, items)
+	for n := range lines {
+		lines[n] = fmt.Sprintf("set k%d 0 0 %d noreply\r\n%s", n, len(value), value)
+	}
+	expect(t, talk(t, server, lines...), "")
+}
+
+func TestEveryGracefulStopSavesButACrashDoesNot(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "cache")
+	server := quivertest.Start(t, "-e", path, "-A")
+	talk(t, server, "set k 5 0 1", "v", "set count 0 0 1", "0", "bop insert tree 1 0x0F 1 create 3 0 10", "e", "set p:gone 0 0 1", "v", "flush_prefix p")
+	reads := []string{"gets k p:gone", "bop get tree 0..9", "getattr tree maxcount"}
+	want := talk(t, server, reads...)
+	for i, next := range []struct {
+		stop  syscall.Signal
+		flags []string
+	}{
+		{0, []string{"--memory-file", path, "-t", "1"}},
+		{syscall.SIGTERM, []string{"--snapshot", path, "-E", "simple"}},
+		{syscall.SIGINT, []string{"--snapshot", path, "--dialect", "arcus", "-m", "8"}},
+		{syscall.SIGUSR1, []string{"-e", path}},
+	} {
+		if next.stop == 0 {
+			talk(t, server, "shutdown")
+		}
+		_ = server.Process.Signal(next.stop) // After shutdown it may be gone.
+		if code := server.Wait(); code != 0 {
+			t.Fatalf("exit %d after signal %d", code, next.stop)
+		}
+		server = quivertest.Start(t, next.flags...)
+		expect(t, talk(t, server, reads...), want)
+		expect(t, talk(t, server, "incr count 1"), fmt.Sprint(i+1))
+	}
+	server.Kill()
+	expect(t, talk(t, quivertest.Start(t, "-e", path), "get k"), "END")
+}
+
+func TestAKillDuringASaveLeavesAllOrNothing(t *testing.T) {
+	const items = 2000
+	path, random := filepath.Join(t.TempDir(), "cache"), rand.New(rand.NewPCG(1, 1))
+	server := quivertest.Start(t, "-e", path)
+	for round := range 8 {
+		value := strings.Repeat(fmt.Sprint(round), 2000)
+		fill(t, server, items, value)
+		check(t, server.Process.Signal(syscall.SIGTERM))
+		time.Sleep(time.Duration(random.Int64N(int64(250*time.Microsecond) << round))) // Any moment must do.
+		server.Kill()
+		server = quivertest.Start(t, "-e", path)
+		if log := server.Log(); !strings.Contains(log, "there is no snapshot") {
+			expect(t, fmt.Sprint(strings.Contains(log, fmt.Sprintf(`"items":%d,`, items))), "true")
+			expect(t, talk(t, server, "mg k7 v"), "VA 2000 "+value)
+		}
+	}
+}
+
+func TestASaveThatFindsNoRoomFailsClearly(t *testing.T) {
+	dir := t.TempDir()
+	server := quivertest.Start(t, "-e", dir+"/cache")
+	fill(t, server, 100, strings.Repeat("v", 2000))
+	check(t, unix.Prlimit(server.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 100_000, Max: 100_000}, nil))
+	check(t, server.Process.Signal(syscall.SIGTERM))
+	expect(t, fmt.Sprint(server.Wait()), "71")
+	server.AwaitLog("the cache was not saved to " + dir + "/cache: write")
+	left, _ := filepath.Glob(dir + "/*")
+	expect(t, fmt.Sprint(left), "["+dir+"/cache.lock]")
+}
+
+func TestAStartThatFailsOrIsStoppedKeepsTheSnapshot(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "cache")
+	first := quivertest.Start(t, "-e", path)
+	fill(t, first, 1, "v")
+	fails := func(code, message string, args ...string) {
+		t.Helper()
+		server := quivertest.Prepare(t, args...)
+		server.Launch()
+		expect(t, fmt.Sprint(server.Wait()), code)
+		server.AwaitLog(message)
+	}
+	fails("64", "another server is using", "-p", "-1", "-e", path)
+	fails("64", "no such file or directory", "-p", "-1", "-e", path+".d/cache")
+	first.Stop()
+
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	defer taken.Close()
+	fails("71", "cannot listen", "-l", taken.Addr().String(), "-e", path)
+
+	saving, err := snapshot.Open(t.Context(), path, snapshot.Options{})
+	check(t, err)
+	saving.Stopping()
+	waiting := quivertest.Prepare(t, "-p", "-1", "-e", path)
+	waiting.Launch()
+	waiting.AwaitLog("waiting for the last server to save")
+	waiting.Stop()
+	saving.Close()
+	expect(t, talk(t, quivertest.Start(t, "-e", path), "mg k0 v"), "VA 1 v")
+}
+
+func TestMemcachedsOwnFileIsLeftBeside(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "memory")
+	check(t, os.WriteFile(path, make([]byte, 1<<20), 0o600))
+	server := quivertest.Start(t, "-e", path)
+	server.AwaitLog(path + ".refused.1")
+	expect(t, talk(t, server, "add k 0 0 1", "v"), "STORED")
+}
