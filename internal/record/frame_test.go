@@ -78,7 +78,7 @@ func TestControlRecordsKeepTheirFields(t *testing.T) {
 		return nil
 	}
 	apply(t, a, records)
-	if _, err := Survey(records, a.Control); err != nil || seen != 2 || len(records) != ControlSize(&want) {
+	if err := Survey(records, new(uint64), a.Control); err != nil || seen != 2 || len(records) != ControlSize(&want) {
 		t.Errorf("%v after %d records of %d bytes", err, seen, len(records))
 	}
 }

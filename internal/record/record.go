@@ -125,25 +125,28 @@ func (f *fields) control(kind Kind, c *Control) {
 	f.require(c.CAS <= maxCASBound && len(c.Data) <= engine.MaxKeyBytes)
 }
 
-// Survey counts the items and collections that records begin, and visits the
-// control records, for a reader that has no engine. It checks no other record.
-func Survey(records []byte, visit func(*Control) error) (items uint64, err error) {
+// Continues reports whether a record goes on with the item before it.
+func Continues(head []byte) bool { return Kind(head[0]) == kindPiece || Kind(head[0]) == kindElements }
+
+// Survey adds up the items and collections that records begin, and visits the
+// control records on the way. It needs no engine, and checks no other record.
+func Survey(records []byte, items *uint64, visit func(*Control) error) (err error) {
 	if Whole(records) < len(records) {
-		return 0, errOverrun
+		return errOverrun
 	}
 	for ; len(records) > 0 && err == nil; records = records[Size(records):] {
 		switch kind := Kind(records[0]); {
 		case kind == kindItem || kind == kindCollection:
-			items++
+			*items++
 		case kind >= Header:
 			f, control := fields{rest: records[HeadBytes:Size(records)]}, new(Control)
 			if f.control(kind, control); kind > End || !f.done() {
-				return items, malformed(kind)
+				return malformed(kind)
 			}
 			err = visit(control)
 		}
 	}
-	return items, err
+	return err
 }
 
 var errOverrun = fmt.Errorf("%w: a record runs past its frame", ErrDamaged)

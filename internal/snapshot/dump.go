@@ -20,6 +20,8 @@ const frameBytes = 32 << 10
 type Cache struct {
 	Engine engine.Engine
 	Now    func() engine.Time
+	// Workers is how many handles the engine was built to keep busy.
+	Workers int
 	// DelayedFlushes are those that wait, as their control records.
 	DelayedFlushes []record.Control
 }

@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
-
-	"github.com/quiver-cache/quiver/internal/record"
 )
 
 // What is added to a snapshot's name for the files beside it.
@@ -147,36 +145,6 @@ func (f *File) Load(ctx context.Context, cache *Cache) error {
 	f.Log.WithLevel(level).Uint64("items", kept).Uint64("expired", counts.Expired).Uint64("did_not_fit", lost).
 		Float64("seconds", meter.seconds()).Msg("loaded the cache")
 	return nil
-}
-
-// read applies a whole stream, or else leaves the cache empty.
-func read(ctx context.Context, source io.Reader, cache *Cache, meter *meter) (counts record.Counts, err error) {
-	reader, restore := record.NewReader(source), NewRestore(cache.Engine, cache.Engine.NewHandle())
-	restore.keepsFlushes = true
-	defer func() {
-		if restore.Close(); err != nil {
-			cache.Engine.Flush()
-		}
-	}()
-	// One time for all, so that the engine and the applier agree on what has expired.
-	now := cache.Now()
-	for cache.Engine.Tick(now); !restore.Done(); meter.report(restore.Counts().Items, restore.Expected) {
-		records, err := reader.Next()
-		if errors.Is(err, io.EOF) {
-			err = record.ErrCutShort
-		}
-		if err == nil {
-			err = errors.Join(restore.Apply(records, now), ctx.Err())
-		}
-		if err != nil {
-			return counts, err
-		}
-	}
-	if _, err := reader.Next(); !errors.Is(err, io.EOF) {
-		return counts, errTrailing
-	}
-	cache.DelayedFlushes = restore.delayedFlushes()
-	return restore.Counts(), nil
 }
 
 // refuse renames the file aside, under a name that no earlier one has.

@@ -38,7 +38,7 @@ func check(t testing.TB, err error) {
 }
 
 func cacheAt(store engine.Engine, now engine.Time, flushes ...record.Control) Cache {
-	return Cache{Engine: store, Now: func() engine.Time { return now }, DelayedFlushes: flushes}
+	return Cache{Engine: store, Workers: 3, Now: func() engine.Time { return now }, DelayedFlushes: flushes}
 }
 
 func quiet() *meter { return (&Options{Log: zerolog.Nop(), Interval: time.Hour}).meter("") }
@@ -111,6 +111,7 @@ func TestSaveThenLoadChangesNothing(t *testing.T) {
 		w := recordtest.NewWorkload(source, uint64(seed))
 		w.Keys = 60
 		w.Run(4000)
+		recordtest.Fill(source.NewHandle(), "long", engine.BTree, 3000, 200)
 		check(t, p.Save(cacheAt(source, w.Now)))
 		loaded := cacheAt(recordtest.New(t, recordtest.Engines[seed/2], func(c *engine.Config) { c.Workers = 1 }), w.Now)
 		check(t, p.Load(t.Context(), &loaded))
@@ -240,9 +241,9 @@ func TestTimePassesForASavedCache(t *testing.T) {
 			t.Errorf("loaded %s: %s and %v, want %s", c.name, got, loaded.DelayedFlushes, c.loaded)
 		}
 		live := recordtest.New(t, "slab")
-		restore := NewRestore(live, live.NewHandle())
+		restore := NewRestore(live, live.NewHandle(), c.now)
 		for reader := record.NewReader(bytes.NewReader(stream)); !restore.Done(); {
-			check(t, restore.Apply(must(reader.Next()), c.now))
+			check(t, restore.Apply(must(reader.Next())))
 		}
 		if got := strings.Join(expiries(live), " "); got != c.restored {
 			t.Errorf("restored %s: %s, want %s", c.name, got, c.restored)

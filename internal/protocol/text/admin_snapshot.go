@@ -72,7 +72,7 @@ func (c *Codec) startRestore() protocol.Step {
 		return c.thenClose(c.replyStatus(engine.NoMemory))
 	}
 	c.Server.Log.Info().Stringer("peer", c.Peer).Msg("restoring a dump from a client")
-	c.stream = &restoreStream{snapshot.NewRestore(c.Server.Engine, c.Engine), record.NewDecoder(buffer), buffer}
+	c.stream = &restoreStream{snapshot.NewRestore(c.Server.Engine, c.Engine, c.Now), record.NewDecoder(buffer), buffer}
 	return c.reply(replyOK)
 }
 
@@ -95,7 +95,7 @@ func (r *restoreStream) step(c *Codec) protocol.Step {
 			r.abandon(c)
 			return c.thenClose(c.replyStatus(status))
 		}
-		err = r.Apply(records, c.Now)
+		err = r.Apply(records)
 	}
 	switch {
 	case err != nil:
