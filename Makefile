@@ -16,7 +16,7 @@ EXPORTER_VERSION := v0.18.0
 LINTER := $(TOOLS)/golangci-lint-$(LINTER_VERSION)/golangci-lint
 EXPORTER := $(TOOLS)/memcached_exporter-$(EXPORTER_VERSION)/memcached_exporter
 
-.PHONY: build run test test-all lint bench install dist clean
+.PHONY: build run test test-all lint bench pgo install dist clean
 
 # Static binaries in bin/.
 build:
@@ -29,7 +29,7 @@ run:
 
 # The tests that need only Go. Some build the server, which the cache of results cannot see.
 test:
-	go test -count=1 $(PACKAGES)
+	go test -pgo=off -count=1 $(PACKAGES)
 
 # All tests, with the race detector. One package runs at a time, because a
 # ZooKeeper that is kept waiting for a CPU loses its sessions. Compiling comes
@@ -41,12 +41,16 @@ test-all: $(EXPORTER)
 
 lint: $(LINTER)
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
-	go vet -tags integration $(PACKAGES)
-	'$(LINTER)' run $(PACKAGES)
+	go vet -pgo=off -tags integration $(PACKAGES)
+	GOFLAGS=-pgo=off '$(LINTER)' run $(PACKAGES)
 
 # Quiver beside memcached, if that is installed. For other ARGS see docs/benchmarking.md.
 bench: build
 	'$(BIN)/quiver-bench' $(or $(ARGS),compare '$(BIN)/quiver' $(shell command -v memcached))
+
+# A new cmd/quiver/default.pgo, the profile by which the compiler optimises the server.
+pgo:
+	bash cmd/quiver/pgo.sh
 
 install: build
 	install -D -m 755 -t '$(DESTDIR)$(PREFIX)/bin' '$(BIN)/quiver' '$(BIN)/quiverctl' '$(BIN)/quiver-bench'

@@ -30,7 +30,7 @@ var buildQuiver = sync.OnceValues(func() (binary string, err error) {
 		return "", err
 	}
 	binary = filepath.Join(buildDir, "quiver")
-	if output, err := exec.Command("go", "build", "-o", binary, "../cmd/quiver").CombinedOutput(); err != nil {
+	if output, err := exec.Command("go", "build", "-pgo=off", "-o", binary, "../cmd/quiver").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, output)
 	}
 	return binary, nil

@@ -58,7 +58,7 @@ func Build(command string) (string, error) {
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}
-	args := []string{"build", "-buildvcs=false", "-o", path}
+	args := []string{"build", "-buildvcs=false", "-pgo=off", "-o", path}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
 	}
