@@ -1,0 +1,59 @@
+package ctl
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/quiver-cache/quiver/internal/zklayout"
+)
+
+// Switchover has a group's master hand over to the replica at an address, or to
+// any if that is empty. It returns once clients can see the new master.
+func (cl *Cluster) Switchover(ctx context.Context, o *Options, out Output, group, to string) error {
+	if err := zklayout.CheckGroup(group); err != nil {
+		return err
+	}
+	if err := CheckWord("--to", to); to != "" && err != nil {
+		return err
+	}
+	master, err := cl.masterOf(ctx, o, group)
+	if err != nil {
+		return err
+	}
+	c, err := o.DialServer(ctx, master)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	reply, err := c.Ask(strings.TrimSpace("switchover " + to))
+	successor, ok := strings.CutPrefix(reply, "OK ")
+	if err == nil && !ok {
+		err = &ReplyError{reply}
+	}
+	if err != nil {
+		return fmt.Errorf("asking %s to hand over: %w", master, err)
+	}
+	result := struct {
+		Group    string `json:"group"`
+		Master   string `json:"master"`
+		Previous string `json:"previous_master"`
+	}{group, successor, master}
+	return out.Result(result, []string{fmt.Sprintf("the master of %s is now %s, in place of %s", group, successor, master)})
+}
+
+func (cl *Cluster) masterOf(ctx context.Context, o *Options, group string) (string, error) {
+	l, err := cl.list(ctx, o)
+	if err != nil {
+		return "", err
+	}
+	members := slices.DeleteFunc(l.members, func(m zklayout.Member) bool { return m.Group != group })
+	switch {
+	case len(members) == 0:
+		return "", fmt.Errorf("the service %q has no group %q", cl.Service, group)
+	case members[0].Role != zklayout.Master:
+		return "", fmt.Errorf("the group %q has no master", group)
+	}
+	return members[0].Addr, nil
+}
