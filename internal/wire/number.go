@@ -1,7 +1,9 @@
 package wire
 
 import (
+	"encoding/binary"
 	"math"
+	"math/bits"
 	"strconv"
 )
 
@@ -34,19 +36,25 @@ func ParseInt(word []byte) (int64, bool) {
 	return int64(n), ok && n <= math.MaxInt64
 }
 
-// AppendUint appends n in decimal. Flags and lengths are mostly short, and
-// those take no call.
+// digitPairs has the values of the two digits of each number below 100, the tens in the low byte.
+var digitPairs = func() (pairs [100]uint16) {
+	for n := range pairs {
+		pairs[n] = uint16(n/10 | n%10<<8)
+	}
+	return pairs
+}()
+
+// AppendUint appends n in decimal. Flags and lengths are mostly short, and those
+// are written as one word, which may overwrite spare capacity behind them.
 func AppendUint(dst []byte, n uint64) []byte {
-	switch {
-	case n < 10:
+	if n < 10 {
 		return append(dst, byte('0'+n))
-	case n < 100:
-		return append(dst, byte('0'+n/10), byte('0'+n%10))
-	case n < 1000:
-		return append(dst, byte('0'+n/100), byte('0'+n/10%10), byte('0'+n%10))
-	case n < 10000:
-		return append(dst, byte('0'+n/1000), byte('0'+n/100%10), byte('0'+n/10%10), byte('0'+n%10))
-	default:
+	}
+	if n >= 10000 {
 		return strconv.AppendUint(dst, n, 10)
 	}
+	digits := uint32(digitPairs[uint32(n)/100]) | uint32(digitPairs[uint32(n)%100])<<16
+	leadingZeros := bits.TrailingZeros32(digits) / 8
+	dst = binary.LittleEndian.AppendUint32(dst, (digits|0x30303030)>>(8*leadingZeros&31))
+	return dst[:len(dst)-leadingZeros]
 }
