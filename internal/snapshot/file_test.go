@@ -78,9 +78,9 @@ func open(t *testing.T, path string) *place {
 
 func fresh(t *testing.T) *place { return open(t, filepath.Join(t.TempDir(), "cache")) }
 
-func (p *place) load(now engine.Time, configure ...func(*engine.Config)) Cache {
+func (p *place) load(configure ...func(*engine.Config)) Cache {
 	p.t.Helper()
-	cache := cacheAt(recordtest.New(p.t, "slab", configure...), now)
+	cache := cacheAt(recordtest.New(p.t, "slab", configure...), epoch)
 	check(p.t, p.Load(p.t.Context(), &cache))
 	return cache
 }
@@ -128,7 +128,7 @@ func TestASnapshotIsPrivateAndLoadsOnce(t *testing.T) {
 	if mode := must(os.Stat(p.path)).Mode(); mode != 0o600 {
 		t.Errorf("the mode is %v", mode)
 	}
-	first, second := p.load(epoch), p.load(epoch)
+	first, second := p.load(), p.load()
 	if first.Engine.Stats().Items != 2000 || second.Engine.Stats().Items != 0 {
 		t.Errorf("loaded %d items, then %d", first.Engine.Stats().Items, second.Engine.Stats().Items)
 	}
@@ -172,7 +172,7 @@ func TestAFileThatCannotBeTrustedIsSetAsideUnchanged(t *testing.T) {
 	for i, c := range cases {
 		p.log.Reset()
 		check(t, os.WriteFile(p.path, c.content, 0o600))
-		if cache := p.load(epoch); cache.Engine.Stats().Items != 0 || cache.DelayedFlushes != nil {
+		if cache := p.load(); cache.Engine.Stats().Items != 0 || cache.DelayedFlushes != nil {
 			t.Errorf("%s: something was loaded", c.reason)
 		}
 		p.requireLog(c.reason, fmt.Sprintf(`"renamed":"%s.refused.%d"`, p.path, i+1))
@@ -190,7 +190,7 @@ func TestASmallerCacheKeepsWhatFits(t *testing.T) {
 	for _, noEviction := range []bool{false, true} {
 		p := fresh(t)
 		check(t, p.Save(cacheAt(source, epoch)))
-		got := recordtest.Read(p.load(epoch, func(c *engine.Config) { c.MemoryBytes, c.NoEviction = 3<<20, noEviction }).Engine)
+		got := recordtest.Read(p.load(func(c *engine.Config) { c.MemoryBytes, c.NoEviction = 3<<20, noEviction }).Engine)
 		if want.RequireRightOrAbsent(t, got); len(got) < 2000 {
 			t.Errorf("3 MiB kept only %d items", len(got))
 		}
@@ -255,13 +255,13 @@ func TestTimePassesForASavedCache(t *testing.T) {
 func TestNoMomentOfASaveLoadsWrongly(t *testing.T) {
 	p, moments := fresh(t), 0
 	check(t, p.Save(cacheAt(filled(t, 1), epoch)))
-	p.load(epoch)
+	p.load()
 	p.Busy = func() {
 		moments++
 		dir := t.TempDir()
 		check(t, os.CopyFS(dir, os.DirFS(filepath.Dir(p.path))))
 		next := open(t, filepath.Join(dir, "cache"))
-		if next.requireFiles("cache.lock"); next.load(epoch).Engine.Stats().Items != 0 {
+		if next.requireFiles("cache.lock"); next.load().Engine.Stats().Items != 0 {
 			t.Errorf("moment %d loads items", moments)
 		}
 	}
@@ -278,7 +278,7 @@ func TestAStoppedLoadLeavesTheFile(t *testing.T) {
 	if err := p.Load(ctx, new(cacheAt(recordtest.New(t, "slab"), epoch))); !errors.Is(err, context.Canceled) {
 		t.Fatal(err)
 	}
-	if p.requireFiles("cache", "cache.lock"); p.load(epoch).Engine.Stats().Items != 2000 {
+	if p.requireFiles("cache", "cache.lock"); p.load().Engine.Stats().Items != 2000 {
 		t.Error("the next start is not warm")
 	}
 }
@@ -329,7 +329,7 @@ func TestASuccessorWaitsForTheSave(t *testing.T) {
 	}
 	next := &place{t: t, File: must(Open(t.Context(), old.path, Options{Busy: saveOnce}))}
 	defer next.Close()
-	if next.load(epoch).Engine.Stats().Items != 3 {
+	if next.load().Engine.Stats().Items != 3 {
 		t.Error("the successor is cold")
 	}
 }
