@@ -60,11 +60,11 @@ type Node struct {
 	heartbeat *heartbeat
 	scrubber  *scrubber
 
-	session  atomic.Pointer[Session] // Nil while paused.
-	service  atomic.Pointer[string]
-	paused   atomic.Bool
-	failStop atomic.Bool
-	rejoins  chan chan<- error
+	session   atomic.Pointer[Session] // Nil while paused.
+	service   atomic.Pointer[string]
+	rejoining atomic.Bool
+	failStop  atomic.Bool
+	rejoins   chan chan<- error
 
 	life   context.Context
 	end    context.CancelCauseFunc
@@ -132,13 +132,11 @@ func (n *Node) live() error {
 		if joined && errors.Is(err, ErrExpired) && n.failStop.Load() {
 			return err
 		}
-		n.paused.Store(true)
 		n.log.Warn().Err(err).Msg("paused: out of the cluster until zkensemble rejoin")
 		select {
 		case <-n.life.Done():
 		case outcome := <-n.rejoins:
 			if joined, err = n.runSession("rejoin", func() { outcome <- nil }); !joined {
-				n.paused.Store(true)
 				outcome <- err
 			}
 		}
@@ -162,7 +160,17 @@ func (n *Node) runSession(action string, announce func()) (joined bool, cause er
 
 // Rejoin registers a paused node again, and waits for the outcome.
 func (n *Node) Rejoin() error {
-	if !n.paused.CompareAndSwap(true, false) {
+	select {
+	case <-n.joined:
+	default:
+		return errors.New("the node is still joining")
+	}
+	if n.rejoining.Swap(true) {
+		return errors.New("the node is rejoining already")
+	}
+	defer n.rejoining.Store(false)
+	// Whoever has seen NOT_READY may rejoin, though the old session may still be closing.
+	if n.Ready() {
 		return errors.New("the node is not paused")
 	}
 	outcome := make(chan error, 1)

@@ -1,0 +1,358 @@
+//go:build integration
+
+package cluster_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/quiver-cache/quiver/internal/cluster"
+	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/quivertest"
+	"github.com/quiver-cache/quiver/internal/ring"
+	"github.com/quiver-cache/quiver/internal/server"
+	"github.com/quiver-cache/quiver/internal/servertest"
+	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/zktest"
+)
+
+func TestLifeCycle(t *testing.T) {
+	t.Parallel()
+	quivertest.Binary(t, "quiver")
+	zooKeeper := zktest.Start(t)
+	admin := zooKeeper.Connect()
+	// The rules mostly wait, so more run at once than t.Parallel would allow.
+	var running sync.WaitGroup
+	slots := make(chan struct{}, 4)
+	for name, rule := range map[string]func(*service){
+		"service": joinsAService, "mapping": joinsByMapping, "refusals": refusesToJoin, "advertise": advertises,
+		"leave": leavesBeforeClosing, "away": servesWhileZooKeeperIsAway, "failstop": stopsOnExpiry, "pause": pausesOnExpiry,
+		"deleted": pausesWhenDeleted, "crash": waitsForACrashedRun, "twin": yieldsToALiveTwin, "ensemble": changesTheEnsemble,
+		"settings": changesSettings, "scrub": scrubsAfterAJoin, "shardkey": scrubsByShardKey,
+		"guarded": beatsBehindTLSAndALogin, "stuck": leavesWhenStuck,
+	} {
+		slots <- struct{}{}
+		running.Go(func() {
+			defer func() { <-slots }()
+			t.Run(name, func(t *testing.T) { rule(&service{t, name, zooKeeper, admin}) })
+		})
+	}
+	running.Wait()
+}
+
+func joinsAService(s *service) {
+	node := s.start("-m", "32", "--zookeeper-timeout", "100")
+	hostname, err := os.Hostname()
+	s.check(err)
+	data, stat, err := s.admin.Get(s.cacheList() + "/" + node.Addr + "-" + hostname)
+	if s.check(err); string(data) != "32MB" || stat.EphemeralOwner == 0 {
+		s.Errorf("the znode holds %q, and its owner is %d", data, stat.EphemeralOwner)
+	}
+	s.children(zklayout.Plain.ClientList(s.code))
+	s.requireLogged(node, "join")
+	// The ensemble grants a minute at most.
+	s.dial(node.Addr).expect("ready", "READY", "stats zookeeper", "STAT zk_libversion go-zookeeper|STAT zk_timeout 60000|"+
+		"STAT zk_failstop on|STAT zk_connected true|STAT zk_ready true|STAT zk_service service|STAT zk_shard_key off|END")
+}
+
+func (s *service) requireLogged(node *quivertest.Server, want ...string) {
+	s.Helper()
+	var got []string
+	for _, day := range slices.Sorted(slices.Values(s.children(zklayout.Plain.ServerLog()))) {
+		day = zklayout.Plain.ServerLog() + "/" + day
+		for _, entry := range slices.Sorted(slices.Values(s.children(day))) {
+			if strings.HasPrefix(entry, node.Addr+"-") {
+				data, _, err := s.admin.Get(day + "/" + entry)
+				s.check(err)
+				got = append(got, string(data))
+			}
+		}
+	}
+	if !slices.Equal(got, want) {
+		s.Errorf("the server log has %q, want %q", got, want)
+	}
+}
+
+// Mappings are shared between tests, so this one has an address of its own.
+func joinsByMapping(s *service) {
+	_, port, _ := net.SplitHostPort(zktest.FreeAddr(s))
+	for i, id := range []string{"127.0.0.9", "box:" + port, "127.0.0.9:" + port} { // Each outranks those before.
+		s.code = fmt.Sprint("mapped", i)
+		zktest.Create(s, s.admin, zklayout.Plain.Mapping(id)+"/"+s.code+"^ignored", s.cacheList())
+		node := quivertest.Prepare(s, "--dialect", "arcus", "-t", "1", "-z", s.zooKeeper.Addr, "-o", "10", "-p", port)
+		node.Env = append(node.Env, "ARCUS_CACHE_PUBLIC_IP=127.0.0.9", "ARCUS_CACHE_HOSTNAME_OVERWRITE=box")
+		node.Start()
+		if got := s.children(s.cacheList()); !slices.Equal(got, []string{node.Addr + "-box"}) {
+			s.Errorf("mapped as %s, the list has %q", id, got)
+		}
+		node.Stop()
+	}
+}
+
+func refusesToJoin(s *service) {
+	addr := zktest.FreeAddr(s)
+	mapping := zklayout.Plain.Mapping(addr)
+	s.requireExit(s.launch(addr), 76, "no mapping names this node's service")
+	zktest.Create(s, s.admin, mapping+"/"+s.code)
+	s.requireExit(s.launch(addr), 76, "create it, or give --service")
+	zktest.Create(s, s.admin, s.cacheList()+"/"+addr+"-by-hand")
+	s.requireExit(s.launch(addr), 76, "will never lapse")
+	zktest.Create(s, s.admin, mapping+"/another")
+	s.requireExit(s.launch(addr), 76, "must have one child")
+
+	proxy := zktest.NewProxy(s, s.zooKeeper.Addr)
+	proxy.Cut()
+	s.requireExit(s.launch(addr, "-z", proxy.Addr, brief), 76, "no session from ZooKeeper")
+}
+
+func advertises(s *service) {
+	s.start("-l", "127.0.0.1", "--advertise", "127.0.0.8:4242")
+	if got := s.listed(); !slices.Equal(got, []string{"127.0.0.8:4242"}) {
+		s.Errorf("listed as %q", got)
+	}
+}
+
+// The session would last for half a minute.
+func leavesBeforeClosing(s *service) {
+	node := s.start()
+	c := s.dial(node.Addr)
+	c.expect("ready", "READY")
+	s.check(node.Process.Signal(syscall.SIGTERM))
+	_, _ = c.reader.ReadByte() // Until the node closes.
+	s.requireListed()
+	s.requireExit(node, 0, "stopping")
+
+	node = s.start("-A")
+	c = s.dial(node.Addr)
+	c.expect("shutdown 600", "OK")
+	s.eventually("the node has left", func() bool { return len(s.listed()) == 0 })
+	c.expect("ready", "NOT_READY", "set k 0 0 1\r\nv", "STORED", "zkensemble rejoin", "ERROR failed to rejoin ensemble")
+}
+
+func servesWhileZooKeeperIsAway(s *service) {
+	proxy := zktest.NewProxy(s, s.zooKeeper.Addr)
+	node := s.start("-z", proxy.Addr)
+	c := s.dial(node.Addr)
+	proxy.Cut()
+	c.await("stats zookeeper", "zk_connected false")
+	c.expect("ready", "READY", "set k 0 0 1\r\nv", "STORED")
+	s.requireListed(node)
+	// The watch must report a change that it has missed.
+	s.deleteMembers()
+	proxy.Restore()
+	c.await("ready", "NOT_READY")
+	c.expect("zkensemble rejoin", "Successfully rejoined")
+
+	proxy.Cut()
+	c.await("stats zookeeper", "zk_connected false")
+	node.Stop()
+}
+
+func (s *service) deleteMembers() {
+	for _, name := range s.children(s.cacheList()) {
+		s.check(s.admin.Delete(s.cacheList()+"/"+name, -1))
+	}
+}
+
+func stopsOnExpiry(s *service) {
+	node := s.start(brief)
+	s.check(node.Process.Signal(syscall.SIGSTOP))
+	s.eventually("the session has expired", func() bool { return len(s.listed()) == 0 })
+	s.check(node.Process.Signal(syscall.SIGCONT))
+	s.requireExit(node, 75, "session has expired")
+	s.requireListed()
+}
+
+func pausesOnExpiry(s *service) {
+	proxy := zktest.NewProxy(s, s.zooKeeper.Addr)
+	node := s.start("-z", proxy.Addr, brief)
+	c := s.dial(node.Addr)
+	c.expect("config zkfailstop off", "END", "set arcus:k 0 0 1\r\nv", "STORED")
+	proxy.Cut()
+	s.eventually("the session has expired", func() bool { return len(s.listed()) == 0 })
+	proxy.Restore()
+	node.AwaitLog("paused")
+	s.requireListed()
+
+	// A rejoin that fails leaves the node paused, and holds up no worker meanwhile.
+	proxy.Cut()
+	_, err := c.conn.Write([]byte("zkensemble rejoin\r\n"))
+	s.check(err)
+	for range 2 {
+		s.dial(node.Addr).expect("ready", "NOT_READY")
+	}
+	c.expect("config zkfailstop on", "ERROR failed to rejoin ensemble")
+	_, _ = c.reader.ReadString('\n')
+	proxy.Restore()
+	c.expect("zkensemble rejoin", "Successfully rejoined", "ready", "READY", "get arcus:k", "VALUE arcus:k 0 1|v|END")
+	s.requireListed(node)
+	s.requireLogged(node, "join", "rejoin")
+}
+
+func pausesWhenDeleted(s *service) {
+	node := s.start("--metrics", "0")
+	var metrics struct{ Address string }
+	s.check(json.Unmarshal([]byte(node.AwaitLog("serving metrics")), &metrics))
+	requireStatus := func(route string, want int) {
+		s.Helper()
+		response, err := http.Get("http://" + metrics.Address + route)
+		s.check(err)
+		if s.check(response.Body.Close()); response.StatusCode != want {
+			s.Errorf("%s: status %d, want %d", route, response.StatusCode, want)
+		}
+	}
+	c := s.dial(node.Addr)
+	c.expect("zkensemble rejoin", "ERROR failed to rejoin ensemble")
+	for range 2 {
+		requireStatus("/readyz", http.StatusOK)
+		s.deleteMembers()
+		c.await("ready", "NOT_READY")
+		requireStatus("/readyz", http.StatusServiceUnavailable)
+		requireStatus("/healthz", http.StatusOK)
+		c.expect("set k 0 0 1\r\nv", "STORED", "scrub stale", "SERVER_ERROR the node is not on the ring", "zkensemble rejoin", "Successfully rejoined")
+		s.requireListed(node)
+	}
+}
+
+func waitsForACrashedRun(s *service) {
+	// The test holds the old run's znode, which bears another host name.
+	addr, earlier := zktest.FreeAddr(s), s.zooKeeper.Connect()
+	zktest.Create(s, s.admin, s.cacheList())
+	_, err := earlier.Create(s.cacheList()+"/"+addr+"-old", nil, zk.FlagEphemeral, cluster.OpenACL)
+	s.check(err)
+
+	impatient := s.launch(addr, "--service", s.code)
+	impatient.AwaitLog("to lapse")
+	impatient.Stop()
+
+	node := s.launch(addr, "--service", s.code)
+	node.AwaitLog("to lapse")
+	c := s.dial(addr)
+	c.expect("ready", "NOT_READY", "set k 0 0 1\r\nv", "STORED")
+	earlier.Close()
+	c.await("stats zookeeper", "zk_ready true")
+	s.requireListed(node)
+}
+
+func yieldsToALiveTwin(s *service) {
+	node := s.start()
+	s.requireExit(s.launch(zktest.FreeAddr(s), "--service", s.code, "--advertise", node.Addr, brief), 76, "does another node publish")
+	s.requireListed(node)
+}
+
+func changesTheEnsemble(s *service) {
+	first, second := zktest.NewProxy(s, s.zooKeeper.Addr), zktest.NewProxy(s, s.zooKeeper.Addr)
+	node := s.start("-z", first.Addr)
+	const refusal = "ERROR failed to set the new ensemble address (check logs)"
+	c := s.dial(node.Addr)
+	c.expect("zkensemble set a:b", refusal, "zkensemble set "+zktest.FreeAddr(s), refusal, "zkensemble set", "CLIENT_ERROR bad command line format",
+		"zkensemble get", first.Addr, "zkensemble set "+second.Addr, "OK", "zkensemble get", second.Addr)
+	node.AwaitLog(`"server":"` + second.Addr + `","timeout_ms"`)
+	first.Cut()
+	c.expect("ready", "READY")
+	s.requireLogged(node, "join") // It is the same session.
+	node.Stop()
+	s.requireListed()
+}
+
+func changesSettings(s *service) {
+	const bad = "CLIENT_ERROR bad value"
+	s.dial(s.start().Addr).expect(
+		"config zkfailstop", "zkfailstop on|END", "config zkfailstop 0", bad, "config zkfailstop off", "END", "config zkfailstop", "zkfailstop off|END",
+		"config hbtimeout", "hbtimeout 10000|END", "config hbfailstop", "hbfailstop 60000|END",
+		"config hbtimeout 49", bad, "config hbtimeout 10001", bad, "config hbtimeout x", "CLIENT_ERROR bad command line format",
+		"config hbfailstop 9999", bad, "config hbfailstop 300001", bad, "config hbtimeout 2000", "END",
+		"config hbfailstop 2999", bad, "config hbfailstop 3000", "END", "config hbtimeout 3001", bad,
+		"config hbfailstop 0", "END", "config hbtimeout 3001", "END", "config hbtimeout", "hbtimeout 3001|END")
+	s.dial(quivertest.Start(s).Addr).expect("config hbtimeout", "CLIENT_ERROR bad command line format", "stats zookeeper", "ERROR")
+}
+
+// fill stores keys, every other one a list, and returns a check that just those of the node remain.
+func (c *console) fill(pattern string) (requireOwn func(self string, placement *ring.Ring)) {
+	const keys = 200
+	for i := 0; i < keys; i += 2 {
+		c.expect("set "+fmt.Sprintf(pattern, i)+" 0 0 1\r\nv", "STORED", "lop create "+fmt.Sprintf(pattern, i+1)+" 0 0 0", "CREATED",
+			fmt.Sprintf("set arcus:%d 0 0 1\r\nv", i), "STORED")
+	}
+	return func(self string, placement *ring.Ring) {
+		c.Helper()
+		c.await("stats scrub", "status stopped|STAT scrubber:run_mode scrub stale")
+		for i := range keys {
+			key := fmt.Sprintf(pattern, i)
+			if kept := c.ask("delete "+key) == "DELETED"; kept != (placement.Owner(key) == self) {
+				c.Errorf("%s belongs to %s, and %s has kept it: %v", key, placement.Owner(key), self, kept)
+			}
+			if i%2 == 0 {
+				c.expect(fmt.Sprintf("delete arcus:%d", i), "DELETED")
+			}
+		}
+	}
+}
+
+func scrubsAfterAJoin(s *service) {
+	node := s.start(brief)
+	requireOwn := s.dial(node.Addr).fill("user:{%d}")
+	requireOwn(node.Addr, ring.New(addrsOf(node, s.start()), false))
+}
+
+func scrubsByShardKey(s *service) {
+	other := s.start()
+	node := s.start("--shard-key", "--zookeeper-timeout", "60")
+	c := s.dial(node.Addr)
+	requireOwn := c.fill("user:{%d}")
+	c.expect("scrub stale", "OK")
+	requireOwn(node.Addr, ring.New(addrsOf(node, other), true))
+}
+
+func beatsBehindTLSAndALogin(s *service) {
+	cert, key := quivertest.Certificate(s)
+	node := quivertest.Prepare(s, s.flags("-p", "-1", "-B", "binary", "-S", "--metrics", "0",
+		"-Z", "-o", "ssl_verify_mode=2,ssl_chain_cert="+cert+",ssl_key="+key+",ssl_ca_cert="+cert)...)
+	node.Env = append(node.Env, "MEMCACHED_SASL_PWDB="+quivertest.File(s, "ann:secret\n"))
+	var metrics struct{ Address string }
+	s.check(json.Unmarshal([]byte(node.Start().AwaitLog("serving metrics")), &metrics))
+	s.eventually("the ping item is stored", func() bool {
+		response, err := http.Get("http://" + metrics.Address + "/metrics")
+		s.check(err)
+		var page strings.Builder
+		s.check(response.Write(&page))
+		return strings.Contains(page.String(), "\nquiver_curr_items 1\n")
+	})
+	s.requireListed(node)
+}
+
+// No request can make a worker stick, so this server runs inside the test.
+func leavesWhenStuck(s *service) {
+	inner := servertest.Start(s, func(cfg *config.Config, _ *server.Options) {
+		cfg.Cluster = config.Cluster{Ensemble: []string{s.zooKeeper.Addr}, Timeout: patience, Service: s.code}
+	})
+	node, err := cluster.New(inner.Shared(), inner.Addrs(), cluster.Plain{})
+	s.check(err)
+	inner.OnWorkers(func(*protocol.Worker) {}) // They see the node from here on.
+	node.Start()
+	defer node.Leave()
+	c := s.dial(inner.Addr())
+	c.await("get arcus:zk-ping", "VALUE arcus:zk-ping 1 1|1|END")
+	c.await("stats zookeeper", "zk_ready true")
+	c.expect("config hbtimeout 500", "END", "config hbfailstop 3000", "END")
+
+	release := make(chan struct{})
+	defer close(release)
+	inner.Shared().Workers[1].Loop.Post(func() { <-release })
+	s.eventually("the node has left", func() bool { return len(s.listed()) == 0 })
+	if <-node.Failed(); !errors.Is(node.Err(), cluster.ErrStuck) {
+		s.Errorf("it left because of %v", node.Err())
+	}
+}
