@@ -104,7 +104,7 @@ func (s *setup) run(cmd *cobra.Command, line string) error {
 	if err := s.save(r); err != nil { // Find out now if the results could not be kept.
 		return err
 	}
-	for _, p := range slices.Concat(parts, []part{snapshotPart}) {
+	for _, p := range slices.Concat(parts, []part{replicationPart, snapshotPart}) {
 		if !slices.Contains(s.chosen, p.name) {
 			continue
 		}

@@ -59,6 +59,17 @@ func (t Target) ReportedCPU(ctx context.Context) (time.Duration, error) {
 	return cpuInStats(lines), err
 }
 
+// Stat returns one of the server's stats, or nothing if it has no such one.
+func (t Target) Stat(ctx context.Context, name string) (string, error) {
+	lines, err := t.ask(ctx, "stats")
+	for _, line := range lines {
+		if value, ok := strings.CutPrefix(line, "STAT "+name+" "); ok {
+			return value, nil
+		}
+	}
+	return "", err
+}
+
 func cpuInStats(lines []string) (total time.Duration) {
 	for _, line := range lines {
 		words := strings.Fields(line)

@@ -39,6 +39,11 @@ type Lab struct {
 	Growth   GrowthOptions
 	Snapshot SnapshotOptions
 	Workers  []int
+	// ZooKeeper is the ensemble for a replication group.
+	ZooKeeper string
+
+	// ready, if set, waits until a server that answers can also be filled.
+	ready func(*server.Process) error
 }
 
 // Place returns a copy of the lab with its CPUs chosen, and moves this process
@@ -152,7 +157,13 @@ func (lab *Lab) prepare(ctx context.Context, all *subjects, c server.Command, sp
 		return err
 	}
 	var pool *load.Pool
-	if _, err = p.Send(ctx, spec.Fill()); err == nil {
+	if lab.ready != nil {
+		err = lab.ready(p)
+	}
+	if err == nil {
+		_, err = p.Send(ctx, spec.Fill())
+	}
+	if err == nil {
 		pool, err = p.Open(ctx, spec.Connections, len(lab.ClientCPUs), spec.Mix)
 	}
 	if err != nil {

@@ -1,0 +1,34 @@
+package bench
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quiver-cache/quiver/bench/internal/study"
+)
+
+// replicationPart is left out of the report, since it needs ZooKeeper.
+var replicationPart = part{
+	name: "replication", summary: "Measure what a replica costs Quiver's master",
+	measure: (*study.Lab).MeasureReplication, declare: replicationFlags, timed: true,
+}
+
+func replicationCommand(line string) *cobra.Command {
+	cmd := partCommand(replicationPart, line)
+	cmd.Example = "  quiver-bench replication --zookeeper 127.0.0.1:2181 ./quiver"
+	return cmd
+}
+
+func replicationFlags(f *flags, s *setup) {
+	f.StringVar(&s.lab.ZooKeeper, "zookeeper", "", "`servers` of a ZooKeeper in which to make the service quiver-bench")
+	f.then(func() error {
+		switch {
+		case s.lab.ZooKeeper == "":
+			return errors.New("give --zookeeper, which a replication group needs")
+		case len(s.lab.Servers) != 1:
+			return errors.New("name one server, which is compared with itself")
+		}
+		return nil
+	})
+}
