@@ -56,6 +56,7 @@ func ownFamilies() []family {
 		{"quiver_build_info", "Always 1, with Quiver's version.", gauge, []string{"version"},
 			func(_ *protocol.Server, _ *protocol.Snapshot, emit emitter) { emit(1, version.String()) }},
 		{"quiver_ready", "1 while the server wants traffic.", gauge, nil, readReady},
+		{"quiver_zookeeper_connected", "In a cluster, 1 while the node has a link to ZooKeeper.", gauge, nil, readConnected},
 		{"quiver_memory_bytes", "Memory by use: items, index or buffers.", gauge, []string{"use"}, readMemory},
 		perWorker("quiver_worker_connections", "Open connections of each worker.", gauge,
 			func(w *protocol.Worker) float64 { return float64(w.Connections.Load()) }),
@@ -80,6 +81,12 @@ func families() []family {
 
 func readReady(s *protocol.Server, _ *protocol.Snapshot, emit emitter) {
 	emit(oneIf(s.Ready()))
+}
+
+func readConnected(s *protocol.Server, _ *protocol.Snapshot, emit emitter) {
+	if s.Cluster != nil {
+		emit(oneIf(s.Cluster.Connected()))
+	}
 }
 
 func readMemory(_ *protocol.Server, now *protocol.Snapshot, emit emitter) {
