@@ -323,12 +323,12 @@ func beatsBehindTLSAndALogin(s *service) {
 	node.Env = append(node.Env, "MEMCACHED_SASL_PWDB="+quivertest.File(s, "ann:secret\n"))
 	var metrics struct{ Address string }
 	s.check(json.Unmarshal([]byte(node.Start().AwaitLog("serving metrics")), &metrics))
-	s.eventually("the ping item is stored", func() bool {
+	s.eventually("the metrics show the ping item and the link", func() bool {
 		response, err := http.Get("http://" + metrics.Address + "/metrics")
 		s.check(err)
 		var page strings.Builder
 		s.check(response.Write(&page))
-		return strings.Contains(page.String(), "\nquiver_curr_items 1\n")
+		return strings.Contains(page.String(), "\nquiver_curr_items 1\n") && strings.Contains(page.String(), "\nquiver_zookeeper_connected 1\n")
 	})
 	s.requireListed(node)
 }

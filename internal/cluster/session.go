@@ -97,16 +97,9 @@ func (s *Session) observe(event zk.Event) {
 
 // serve returns why the member has stopped.
 func (s *Session) serve(member Member) error {
-	returned := make(chan error, 1)
-	go func() { returned <- member.Serve(s.ctx, s) }()
-	select {
-	case err := <-returned:
-		s.end(cmp.Or(err, ErrRemoved))
-	case <-s.ctx.Done():
-		// Closing fails any request for which the member still waits.
-		defer time.AfterFunc(leaveGrace, s.Close).Stop()
-		<-returned
-	}
+	// Closing fails any request for which the member still waits. A second Close does nothing.
+	defer context.AfterFunc(s.ctx, func() { time.AfterFunc(leaveGrace, s.Close) })()
+	s.end(cmp.Or(member.Serve(s.ctx, s), ErrRemoved))
 	return context.Cause(s.ctx)
 }
 
