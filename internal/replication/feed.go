@@ -11,8 +11,13 @@ import (
 	"github.com/quiver-cache/quiver/internal/record"
 )
 
-// batchDelay is how long changes gather before the senders are woken.
-const batchDelay = 2 * time.Millisecond
+// Changes gather before the senders are woken, since a wake costs as much as a
+// hundred requests. They gather longer while batches have busyBytes or more, but
+// never beyond maxBatchBytes.
+const (
+	quietDelay, busyDelay    = time.Millisecond, 8 * time.Millisecond
+	busyBytes, maxBatchBytes = 1 << 10, 256 << 10
+)
 
 // feed writes an engine's changes into a backlog. It exists only while there is
 // a replica to read them.
@@ -22,6 +27,8 @@ type feed struct {
 
 	batch    *time.Timer
 	batching atomic.Bool
+	// batched is where the last batch ended.
+	batched atomic.Uint64
 	// omitted says that a change was too large, and went out as a removal.
 	omitted atomic.Bool
 }
@@ -33,8 +40,10 @@ func newFeed(size int) (*feed, error) {
 	if err != nil {
 		return nil, fmt.Errorf("no memory for the backlog: %w", err)
 	}
+	_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // It only saves page faults.
 	f := &feed{backlog: newBacklog(memory, size)}
-	f.batch = time.AfterFunc(batchDelay, f.endBatch)
+	f.batch = time.AfterFunc(time.Hour, f.endBatch)
+	f.batch.Stop()
 	return f, nil
 }
 
@@ -68,14 +77,25 @@ func (f *feed) add(change *engine.Change, size int) {
 	if space, position := f.reserve(size); space != nil {
 		record.AppendChange(space, change)
 		f.commit(position, size)
+		if position%maxBatchBytes+uint64(size) >= maxBatchBytes {
+			f.wakeSenders()
+		}
 	}
 	if !f.batching.Load() && !f.batching.Swap(true) {
-		f.batch.Reset(batchDelay)
+		f.batch.Reset(quietDelay)
 	}
 }
 
 func (f *feed) endBatch() {
-	f.batching.Store(false)
+	if head := f.head.Load(); head-f.batched.Swap(head) >= busyBytes {
+		f.batch.Reset(busyDelay)
+	} else {
+		f.batching.Store(false)
+	}
+	f.wakeSenders()
+}
+
+func (f *feed) wakeSenders() {
 	for i := range f.senders {
 		if s := f.senders[i].Load(); s != nil {
 			s.wake()
