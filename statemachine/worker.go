@@ -83,7 +83,14 @@ func (w *Worker) Sessions() iter.Seq2[*protocol.Session, string] {
 
 // Run serves connections until Stop.
 func (w *Worker) Run() error {
-	defer w.Close()
+	// Close is not deferred. After a panic it would wait for ever for a lock of
+	// the engine that this goroutine holds, and the process would never end.
+	err := w.loopUntilStopped()
+	w.Close()
+	return err
+}
+
+func (w *Worker) loopUntilStopped() error {
 	clock := w.shared.Server.Clock
 	for now := clock(); !w.stopping; {
 		// An idle worker wakes once a second, for expiry and timeouts.
@@ -142,6 +149,7 @@ func (w *Worker) tick(now engine.Time) {
 			}
 		case idle > 0 && now-c.LastActive > idle && !c.parked && !c.yielded:
 			c.Counters.Inc(stats.IdleKicks)
+			c.End(protocol.EndedIdle)
 			c.closeNow()
 		}
 	}

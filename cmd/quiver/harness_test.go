@@ -19,6 +19,9 @@ const asQuiver = "RUN_AS_QUIVER"
 const patience = 20 * time.Second
 
 func TestMain(m *testing.M) {
+	if os.Getenv(withFault) != "" {
+		serveWithFault()
+	}
 	if os.Getenv(asQuiver) != "" {
 		main()
 	}

@@ -50,6 +50,11 @@ func serve(cfg *config.Config, notices []string) error {
 	defer log.Flush()
 
 	n := &node{cfg: cfg, log: log.Logger, signals: signals, notices: notices}
+	return n.run(log.Flush)
+}
+
+// run is a node's whole life.
+func (n *node) run(flushLog func()) error {
 	// Secrets are read while root may read them. Sockets are bound afterwards,
 	// so that a unix socket belongs to the user, as with memcached.
 	for _, step := range []func() error{n.loadSecrets, n.raiseLimits, n.dropRoot, n.checkDumpDir, n.placeListeners, n.openSnapshot, n.start} {
@@ -59,15 +64,15 @@ func serve(cfg *config.Config, notices []string) error {
 			return err
 		}
 	}
-	if !n.join(signals) {
+	if !n.join(n.signals) {
 		return n.stop()
 	}
 	n.announce()
 	if process.IsDaemon() {
-		log.Flush()
-		n.warn(process.Detach(cfg.Verbosity > 0), "cannot detach from the parent")
+		flushLog()
+		n.warn(process.Detach(n.cfg.Verbosity > 0), "cannot detach from the parent")
 	}
-	n.wait(signals)
+	n.wait(n.signals)
 	return n.stop()
 }
 

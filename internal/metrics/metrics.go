@@ -92,7 +92,11 @@ func (e *Endpoint) snapshot() *protocol.Snapshot {
 	if e.stopped {
 		return nil
 	}
-	return e.server.Snapshot()
+	// The Prometheus library recovers from a panic, which may leave the engine locked.
+	// On a goroutine of its own it ends the process instead.
+	taken := make(chan *protocol.Snapshot)
+	go func() { taken <- e.server.Snapshot() }()
+	return <-taken
 }
 
 func (e *Endpoint) limit(conn net.Conn, state http.ConnState) {

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"fmt"
+	"go/scanner"
+	"go/token"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rs/zerolog"
+
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/process"
+)
+
+// withFault makes the test binary a server whose engine has faults. The released
+// binary has no such thing.
+const withFault = "RUN_WITH_FAULT"
+
+type faultyEngine struct {
+	engine.Engine
+	statsFail bool
+}
+
+func (e faultyEngine) Stats() engine.Stats {
+	if e.statsFail {
+		panic("injected fault")
+	}
+	return e.Engine.Stats()
+}
+
+// Changed runs with the key's lock held, which is the worst place for a panic.
+func (faultyEngine) Changed(change *engine.Change) {
+	if string(change.Key) == "fault" {
+		panic("injected fault")
+	}
+}
+
+func serveWithFault() {
+	command := must(config.Parse(os.Args[1:], os.Environ()))
+	n := &node{cfg: &command.Config, signals: process.CatchSignals()}
+	// This line is logged when the server is built, but no worker runs yet.
+	n.log = zerolog.New(os.Stderr).Hook(zerolog.HookFunc(func(_ *zerolog.Event, _ zerolog.Level, message string) {
+		if shared := n.server.Shared; message == "serving metrics" {
+			faulty := faultyEngine{shared().Engine, os.Getenv(withFault) == "stats"}
+			faulty.SetFeed(faulty)
+			shared().Engine = faulty
+			_ = os.WriteFile("metrics", []byte(n.server.MetricsAddr().String()), 0o600)
+		}
+	}))
+	os.Exit(process.ExitCode(n.run(func() {})))
+}
+
+func TestAPanicEndsTheProcessAndSavesNothing(t *testing.T) {
+	send := func(t *testing.T, address, request string) net.Conn {
+		conn := must(net.Dial("tcp", address))
+		t.Cleanup(func() { _ = conn.Close() })
+		must(fmt.Fprint(conn, request))
+		return conn
+	}
+	start := func(t *testing.T, fault string) *instance {
+		q := prepare(t, "-p", "-1", "-t", "1", "--metrics", "127.0.0.1:0", "--snapshot", "cache")
+		q.Env = append(q.Env, withFault+"="+fault)
+		q.start().expect("set k 0 0 1\r\nv", "STORED")
+		return q
+	}
+	requireCrash := func(q *instance) {
+		q.awaitLog("panic: injected fault")
+		q.awaitLog("faultyEngine")
+		if _ = q.Wait(); q.ProcessState.ExitCode() != 2 {
+			q.t.Errorf("the server ended with %v", q.ProcessState)
+		}
+		if info, err := os.Stat(q.path("cache")); err == nil {
+			q.t.Errorf("a snapshot of %d bytes was written", info.Size())
+		}
+	}
+	t.Run("InAWorkerThatHoldsALock", func(t *testing.T) {
+		q := start(t, "store")
+		// An unfinished upload, which no cleanup could discard without that lock.
+		upload := send(t, "127.0.0.1:"+q.port(), "mn\r\nset half 0 0 10\r\nvvv")
+		must(upload.Read(make([]byte, 4)))
+		send(t, "127.0.0.1:"+q.port(), "set fault 0 0 1\r\nv\r\n")
+		requireCrash(q)
+	})
+	t.Run("InAScrape", func(t *testing.T) {
+		q := start(t, "stats")
+		send(t, q.read("metrics"), "GET /metrics HTTP/1.0\r\n\r\n")
+		requireCrash(q)
+	})
+	t.Run("ButTheSameServerSavesWithoutOne", func(t *testing.T) {
+		q := start(t, "store")
+		check(t, q.Process.Signal(os.Interrupt))
+		check(t, q.Wait())
+		if !strings.Contains(q.read("cache"), "k") {
+			t.Error("the snapshot lacks the item")
+		}
+	})
+}
+
+func TestNothingRecoversFromAPanic(t *testing.T) {
+	check(t, filepath.WalkDir("../..", func(path string, _ fs.DirEntry, err error) error {
+		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
+			return err
+		}
+		source := must(os.ReadFile(path))
+		var s scanner.Scanner
+		s.Init(token.NewFileSet().AddFile(path, -1, len(source)), source, nil, 0)
+		for _, kind, text := s.Scan(); kind != token.EOF; _, kind, text = s.Scan() {
+			if kind == token.IDENT && text == "recover" {
+				t.Errorf("%s calls recover", path)
+			}
+		}
+		return nil
+	}))
+}
