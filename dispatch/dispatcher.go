@@ -9,6 +9,7 @@ package dispatch
 import (
 	"errors"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -56,7 +57,6 @@ type Dispatcher struct {
 	loop    *reactor.Loop
 	watches []reactor.Watch
 	next    int
-	stopped bool
 	done    chan struct{}
 	// resting says that the endpoints are unwatched until the next turn.
 	resting bool
@@ -64,6 +64,9 @@ type Dispatcher struct {
 	open, limit, accepted, refused, refusing, pauses atomic.Int64
 	// paused lasts from a failure to accept until accepting works again.
 	paused atomic.Bool
+
+	stopping sync.Once
+	stopped  atomic.Bool
 }
 
 // New returns a dispatcher that is ready to Run.
@@ -71,7 +74,7 @@ func New(config Config) (*Dispatcher, error) {
 	d := &Dispatcher{config: config, done: make(chan struct{})}
 	d.limit.Store(int64(config.MaxConnections))
 	var err error
-	if d.loop, err = reactor.New(func() { d.stopped = true }); err != nil {
+	if d.loop, err = reactor.New(func() {}); err != nil {
 		return nil, err
 	}
 	for _, endpoint := range config.Endpoints {
@@ -84,12 +87,12 @@ func New(config Config) (*Dispatcher, error) {
 	return d, nil
 }
 
-// Run is the listener thread. It returns after Stop.
+// Run is the listener thread. It returns after StopListening or Stop.
 func (d *Dispatcher) Run() error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	defer close(d.done)
-	for !d.stopped {
+	for !d.stopped.Load() {
 		interest, timeout := reactor.Readable, time.Duration(-1)
 		if d.resting {
 			interest, timeout = 0, pause
@@ -114,13 +117,21 @@ func (d *Dispatcher) Run() error {
 	return nil
 }
 
-// Stop ends Run, which must have been started, and closes the endpoints.
+// StopListening closes the endpoints for good, and does not wait. Open connections stay.
+func (d *Dispatcher) StopListening() {
+	d.stopping.Do(func() {
+		d.stopped.Store(true)
+		for _, endpoint := range d.config.Endpoints {
+			endpoint.Close()
+		}
+		d.loop.Wake()
+	})
+}
+
+// Stop closes the endpoints and waits for Run, which must have been started.
 func (d *Dispatcher) Stop() error {
-	d.loop.Wake()
+	d.StopListening()
 	<-d.done
-	for _, endpoint := range d.config.Endpoints {
-		endpoint.Close()
-	}
 	return d.loop.Close()
 }
 
@@ -150,7 +161,7 @@ func (d *Dispatcher) SetLimit(limit int) { d.limit.Store(int64(limit)) }
 func (d *Dispatcher) Stats() Stats {
 	return Stats{
 		Open: d.open.Load(), Limit: d.limit.Load(), Accepted: d.accepted.Load(), Refused: d.refused.Load(),
-		Pauses: d.pauses.Load(), Paused: d.paused.Load(),
+		Pauses: d.pauses.Load(), Paused: d.paused.Load() || d.stopped.Load(),
 	}
 }
 
@@ -198,7 +209,8 @@ func (d *Dispatcher) full() bool { return d.open.Load() >= d.limit.Load() }
 
 func (d *Dispatcher) rest(cause error) {
 	d.resting = true
-	if !d.paused.Swap(true) {
+	// A closed endpoint fails to accept, which is no news.
+	if !d.stopped.Load() && !d.paused.Swap(true) {
 		d.pauses.Add(1)
 		d.config.Log.Warn().Err(cause).Msg("not accepting connections for now")
 	}

@@ -90,6 +90,7 @@ func (c *conn) follow(step protocol.Step) (next state, wait bool) {
 	case protocol.Park:
 		return c.park()
 	default:
+		c.End(protocol.EndedInError)
 		c.lingerTicks = lingerTicks
 		return c.flushThen(stateClosing), false
 	}

@@ -71,6 +71,18 @@ func cipherSuites(list string) ([]uint16, error) {
 	return slices.Compact(allowed), nil
 }
 
+// CipherList names CipherSuites as OpenSSL does. It is empty if they are not restricted.
+func (o *TLSOptions) CipherList() string {
+	var names []string
+	for name, id := range opensslSuites {
+		if slices.Contains(o.CipherSuites, id) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return strings.Join(names, ":")
+}
+
 func checkKeyFormat(_ *parser, text string) error {
 	if text != "1" && !strings.EqualFold(text, "PEM") {
 		return fmt.Errorf("%q is refused: Quiver reads only PEM keys", text)

@@ -1,13 +1,16 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -226,9 +229,12 @@ func TestShutdown(t *testing.T) {
 
 	s, c = startWith(t, func(cfg *config.Config) { allow(cfg); asArcus(cfg) })
 	expectReplies(t, c, "shutdown 600", "OK", "ready", "NOT_READY", "get k", "END")
-	if line := s.Dial().Line(); !strings.HasPrefix(line, "ERROR") {
-		t.Errorf("a new client got %q", line)
+	if _, err := net.Dial("tcp", s.Addr()); !errors.Is(err, syscall.ECONNREFUSED) {
+		t.Errorf("a new client got %v", err)
 	}
+	expectStats(t, c, "", "accepting_conns=0 max_connections=1024 rejected_connections=0 listen_disabled_num=0")
+	expectStats(t, c, "settings", "dialect=arcus")
+	expectReplies(t, c, "shutdown now", "CLIENT_ERROR bad command line format")
 	expectReplies(t, c, "shutdown", "OK")
 	awaitShutdown(t, s)
 	expectReplies(t, c, "shutdown 5", "DENIED")

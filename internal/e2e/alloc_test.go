@@ -3,7 +3,9 @@
 package e2e
 
 import (
+	"crypto/tls"
 	"io"
+	"net"
 	"strings"
 	"testing"
 
@@ -13,10 +15,28 @@ import (
 	"github.com/quiver-cache/quiver/internal/servertest"
 )
 
-// The count covers the whole process, so it includes this client, which allocates
-// nothing. It is rounded down, which forgives only what is rarer than a request.
 func TestRequestsAllocateNothingFromSocketToSocket(t *testing.T) {
 	s := servertest.Start(t, func(cfg *config.Config, _ *server.Options) { cfg.Engine = "default" })
+	expectNoAllocation(t, func() halfCloser { return s.Dial().TCPConn })
+}
+
+func TestRequestsAllocateNothingOverTLS(t *testing.T) {
+	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
+		rig := newTLSRig(t)
+		rig.client.MaxVersion = version
+		s := servertest.Start(t, rig.configure)
+		expectNoAllocation(t, func() halfCloser { return tls.Client(s.Dial().TCPConn, rig.client) })
+	}
+}
+
+type halfCloser interface {
+	net.Conn
+	CloseWrite() error
+}
+
+// The count covers the whole process, so it includes this client, which allocates
+// nothing. It is rounded down, which forgives only what is rarer than a request.
+func expectNoAllocation(t *testing.T, dial func() halfCloser) {
 	small, large := strings.Repeat("v", 100), strings.Repeat("v", 100_000)
 	for _, test := range []struct {
 		name, request string
@@ -37,7 +57,7 @@ func TestRequestsAllocateNothingFromSocketToSocket(t *testing.T) {
 		{"binary large set", binarytest.Store(binarytest.Set, "big", large).Request(), 24},
 		{"binary large get", binarytest.Packet{Key: "big"}.Request(), 100_028},
 	} {
-		conn, request, reply := s.Dial().TCPConn, []byte(test.request), make([]byte, test.replyBytes)
+		conn, request, reply := dial(), []byte(test.request), make([]byte, test.replyBytes)
 		allocs := testing.AllocsPerRun(100, func() {
 			_, _ = conn.Write(request)
 			if _, err := io.ReadFull(conn, reply); err != nil {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quiver-cache/quiver/internal/binarytest"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/servertest"
@@ -149,6 +150,9 @@ func TestListingPrefixesHasALimit(t *testing.T) {
 	_, c := startWith(t, func(cfg *config.Config) { cfg.Dialect, cfg.DetailOn = config.Arcus, true })
 	storeKeys(c, "p%d:k", 700, 1)
 	expectStats(t, c, "", "curr_prefixes=700")
+	binary := dialNarrow(t, c.RemoteAddr())
+	binary.expectStatus(binarytest.Packet{Opcode: binarytest.Stat, Key: "prefixes"}, 0x04)
+	binary.expectStatus(binarytest.Packet{Opcode: binarytest.Noop}, 0)
 	expectReplies(t, c, "config max_stats_prefixes 699", "END", "stats prefixes", tooMany, "stats detail dump", tooMany,
 		"config max_stats_prefixes 700", "END")
 	for _, command := range []string{"stats prefixes", "stats prefixlist item", "stats prefixlist operation", "stats detail dump"} {

@@ -93,6 +93,22 @@ func TestTLSCarriesBothProtocols(t *testing.T) {
 	}
 }
 
+func TestSettingsDescribeTLS(t *testing.T) {
+	_, c := startWith(t, asMemcached)
+	expectStats(t, c, "settings", "ssl_enabled=no ssl_chain_cert=NULL ssl_key=NULL ssl_verify_mode=0 ssl_keyformat=1 "+
+		"ssl_ciphers=NULL ssl_ca_cert=NULL ssl_session_cache=no ssl_min_version=tlsv1.2 dialect=memcached")
+
+	const ciphers = "ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-RSA-AES256-GCM-SHA384"
+	command, err := config.Parse([]string{"-Z", "-o", "ssl_chain_cert=/a chain,ssl_key=/key,ssl_ca_cert=/ca," +
+		"ssl_verify_mode=2,ssl_session_cache,ssl_min_version=3,ssl_ciphers=" + ciphers}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, c = startWith(t, func(cfg *config.Config) { cfg.TLS = command.Config.TLS })
+	expectStats(t, c, "settings", "ssl_enabled=yes ssl_chain_cert=/a%20chain ssl_key=/key ssl_verify_mode=2 "+
+		"ssl_ciphers="+ciphers+" ssl_ca_cert=/ca ssl_session_cache=yes ssl_min_version=tlsv1.3")
+}
+
 // shapedConn holds writes back until flush, which sends them in pieces.
 type shapedConn struct {
 	net.Conn

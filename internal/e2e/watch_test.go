@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quiver-cache/quiver/internal/binarytest"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/servertest"
 )
@@ -44,6 +45,17 @@ func TestWatchersGetTheirKinds(t *testing.T) {
 	expectReplies(t, c, "watch nonsense", "ERROR")
 }
 
+func TestWatchersSeeTheWholeSizeOfWhatIsStored(t *testing.T) {
+	for _, engine := range servertest.Engines {
+		s, c := startWith(t, func(cfg *config.Config) { cfg.Engine = engine })
+		watcher := startWatching(t, s, "mutations")
+		perform(c, "set k 0 0 2|ab|append k 0 0 3|cde|prepend k 0 0 50000|"+strings.Repeat("v", 50000)+"|set k 0 -1 1|v")
+		for _, size := range []string{"2", "5", "50005", "1"} {
+			expectEvents(t, watcher, `item_store key=k status=stored .* size=`+size)
+		}
+	}
+}
+
 func TestWatchingEvictions(t *testing.T) {
 	for _, engine := range servertest.Engines {
 		s, c := startWith(t, func(cfg *config.Config) { cfg.Engine, cfg.Limits.MemoryBytes = engine, 8<<20 })
@@ -64,6 +76,11 @@ func TestWatchingConnections(t *testing.T) {
 		{"normal", func(*servertest.Conn) {}},
 		{"normal", func(c *servertest.Conn) { c.Send("quit\r\n") }},
 		{"error", func(c *servertest.Conn) { _ = c.SetLinger(0) }},
+		{"error", func(c *servertest.Conn) { c.Send("GET / HTTP/1.1\r\n") }},
+		{"error", func(c *servertest.Conn) { c.Send(strings.Repeat("x", 3000)) }},
+		{"error", func(c *servertest.Conn) { c.Send(binarytest.Packet{Opcode: binarytest.SetQ}.Request()) }},
+		{"normal", func(c *servertest.Conn) { expectReplies(t, c, "watch evictions", "OK") }},
+		{"normal", func(c *servertest.Conn) { expectReplies(t, c, "mn", "MN") }},
 	} {
 		c := s.Dial()
 		expectEvents(t, watcher, `conn_new`+fields+`cfd=\d+`)

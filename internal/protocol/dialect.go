@@ -8,6 +8,8 @@ import (
 // Dialect holds everything on which memcached and Arcus disagree. Both dialects
 // serve all the commands of both servers. Replies include their CRLF.
 type Dialect struct {
+	// Name is the value of --dialect.
+	Name string
 	// Version is the release whose behaviour clients may assume.
 	Version string
 
@@ -20,6 +22,8 @@ type Dialect struct {
 	// BadExptime answers touch and gat; BadFlushDelay answers flush_all.
 	BadExptime    string
 	BadFlushDelay string
+	// BadShutdown answers a shutdown whose argument is neither a number nor graceful.
+	BadShutdown string
 
 	MaxKeyBytes int
 	// MaxLineBytes is how much may come without a line end, for most commands.
@@ -39,6 +43,8 @@ type Dialect struct {
 	// DumpTimes gives "stats cachedump" Arcus's lines, and its class 0, which has
 	// nearly every item there and every item here.
 	DumpTimes bool
+	// DrainingShutdown makes a bare shutdown answer, and let clients leave first.
+	DrainingShutdown bool
 }
 
 // LongLineBytes is the longest line of a collection command, in any dialect.
@@ -46,6 +52,7 @@ const LongLineBytes = 24576
 
 var dialects = [...]Dialect{
 	config.Memcached: {
+		Name:                "memcached",
 		Version:             "1.6.45",
 		UnknownCommand:      "ERROR\r\n",
 		UnknownStats:        "ERROR\r\n",
@@ -53,26 +60,30 @@ var dialects = [...]Dialect{
 		TooLarge:            "SERVER_ERROR object too large for cache\r\n",
 		BadExptime:          "CLIENT_ERROR invalid exptime argument\r\n",
 		BadFlushDelay:       "CLIENT_ERROR invalid exptime argument\r\n",
+		BadShutdown:         "CLIENT_ERROR invalid shutdown mode\r\n",
 		MaxKeyBytes:         250,
 		MaxLineBytes:        2048,
 		NegativeFlushDelay:  true,
 		SwallowAfterBadLine: true,
 	},
 	config.Arcus: {
-		Version:        "1.15.0",
-		UnknownCommand: "ERROR no matching command\r\n",
-		UnknownStats:   "ERROR no matching stat\r\n",
-		TooFewWords:    "ERROR no matching command\r\n",
-		TooManyWords:   "ERROR no matching command\r\n",
-		TooLarge:       "CLIENT_ERROR object too large for cache\r\n",
-		BadExptime:     "CLIENT_ERROR bad value\r\n",
-		BadFlushDelay:  "CLIENT_ERROR bad command line format\r\n",
-		MaxKeyBytes:    engine.MaxKeyBytes,
-		MaxLineBytes:   LongLineBytes,
-		StrictPrefixes: true,
-		StickyItems:    true,
-		FullDetail:     true,
-		DumpTimes:      true,
+		Name:             "arcus",
+		Version:          "1.15.0",
+		UnknownCommand:   "ERROR no matching command\r\n",
+		UnknownStats:     "ERROR no matching stat\r\n",
+		TooFewWords:      "ERROR no matching command\r\n",
+		TooManyWords:     "ERROR no matching command\r\n",
+		TooLarge:         "CLIENT_ERROR object too large for cache\r\n",
+		BadExptime:       "CLIENT_ERROR bad value\r\n",
+		BadFlushDelay:    "CLIENT_ERROR bad command line format\r\n",
+		BadShutdown:      "CLIENT_ERROR bad command line format\r\n",
+		MaxKeyBytes:      engine.MaxKeyBytes,
+		MaxLineBytes:     LongLineBytes,
+		StrictPrefixes:   true,
+		StickyItems:      true,
+		FullDetail:       true,
+		DumpTimes:        true,
+		DrainingShutdown: true,
 	},
 }
 

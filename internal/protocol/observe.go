@@ -2,7 +2,7 @@ package protocol
 
 import (
 	"bytes"
-	"time"
+	"cmp"
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/events"
@@ -75,18 +75,9 @@ func (s *Session) noteStore(key []byte, req *engine.Request, item *engine.Item, 
 		e.Status = "not_stored"
 	}
 	if status == engine.OK {
-		e.Class, e.TTL, e.Size = item.Class, max(s.SecondsLeft(item.Expiry), 0), s.storedSize(key, item)
+		e.Class, e.TTL, e.Size = item.Class, max(s.SecondsLeft(item.Expiry), 0), item.Value.Len
 	}
 	s.publish(&e)
-}
-
-// storedSize asks for the length of a value just stored, which Store does not tell.
-func (s *Session) storedSize(key []byte, stored *engine.Item) int {
-	s.req = engine.Request{Key: key, Options: engine.Peek | engine.NoValue}
-	if stored.Expiry.Passed(s.Now) || s.Engine.Get(&s.req, &s.item) != engine.OK || s.item.CAS != stored.CAS {
-		return 0
-	}
-	return s.item.Value.Len
 }
 
 func (s *Session) observeDelete(req *engine.Request, item *engine.Item) engine.Status {
@@ -185,30 +176,38 @@ func (s *Server) Evicted(item *engine.Item) {
 
 // Opened tells the observers of a new connection, once its ID, Peer and Listener are set.
 func (s *Session) Opened() {
+	s.ending = ""
 	s.Connections.Add(1)
 	s.noteConnection("")
 }
 
-// Quit returns the step of a client's request to close, which is then not taken for an error.
+// Ending is why a connection ends, in the words that watchers read.
+type Ending string
+
+// The endings.
+const (
+	EndedNormally Ending = "normal"
+	EndedIdle     Ending = "idle_timeout"
+	EndedInError  Ending = "error"
+)
+
+// End notes why the connection is about to end. The first reason stands.
+func (s *Session) End(reason Ending) { s.ending = cmp.Or(s.ending, reason) }
+
+// Quit returns the step of a client's request to close. Any other Close is taken for an error.
 func (s *Session) Quit() Step {
-	s.quitter = s
+	s.End(EndedNormally)
 	return Close
 }
 
 // Closed tells the observers that a connection has ended. Each Opened has one.
 func (s *Session) Closed() {
 	s.Connections.Add(-1)
-	switch idle := s.Server.Config.IdleTimeout; {
-	case s.InputEnded || s.quitter == s:
-		s.noteConnection("normal")
-	case idle > 0 && time.Duration(s.Now-s.LastActive)*time.Second > idle:
-		s.noteConnection("idle_timeout")
-	default:
-		s.noteConnection("error")
+	if s.InputEnded {
+		s.End(EndedNormally)
 	}
-	if s.quitter == s {
-		s.quitter = nil
-	}
+	s.End(EndedInError)
+	s.noteConnection(string(s.ending))
 	s.metaDeleter = nil
 }
 

@@ -88,6 +88,7 @@ type Session struct {
 	Peer netip.AddrPort
 	// LastActive is when bytes last came or went.
 	LastActive engine.Time
+	ending     Ending
 }
 
 // Login checks credentials and gives the session their role.

@@ -34,7 +34,7 @@ func (s *Server) Ready() bool {
 		(s.Replication == nil || s.Replication.Status().Listed)
 }
 
-// ShutdownAfter leaves the cluster, turns new connections away from now on, and
+// ShutdownAfter leaves the cluster, stops listening, and
 // asks the process to exit after the delay. It replaces an earlier request, or
 // reports false if that is about due.
 func (s *Server) ShutdownAfter(delay time.Duration) bool {
@@ -48,7 +48,7 @@ func (s *Server) ShutdownAfter(delay time.Duration) bool {
 	if s.Cluster != nil {
 		s.Cluster.Depart()
 	}
-	s.Listener.SetLimit(0)
+	s.Listener.StopListening()
 	if delay == WhenDrained {
 		open := s.Listener.Stats().Open
 		d.due, d.timer = now.Add(drainLimit), time.AfterFunc(drainInterval, func() { s.drain(open) })

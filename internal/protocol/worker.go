@@ -41,8 +41,8 @@ type Worker struct {
 	Connections atomic.Int64
 	HotKeys     *stats.HotKeys
 
-	// The latest sessions to send quit and md, for the sake of watchers.
-	quitter, metaDeleter *Session
+	// metaDeleter is the latest session to send md, for the sake of watchers.
+	metaDeleter *Session
 
 	// Scratch for the operations in this package. They are fields because a local
 	// would escape through the engine's interface and be allocated.

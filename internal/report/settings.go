@@ -40,16 +40,32 @@ func (r *Report) settings() {
 	r.add("track_sizes", yesNo(cfg.TrackSizes))
 	r.add("auth_enabled_sasl", yesNo(cfg.SASL))
 	r.add("auth_enabled_ascii", yesNo(cfg.TextAuth))
-	r.add("ssl_enabled", yesNo(cfg.TLS.Enabled))
-	r.add("ssl_min_version", strings.Replace(tls.VersionName(cfg.TLS.MinVersion), "TLS ", "tlsv", 1))
+	r.tlsSettings(&cfg.TLS)
 	r.add("engine", cfg.Engine)
-	r.add("dialect", choose(cfg.Dialect == config.Arcus, "arcus", "memcached"))
+	r.add("dialect", r.Dialect.Name)
 	for _, tunable := range protocol.Tunables {
 		if tunable.InSettings {
 			r.add(tunable.Name, tunable.Get(r.Server))
 		}
 	}
 }
+
+var verifyModes = map[tls.ClientAuthType]int{tls.NoClientCert: 0, tls.VerifyClientCertIfGiven: 1, tls.RequireAndVerifyClientCert: 2}
+
+func (r *Report) tlsSettings(options *config.TLSOptions) {
+	const pemFormat = 1
+	r.add("ssl_enabled", yesNo(options.Enabled))
+	r.add("ssl_chain_cert", wordOrNull(options.ChainFile))
+	r.add("ssl_key", wordOrNull(options.KeyFile))
+	r.add("ssl_verify_mode", verifyModes[options.ClientAuth])
+	r.add("ssl_keyformat", pemFormat)
+	r.add("ssl_ciphers", wordOrNull(options.CipherList()))
+	r.add("ssl_ca_cert", wordOrNull(options.ClientCAFile))
+	r.add("ssl_session_cache", yesNo(options.SessionCache))
+	r.add("ssl_min_version", strings.Replace(tls.VersionName(options.MinVersion), "TLS ", "tlsv", 1))
+}
+
+func wordOrNull(text string) string { return cmp.Or(keytext.Word([]byte(text)), "NULL") }
 
 var protocolNames = [...]string{config.AnyProtocol: "auto-negotiate", config.Text: "ascii", config.Binary: "binary"}
 
@@ -74,6 +90,6 @@ func (r *Report) listenerSettings() {
 	r.add("tcpport", cmp.Or(first["tcp"], "0"))
 	r.add("udpport", cmp.Or(first["udp"], "0"))
 	r.add("inter", cmp.Or(strings.Join(hosts, ","), "NULL"))
-	r.add("domain_socket", cmp.Or(keytext.Word([]byte(first["unix"])), "NULL"))
+	r.add("domain_socket", wordOrNull(first["unix"]))
 	r.add("binding_protocol", protocolNames[speaks])
 }

@@ -134,7 +134,7 @@ func (c *Codec) logRequest(key []byte) {
 func (c *Codec) answer(o outcome) protocol.Step {
 	c.Out.SetText(c.appendOutcome(c.Out.Text(), o))
 	if o.status == notMaster.status { // Nothing behind a refused write may run.
-		return c.Quit()
+		return protocol.Close
 	}
 	return protocol.Next
 }

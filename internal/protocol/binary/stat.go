@@ -34,9 +34,12 @@ func (c *Codec) continueReport() protocol.Step {
 		packet := c.appendHeader(c.Out.Text(), reply{key: len(name), value: len(value)})
 		c.Out.SetText(append(append(packet, name...), value...))
 	})
-	if done {
-		c.conclude(engine.OK, 0)
-		c.report = nil
+	if !done {
+		return step
 	}
-	return step
+	err := c.report.Err
+	if c.report = nil; err != nil {
+		return c.answer(outcome{invalid.status, err.Error()})
+	}
+	return c.conclude(engine.OK, 0)
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/auth"
-	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/keytext"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/wire"
@@ -104,21 +103,18 @@ func (c *Codec) cacheMemlimit(args [][]byte) protocol.Step {
 // Arcus's, which answers and lets clients leave first.
 func (c *Codec) shutdown(args [][]byte) protocol.Step {
 	const maxSeconds = 600
-	arcus := c.Server.Config.Dialect == config.Arcus
 	switch {
 	case !c.Server.Config.AllowShutdown:
 		return c.reply("SERVER_ERROR: shutdown not enabled\r\n")
-	case len(args) == 0 && arcus:
+	case len(args) == 0 && c.Dialect.DrainingShutdown:
 		return c.shutdownAfter(protocol.WhenDrained)
 	case len(args) == 0 || string(args[0]) == "graceful":
 		c.Server.Shutdown()
 		return c.Quit()
 	}
 	switch seconds, ok := wire.ParseInt(args[0]); {
-	case !ok && arcus:
-		return c.reply(replyBadFormat)
 	case !ok:
-		return c.reply("CLIENT_ERROR invalid shutdown mode\r\n")
+		return c.reply(c.Dialect.BadShutdown)
 	case seconds < 0 || seconds > maxSeconds:
 		return c.reply("CLIENT_ERROR invalid arguments\r\n")
 	default:

@@ -61,7 +61,7 @@ func (w *watchStream) step(c *Codec) protocol.Step {
 		c.Out.String("skipped=" + strconv.FormatInt(w.skipped, 10) + "\n")
 		w.skipped = 0
 	case c.InputEnded:
-		return protocol.Close
+		return c.Quit()
 	default:
 		if w.unsent, w.skipped = w.Take(); len(w.unsent) == 0 && w.skipped == 0 {
 			return protocol.Park

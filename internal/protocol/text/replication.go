@@ -30,7 +30,7 @@ func (c *Codec) refuseWrite(status engine.Status) protocol.Step {
 	} else {
 		c.Out.String(line)
 	}
-	return c.Quit()
+	return protocol.Close
 }
 
 func (c *Codec) switchover(args [][]byte) protocol.Step {
