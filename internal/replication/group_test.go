@@ -201,7 +201,9 @@ func fourthNode(s *site) {
 
 func snapshots(s *site) {
 	dir := s.TempDir()
-	withFile := func(name string, flags ...string) []string { return append(flags, "--snapshot", filepath.Join(dir, name)) }
+	withFile := func(name string, flags ...string) []string {
+		return append(flags, "--snapshot", filepath.Join(dir, name))
+	}
 	first, second := s.join(withFile("first")...), s.join(withFile("second")...)
 	first.fill(100, "old")
 	first.Stop()
