@@ -5,6 +5,7 @@ ARCHES ?= amd64 arm64
 PACKAGES ?= ./...
 BIN ?= bin
 DIST ?= dist
+DURATION ?= 10m
 
 BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false \
 	-ldflags '-s -w -X github.com/quiver-cache/quiver/internal/version.release=$(VERSION)'
@@ -16,7 +17,7 @@ EXPORTER_VERSION := v0.18.0
 LINTER := $(TOOLS)/golangci-lint-$(LINTER_VERSION)/golangci-lint
 EXPORTER := $(TOOLS)/memcached_exporter-$(EXPORTER_VERSION)/memcached_exporter
 
-.PHONY: build run test test-all lint bench pgo install dist clean
+.PHONY: build run test test-all soak lint bench pgo install dist clean
 
 # Static binaries in bin/.
 build:
@@ -38,6 +39,10 @@ test-all: $(EXPORTER)
 	bash .ci/install-packages
 	CGO_ENABLED=1 go list -tags integration -race -test -deps -export $(PACKAGES) >/dev/null
 	PATH='$(dir $(EXPORTER))':"$$PATH" CGO_ENABLED=1 go test -tags integration -race -count=1 -vet=off -p 1 $(PACKAGES)
+
+# A master and a replica under every kind of load, with each reply checked. It needs Debian's zookeeper.
+soak:
+	go test -pgo=off -tags integration -count=1 -timeout 0 -v -run '^TestSoak$$' ./internal/stress -soak '$(DURATION)'
 
 lint: $(LINTER)
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
