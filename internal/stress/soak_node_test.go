@@ -48,7 +48,7 @@ func serveUntilEndOfInput() error {
 	}
 	log := logging.New(os.Stderr)
 	defer log.Flush()
-	s, err := server.New(&command.Config, server.Options{Log: log.Level(zerolog.WarnLevel)})
+	s, err := server.New(&command.Config, server.Options{Log: log.Logger.Level(zerolog.WarnLevel)})
 	if err != nil {
 		return err
 	}
