@@ -146,13 +146,13 @@ func TestACrampedCopyIsRightOrAbsent(t *testing.T) {
 				source := recordtest.New(t, "simple")
 				w, feed := recordtest.NewWorkload(source, 1), listen(t, source)
 				w.Keys, w.Still = 150, true
-				for n := range 20 {
-					recordtest.Fill(source.NewHandle(), fmt.Sprint("filler", n), engine.Map, 12, 9000)
-				}
 				follower, lacked := recordtest.New(t, name, limit), false
 				a := applierOf(follower)
-				for range 3 {
-					w.Run(1500)
+				for round := range 2 {
+					w.Run(2000)
+					for n := range 12 { // More than a MiB, after any flush of the workload's.
+						recordtest.Fill(source.NewHandle(), fmt.Sprint("filler", round, n), engine.Map, 12, 9000)
+					}
 					want, copied := recordtest.Read(source), recordtest.New(t, name, limit)
 					apply(t, a, feed.takeAll())
 					apply(t, applierOf(copied), export(source))
