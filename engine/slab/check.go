@@ -139,7 +139,7 @@ type treeAudit struct {
 func (t *treeAudit) subtree(r, parent ref, depth int) {
 	n := t.node(r)
 	t.reached++
-	t.require(n.parent == parent && n.word&linked != 0 && n.count() > 0, "a node is linked to its parent, and not empty")
+	t.require(n.parent == parent && n.count() > 0, "a node is linked to its parent, and not empty")
 	t.require(n.pins == 0 || t.pins > 0, "only selections pin leaves")
 	if n.kind() == kindLeaf {
 		t.require(t.leafDepth == 0 || t.leafDepth == depth, "leaves are at one depth")

@@ -114,9 +114,10 @@ func (o *operation) rewrite(leaf ref, removed uint64, added ref) ref {
 	return leaf
 }
 
-// canAfford says whether a chunk can be had for a change that is only tidy.
+// canAfford says whether a chunk can be had for a change that is only tidy. The
+// free chunks of an open page may be part of what was promised.
 func (o *operation) canAfford(c class) bool {
-	return o.classes[c].open != 0 || len(o.spare) > o.promisedPages
+	return len(o.spare) > o.promisedPages || o.promisedPages == 0 && o.hasFree(c)
 }
 
 // pagesToRemove returns how many pages it may take to copy the leaves that lose

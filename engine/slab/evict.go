@@ -36,6 +36,11 @@ const (
 	// An eviction looks at this many items, or lines of the index, before it
 	// settles for the least used one that it has seen.
 	evictionPatience = 64
+	// fairSample is how many items in use it must have seen to settle for one.
+	// Among fewer, the least used may well be the hottest in the cache.
+	fairSample = 8
+	// sparseMain is the part of the items, as a divisor, below which the clock slows down.
+	sparseMain = 32
 
 	slotsPerLine = 8
 	// handStep is 2^64 over the golden ratio, which spreads visits evenly at any
@@ -73,7 +78,6 @@ func (s *shard) admit(item ref, tag uint64) {
 	if returned || h.expiry == engine.Sticky || !s.pushTag(&e.fifo, tag) {
 		h.word |= inMain
 	}
-	s.dropStaleProbation()
 }
 
 // adapt grows the queue whose eviction has just proved a mistake. A mistake
@@ -135,34 +139,61 @@ func (s *shard) promote(item ref) {
 	e.main.add(1, bytes)
 	w := s.word(item)
 	*w |= inMain
-	w.setUses(0)
+	// Where items are this large they are few, and the hand may come before the next use.
+	if bytes*evictionPatience < e.probation.bytes+e.main.bytes {
+		w.setUses(0)
+	}
 }
 
 // victim is the least used evictable item seen so far.
 type victim struct {
 	entry
-	uses int
+	uses, seen int
 }
+
+func (v *victim) fair() bool { return v.seen >= fairSample }
 
 func (v *victim) consider(e entry, uses int) {
-	if v.item == 0 || uses < v.uses {
-		*v = victim{e, uses}
+	if v.seen++; v.item == 0 || uses < v.uses {
+		v.entry, v.uses = e, uses
 	}
 }
 
-// evict frees one item, or reports that it has found none that can go.
+// pace returns how many lines the clock should visit before an item leaves probation.
+func (e *eviction) pace() int {
+	switch {
+	case float64(e.probation.bytes) > e.probationShare*float64(e.probation.bytes+e.main.bytes):
+		return 0
+	case e.main.items*sparseMain < e.probation.items:
+		// A few large items fill the main queue. A hand that hurried on until it
+		// met one would age them hundreds of times faster than the others.
+		return 1
+	default:
+		return evictionPatience
+	}
+}
+
+// evict frees one item, or reports that it has found none that deserves to go.
 func (s *shard) evict() bool {
-	e := &s.eviction
-	e.sinceComparison++
+	s.eviction.sinceComparison++
 	var v victim
-	if float64(e.probation.bytes) <= e.probationShare*float64(e.probation.bytes+e.main.bytes) && s.turnClock(&v, evictionPatience) {
+	if lines := s.eviction.pace(); lines > 0 && s.turnClock(&v, lines) {
 		return true
 	}
-	if v.item == 0 && s.endProbation(&v) {
+	if !v.fair() && s.endProbation(&v) || !v.fair() && s.turnClock(&v, fairSample*evictionPatience) {
 		return true
 	}
-	// What is left may be a few items among many sticky or pinned ones.
-	if v.item == 0 && s.turnClock(&v, int(s.items.current.Load().homes)/2) {
+	if v.fair() {
+		s.discard(v.entry)
+	}
+	return v.fair()
+}
+
+// evictRegardless is the last resort once evict has failed. What is left is a few
+// items in use, perhaps among many sticky or pinned ones.
+func (s *shard) evictRegardless() bool {
+	var v victim
+	if s.turnClock(&v, int(s.items.current.Load().homes)/slotsPerLine*(maxUses+1)) {
 		return true
 	}
 	if v.item != 0 {
@@ -191,7 +222,7 @@ func (s *shard) endProbation(v *victim) (done bool) {
 			v.consider(e, uses)
 		}
 	}
-	return v.item == 0
+	return !v.fair()
 }
 
 // turnClock visits lines of the index until it has evicted an item of the main queue.
@@ -220,7 +251,7 @@ func (s *shard) turnClock(v *victim, lines int) (done bool) {
 			s.discard(e)
 			return true
 		}
-		if v.item != 0 && lines > evictionPatience {
+		if v.fair() && lines > evictionPatience {
 			break
 		}
 	}

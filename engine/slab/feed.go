@@ -10,6 +10,7 @@ type feeder struct {
 	// removal stands in for a request that picked its elements at random.
 	removal engine.CollectionRequest
 	names   [1][]byte
+	_       cacheLinePad
 }
 
 func (c *cache) SetFeed(feed engine.Feed) {

@@ -48,9 +48,7 @@ func (s *shard) exhume(tag uint64) (found, fromMain bool) {
 func (s *shard) fitGhosts() {
 	g, items := &s.eviction.ghosts, uint64(s.items.count)
 	switch wanted := max(2*g.size, minGhosts); {
-	case g.size > minGhosts && g.size > 2*items:
-		g.size /= 2
-		s.dropGhostPages()
+	case s.shrinkGhosts():
 	case g.size > 0 && 5*g.size >= 3*items:
 	case uint64(len(g.pages))*pageBytes >= wanted:
 		g.size = wanted
@@ -61,8 +59,14 @@ func (s *shard) fitGhosts() {
 	}
 }
 
-func (s *shard) dropGhostPages() {
+// shrinkGhosts halves the table if it is too large, and reports whether it did.
+func (s *shard) shrinkGhosts() bool {
 	g := &s.eviction.ghosts
+	if g.size <= max(minGhosts, 2*uint64(s.items.count)) {
+		return false
+	}
+	g.size /= 2
 	kept := int((g.size + pageBytes - 1) / pageBytes)
 	s.spare, g.pages = append(s.spare, g.pages[kept:]...), g.pages[:kept]
+	return true
 }

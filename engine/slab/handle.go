@@ -114,13 +114,23 @@ func (s *shard) create(e entry, key []byte, flags uint32, expiry engine.Time, ca
 	}
 	var shape shape
 	shape.setItem(len(key), size, flags, cas)
-	if len(s.spare) < shape.pages() {
+	if !s.canBuild(&shape, e.item) {
 		s.classStats[classOf(shape.size)].OutOfMemory++
 		return e, engine.NoMemory
 	}
 	item := s.build(&shape, key, expiry, parts...)
 	s.setCAS(item, cas)
 	return s.link(e, item)
+}
+
+// canBuild says whether there is room for an item in the place of old, which may
+// be 0. The last spare page is kept for changes that add nothing, such as counting.
+func (s *shard) canBuild(shape *shape, old ref) bool {
+	if len(s.spare) >= shape.pages() {
+		return true
+	}
+	c := classOf(shape.size)
+	return shape.inlineLen == shape.valueLen && (s.hasFree(c) || len(s.spare) > 0 && old != 0 && c <= s.classOfItem(old))
 }
 
 func (h *handle) Release(pin engine.Pin) {

@@ -26,8 +26,9 @@ type index struct {
 	current, next atomic.Pointer[table]
 	split         uint64
 	_             cacheLinePad // The count changes with every new key.
-	count         int
-	pages         int
+	// maxCount is what the smaller of the tables can hold.
+	count, maxCount int
+	pages           int
 }
 
 // table is an array of slots in pages, of which it may lack some during a resize.
@@ -46,6 +47,8 @@ func newTable(pages int) *table {
 		pages: make([]page, pages),
 	}
 }
+
+func (t *table) maxCount() int { return int(t.homes / 16 * 15) }
 
 func (t *table) home(tag uint64) uint64 {
 	home, _ := bits.Mul64(tag, t.homes)
@@ -113,7 +116,7 @@ func (x *index) insert(tag uint64, r ref) bool {
 		end++
 	}
 	// Every run of slots must end in an empty one.
-	if end+1 >= uint64(t.filled)*slotsPerPage || uint64(x.count) > x.current.Load().homes/16*15 {
+	if end+1 >= uint64(t.filled)*slotsPerPage || x.count > x.maxCount {
 		return false
 	}
 	for ; end > p.at; end-- {

@@ -44,7 +44,7 @@ func TestIndexAgainstAMap(t *testing.T) {
 				refs[i], refs = refs[len(refs)-1], refs[:len(refs)-1]
 			}
 			s.refillFromPool()
-			if random.IntN(4) == 0 && s.resize(x) && x.split > 0 && random.IntN(16) == 0 {
+			if random.IntN(4) == 0 && s.resize(x, operationPages) && x.split > 0 && random.IntN(16) == 0 {
 				midResize++
 				compare()
 			}
@@ -55,5 +55,30 @@ func TestIndexAgainstAMap(t *testing.T) {
 	f.settle()
 	if midResize == 0 || largest < 10 || x.pages != 1 {
 		t.Errorf("compared during %d resizes; the index grew to %d pages and ended with %d", midResize, largest, x.pages)
+	}
+}
+
+func TestAnIndexThatCannotFinishShrinkingTakesNoMoreThanWillFit(t *testing.T) {
+	f := newFixture(t, 8<<20, 1)
+	s := f.shards[0]
+	x := &s.prefixes.names
+	tagOf := func(n ref) uint64 { return uint64(n) * handStep & x.tagMask }
+	n := ref(0)
+	for ; x.pages < 2 || x.next.Load() != nil; n++ {
+		x.insert(tagOf(n), (n+1)*chunkAlign)
+		s.refillFromPool()
+		s.resize(x, operationPages)
+	}
+	for ; n > 0; n-- {
+		x.remove(x.placeOf(tagOf(n-1), n*chunkAlign))
+	}
+	for len(s.spare) > operationPages {
+		s.pool.put(s.takeSpare())
+	}
+	for s.resize(x, operationPages); x.insert(tagOf(n), (n+1)*chunkAlign); n++ {
+	}
+	f.settle()
+	if x.count != int(n) || x.next.Load() != nil {
+		t.Errorf("the index has %d of %d chunks, or is still resizing", x.count, n)
 	}
 }

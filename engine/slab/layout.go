@@ -16,7 +16,7 @@ type ref uint64
 //
 //	31      22 21    14 13                                      3 2    0
 //	valueLen   keyLen   - - - flags marks(3) uses(2) main linked   kind   an item
-//	           count                                 blobs linked   kind   a tree node
+//	           count                                 blobs   -      kind   a tree node
 type word uint32
 
 const (
@@ -33,7 +33,7 @@ const (
 	kindPrefix
 	kindMask word = 7
 
-	// linked says that the chunk is reachable: from the index, a tree or the prefix names.
+	// linked says that the chunk is reachable: from the index or the prefix names.
 	linked word = 1 << 3
 	// inMain says that an item has passed probation.
 	inMain word = 1 << 4
@@ -138,7 +138,9 @@ type collection struct {
 type node struct {
 	word
 	pins uint32
-	// parent is an inner node or, for the root, the item. On the garbage list it is the next node.
+	// parent is an inner node or, for the root, the item. On the garbage list it is
+	// the next node. A pinned leaf that has left its tree has none; its word cannot
+	// say so, because readers use that unlocked.
 	parent ref
 }
 

@@ -134,7 +134,7 @@ type image struct {
 }
 
 func (m *image) reset() {
-	m.ends, m.data, m.word = m.endsBuffer[:0], m.dataBuffer[:0], kindLeaf|linked
+	m.ends, m.data, m.word = m.endsBuffer[:0], m.dataBuffer[:0], kindLeaf
 }
 
 func (m *image) add(p packed) {
@@ -201,8 +201,9 @@ func (s *shard) dropBlob(b, leaf ref) {
 // would take long goes on the garbage list, and a pinned leaf waits for its readers.
 func (s *shard) discardNode(r ref) {
 	n := s.node(r)
-	switch n.word &^= linked; {
+	switch {
 	case n.pins > 0:
+		n.parent = 0
 	case n.kind() == kindLeaf && n.word&hasBlobs == 0:
 		s.free(r)
 	default:

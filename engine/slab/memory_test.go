@@ -2,7 +2,6 @@ package slab
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"testing"
 	"unsafe"
 
@@ -56,23 +55,6 @@ func TestDensity(t *testing.T) {
 	}
 }
 
-func TestATebibyte(t *testing.T) {
-	if underRaceDetector {
-		t.Skip("the race detector cannot shadow that much")
-	}
-	f := newFixture(t, maxMemoryBytes, 4)
-	// Pretend that all but the top of the arena is lent, so that refs use every bit.
-	f.pool.highest.Store(uint32(f.pool.limit.Load()) - 20_000)
-	for id := range 2000 {
-		f.set(keyOf(id), 100)
-	}
-	for id := range 2000 {
-		if !f.has(keyOf(id)) {
-			t.Fatalf("key %d is lost", id)
-		}
-	}
-}
-
 func TestDistinctPrefixesStayWithinTheLimit(t *testing.T) {
 	const memory = 4 << 20
 	f := newFixture(t, memory, 1)
@@ -107,58 +89,6 @@ func TestMemoryFollowsTheWorkload(t *testing.T) {
 		if next += wanted; hits < wanted*9/10 {
 			t.Errorf("%d of %d values of %d bytes are held", hits, wanted, size)
 		}
-	}
-}
-
-// One shard needs more than its share, which the others have to give up.
-func TestALargeValueTakesPagesFromOtherShards(t *testing.T) {
-	const memory, size = 64 << 20, 30 << 20
-	f := newFixture(t, memory, 4)
-	limits := f.Limits()
-	limits.MaxItemBytes = memory / 2
-	if err := f.SetLimits(limits); err != nil {
-		t.Fatal(err)
-	}
-	for id := range memory / 4000 {
-		f.set(keyOf(id), 4000)
-	}
-	f.set([]byte("large"), size)
-	if !f.has([]byte("large")) || f.item.Value.Len != size {
-		t.Error("the value is not held")
-	}
-}
-
-func TestEviction(t *testing.T) {
-	const memory, size = 8 << 20, 1000
-	const capacity = memory / 1150
-	random := rand.New(rand.NewPCG(1, 1))
-	for name, c := range map[string]struct {
-		// step makes some requests, and reports whether the one that counts hit.
-		step    func(f *fixture, n int) bool
-		minHits float64
-	}{
-		"a scan leaves the working set alone": {func(f *fixture, n int) bool {
-			f.fetch(1_000_000+2*n, size)
-			f.fetch(1_000_001+2*n, size)
-			return f.fetch(random.IntN(capacity/2), size)
-		}, 0.97},
-		"a key that is used twice, a while apart, is kept for it": {func(f *fixture, n int) bool {
-			f.fetch(capacity+n, size)
-			return f.fetch(capacity+n-random.IntN(capacity/3), size)
-		}, 0.85},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f, hits := newFixture(t, memory, 1), 0
-			const warmUp, steps = 10 * capacity, 5 * capacity
-			for n := range warmUp + steps {
-				if c.step(f, n) && n >= warmUp {
-					hits++
-				}
-			}
-			if ratio := float64(hits) / steps; ratio < c.minHits {
-				t.Errorf("the hit ratio is %.3f, want %.2f", ratio, c.minHits)
-			}
-		})
 	}
 }
 

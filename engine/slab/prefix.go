@@ -139,7 +139,7 @@ func (s *shard) addPrefix(w word, name []byte) ref {
 	}
 	t.records++
 	r := s.newRecord(prefix{word: w, number: number, epoch: t.epoch, created: s.time(), nameLen: uint32(len(name))}, name)
-	s.resize(&t.names)
+	s.resize(&t.names, operationPages)
 	return r
 }
 

@@ -16,6 +16,7 @@ func (s *shard) startIndex(x *index) {
 	t := newTable(1)
 	s.fillTable(x, t)
 	x.current.Store(t)
+	x.maxCount = t.maxCount()
 }
 
 func (s *shard) fillTable(x *index, t *table) {
@@ -52,9 +53,18 @@ func (s *shard) wantedPages(x *index) int {
 	}
 }
 
-// resize does one step of resizing an index if one is due and a page is spare,
-// and reports whether it did.
-func (s *shard) resize(x *index) bool {
+// shrinking reports whether the next step of a resize would make an index smaller.
+func (s *shard) shrinking(x *index) bool {
+	pages := len(x.current.Load().pages)
+	if next := x.next.Load(); next != nil {
+		return len(next.pages) < pages
+	}
+	return s.wantedPages(x) < pages
+}
+
+// resize does one step of resizing an index, if one is due and would leave so
+// many pages spare, and reports whether it did.
+func (s *shard) resize(x *index, keptPages int) bool {
 	old, next := x.current.Load(), x.next.Load()
 	if next == nil {
 		pages := s.wantedPages(x)
@@ -63,11 +73,12 @@ func (s *shard) resize(x *index) bool {
 		}
 		next = newTable(pages)
 		x.next.Store(next)
+		x.maxCount = min(x.maxCount, next.maxCount())
 	}
 	last, after := x.rangeFrom(x.split, x.tagsHolding(slotsPerMove, int(old.homes)))
 	// Half a page beyond the last home is room for any run.
 	for wanted := min(int(next.home(last)+slotsPerPage/2)/slotsPerPage+1, len(next.pages)); next.filled < wanted; {
-		if len(s.spare) <= operationPages {
+		if len(s.spare) <= keptPages {
 			return false
 		}
 		s.fillTable(x, next)
@@ -86,5 +97,6 @@ func (s *shard) resize(x *index) bool {
 	s.freeTableBelow(x, old, len(old.pages))
 	x.current.Store(next)
 	x.next.Store(nil)
+	x.maxCount = next.maxCount()
 	return true
 }

@@ -19,6 +19,9 @@ const (
 	stepsPerPage = 1 << 15
 	// evictionsPerComparison is how often a full shard asks whether another has more than its share.
 	evictionsPerComparison = 128
+	// shardsAskedWithoutEviction bounds the locks that a refusal takes, for a full
+	// cache that may not evict refuses all the time.
+	shardsAskedWithoutEviction = 4
 )
 
 // makeRoom sees that the shard has a chunk of class c, unless that is 0, and
@@ -37,13 +40,15 @@ func (s *shard) hasRoom(c class, pages int) bool {
 
 func (s *shard) findRoom(c class, pages int) bool {
 	s.collectGarbage(2) // Each operation leaves less than this.
+	s.sweep.fruitless = 0
+	evicting := !s.config.NoEviction
 	for range (reservePages + pages + 1) * stepsPerPage {
 		if s.hasRoom(c, pages) {
 			return true
 		}
 		if p := s.pool.take(); p != 0 {
 			s.spare = append(s.spare, p)
-		} else if !s.takeFromRicher() && !s.freeSomething() && !s.takeFromAny() {
+		} else if !s.takeFromRicher() && !s.freeSomething(evicting) && !s.takeFromAny() && !(evicting && s.evictRegardless()) {
 			break
 		}
 	}
@@ -52,7 +57,7 @@ func (s *shard) findRoom(c class, pages int) bool {
 
 // freeSomething does one step towards free memory, the least harmful first, and
 // reports false if none is left.
-func (s *shard) freeSomething() bool {
+func (s *shard) freeSomething(evicting bool) bool {
 	switch {
 	case s.asideClass != 0:
 		s.freeAside()
@@ -60,15 +65,29 @@ func (s *shard) freeSomething() bool {
 	case s.garbage != 0:
 		s.collectGarbage(4)
 		return true
-	case s.sweepPage():
+	case s.sweep.fruitless < sweepsBeforeEviction && s.sweepPage():
 		return true
 	case s.looseClasses != 0 && s.compact(false):
 		return true
-	case !s.config.NoEviction && s.evict():
+	case s.pool.overLimit() && s.shrinkTables():
+		return true
+	case evicting && s.evict():
 		return true
 	default:
-		return s.compact(true) || s.sweepRegardless()
+		return s.compact(true) || s.sweep.fruitless < sweepsBeforeRefusal && s.sweepRegardless()
 	}
+}
+
+// shrinkTables does one step of fitting the tables to fewer items. After a limit
+// has been lowered they alone may be above it. An index may use up the reserve,
+// since it soon gives back twice what it takes.
+func (s *shard) shrinkTables() bool {
+	for _, x := range [...]*index{&s.items, &s.prefixes.names} {
+		if s.shrinking(x) && s.resize(x, 0) {
+			return true
+		}
+	}
+	return s.dropStaleProbation() || s.shrinkGhosts()
 }
 
 // takeFromRicher now and then takes a page from a shard that has clearly more
@@ -85,22 +104,27 @@ func (s *shard) takeFromRicher() bool {
 }
 
 func (s *shard) takeFromAny() bool {
-	for i := 1; i < len(s.shards); i++ {
-		if s.takeFrom(s.shards[(s.id+i)%len(s.shards)], 0) {
+	others, first := len(s.shards)-1, rand.IntN(len(s.shards))
+	asked := others
+	if s.config.NoEviction {
+		asked = min(others, shardsAskedWithoutEviction)
+	}
+	for i := range asked {
+		if s.takeFrom(s.shards[(s.id+1+(first+i)%others)%len(s.shards)], 0) {
 			return true
 		}
 	}
 	return false
 }
 
-// takeFrom has another shard give up a page, if it has at least so many items or
-// has dead ones. It holds one lock at a time.
+// takeFrom has another shard give up a page, by evicting only if it has at least
+// so many items. It holds one lock at a time.
 func (s *shard) takeFrom(other *shard, items int) bool {
 	s.mu.Unlock()
 	other.mu.Lock()
 	var p page
-	if other.items.count >= items || other.garbage != 0 {
-		p = other.surrenderPage()
+	if richer := other.items.count >= items; richer || other.garbage != 0 {
+		p = other.surrenderPage(richer)
 	}
 	other.unlock()
 	s.mu.Lock()
@@ -111,12 +135,14 @@ func (s *shard) takeFrom(other *shard, items int) bool {
 }
 
 // surrenderPage frees a page beyond the reserve, or returns 0.
-func (s *shard) surrenderPage() page {
+func (s *shard) surrenderPage(evicting bool) page {
+	s.sweep.fruitless = 0
+	evicting = evicting && !s.config.NoEviction
 	for range (reservePages + 1) * stepsPerPage {
 		if len(s.spare) > reservePages {
 			return s.takeSpare()
 		}
-		if !s.freeSomething() {
+		if !s.freeSomething(evicting) && !(evicting && s.evictRegardless()) {
 			break
 		}
 	}
@@ -153,7 +179,7 @@ func (s *shard) maintain() (worked bool) {
 	case s.sweepPage():
 		return true
 	case s.pool.overLimit():
-		p := s.surrenderPage()
+		p := s.surrenderPage(true)
 		if p != 0 {
 			s.pool.put(p)
 		}
@@ -162,10 +188,10 @@ func (s *shard) maintain() (worked bool) {
 	for _, x := range [...]*index{&s.items, &s.prefixes.names} {
 		if x.next.Load() != nil || s.wantedPages(x) != len(x.current.Load().pages) {
 			s.refillFromPool()
-			worked = s.resize(x) || worked
+			worked = s.resize(x, operationPages) || worked
 		}
 	}
-	return worked || s.dropStaleProbation()
+	return worked || s.dropStaleProbation() || s.shrinkGhosts()
 }
 
 func (s *shard) refillFromPool() {

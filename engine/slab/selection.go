@@ -72,7 +72,7 @@ func (s *selection) Release() {
 	shard.mu.Lock()
 	for _, sp := range s.spans {
 		n := shard.node(sp.leaf)
-		if n.pins--; n.pins == 0 && n.word&linked == 0 {
+		if n.pins--; n.pins == 0 && n.parent == 0 {
 			shard.discardNode(sp.leaf)
 		}
 	}

@@ -57,7 +57,8 @@ type shard struct {
 }
 
 func newShard(c *cache, id int) *shard {
-	s := &shard{cache: c, arena: c.arena, id: id, spare: make([]page, 0, 4*reservePages)}
+	// The spare list is as long as a pad, so that it shares no line with another shard's.
+	s := &shard{cache: c, arena: c.arena, id: id, spare: make([]page, 0, len(cacheLinePad{})/4)}
 	s.prefixes.epoch = 1
 	s.sweep.earliest = engine.Sticky
 	s.eviction.probationShare = initialProbationShare
@@ -153,7 +154,8 @@ func (s *shard) link(e entry, item ref) (entry, engine.Status) {
 	if e.item == 0 {
 		s.admit(item, e.tag)
 		s.account(item, 1, s.itemBytes(item))
-		s.resize(&s.items)
+		s.dropStaleProbation() // Not before it is counted: an old tag of its key would promote it.
+		s.resize(&s.items, operationPages)
 		return entry{item: item, tag: e.tag}, engine.OK
 	}
 	s.inherit(item, e)

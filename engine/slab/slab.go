@@ -27,6 +27,7 @@ import (
 )
 
 const (
+	// minMemoryBytes is what one shard needs for its tables, its reserve and some items.
 	minMemoryBytes = 1 << 20
 	maxMemoryBytes = 1 << 40
 
@@ -117,8 +118,9 @@ func (c *cache) Tick(now engine.Time) {
 func (c *cache) Limits() engine.Limits { return *c.limits.Load() }
 
 func (c *cache) SetLimits(limits engine.Limits) error {
-	if most := c.capacity(); limits.MemoryBytes < minMemoryBytes || limits.MemoryBytes > most {
-		return fmt.Errorf("the memory limit can be from %d MiB to %d MiB without a restart", minMemoryBytes>>20, most>>20)
+	least, most := int64(max(len(c.shards), 1))*minMemoryBytes, c.capacity()
+	if limits.MemoryBytes < least || limits.MemoryBytes > most {
+		return fmt.Errorf("the memory limit can be from %d MiB to %d MiB without a restart", least>>20, most>>20)
 	}
 	if err := c.pool.setLimit(limits.MemoryBytes / pageCostBytes); err != nil {
 		return err

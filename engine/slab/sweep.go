@@ -11,6 +11,9 @@ const (
 	goodYield = 16
 	// skipsPerStep is how many pages without a dead item one step may pass over.
 	skipsPerStep = 256
+	// A request that needs room waits for so many steps that yield little before
+	// it evicts, and for so many before it is refused.
+	sweepsBeforeEviction, sweepsBeforeRefusal = 8, 64
 )
 
 // sweep reclaims dead items that nobody asks for, in rounds over a shard's pages.
@@ -24,6 +27,8 @@ type sweep struct {
 	// credit is how many pages may still be read in the second creditTime.
 	credit     int
 	creditTime engine.Time
+	// fruitless counts the steps that yielded little since room was last asked for.
+	fruitless int
 }
 
 func (s *shard) noteExpiry(item ref) {
@@ -55,6 +60,7 @@ func (s *shard) sweepRegardless() bool {
 		}
 		w.left, w.earliest = s.chunkPages, engine.Sticky
 	}
+	w.fruitless++
 	for range skipsPerStep {
 		if w.left == 0 || w.next == 0 {
 			w.left = 0
@@ -103,5 +109,7 @@ func (s *shard) sweepChunks(p page) {
 	reclaimFound()
 	if reclaimed*goodYield < chunksPerPage[info.class] {
 		s.sweep.credit--
+	} else {
+		s.sweep.fruitless--
 	}
 }

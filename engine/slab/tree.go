@@ -186,7 +186,7 @@ func moveChildren(to *inner, at int, from *inner, first int) {
 
 func (s *shard) newInner() ref {
 	r := s.alloc(classOf(innerBytes))
-	*s.node(r) = node{word: kindInner | linked}
+	*s.node(r) = node{word: kindInner}
 	return r
 }
 
