@@ -1,3 +1,8 @@
+//go:build !race
+
+// This package and its tests use one goroutine, so the race detector would only
+// make them several times slower. Replication tests its use by several.
+
 package record
 
 import (
