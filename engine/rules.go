@@ -26,9 +26,14 @@ func ValidPrefix(prefix []byte) bool {
 const MaxCounterBytes = 64
 
 // ParseCounter reads a stored value as an unsigned decimal number, which may
-// have white space around it and a plus sign.
+// have white space and a plus sign before it. It ends at white space, and what
+// follows is ignored.
 func ParseCounter(value []byte) (n uint64, ok bool) {
-	digits := bytes.TrimPrefix(bytes.Trim(value, " \t\r\n"), []byte("+"))
+	const space = " \t\r\n"
+	digits := bytes.TrimPrefix(bytes.TrimLeft(value, space), []byte("+"))
+	if end := bytes.IndexAny(digits, space); end >= 0 {
+		digits = digits[:end]
+	}
 	if len(digits) == 0 || len(value) > MaxCounterBytes {
 		return 0, false
 	}

@@ -34,8 +34,9 @@ func FuzzParseCounter(f *testing.F) {
 	} {
 		f.Add(value)
 	}
+	firstWord := regexp.MustCompile(`^[ \t\r\n]*\+?([^ \t\r\n]*)`)
 	f.Fuzz(func(t *testing.T, value string) {
-		want, err := strconv.ParseUint(strings.TrimPrefix(strings.Trim(value, " \t\r\n"), "+"), 10, 64)
+		want, err := strconv.ParseUint(firstWord.FindStringSubmatch(value)[1], 10, 64)
 		valid := err == nil && len(value) <= MaxCounterBytes
 		if got, ok := ParseCounter([]byte(value)); ok != valid || ok && got != want {
 			t.Errorf("ParseCounter(%q) = %d, %v; want %d, %v", value, got, ok, want, valid)

@@ -46,6 +46,8 @@ func (c *Codec) cas(args [][]byte) protocol.Step {
 func (c *Codec) store(args [][]byte, mode engine.Mode, options engine.Options) protocol.Step {
 	size, ok := parseLength(args[3])
 	if !ok {
+		// The data line will be taken for a command, which memcached tells even a noreply client.
+		c.noreply = c.noreply && !c.Dialect.SwallowAfterBadLine
 		return c.reply(replyBadFormat)
 	}
 	flags, flagsOK := wire.ParseUint32(args[1])

@@ -178,7 +178,7 @@ func (c *Codec) unknown(name, line []byte) protocol.Step {
 	case c.dropping():
 		// This is most likely the data line of a malformed insert, not the pipe's last command.
 		return protocol.Next
-	case len(name) == 0:
+	case len(name) == 0 || len(line) == 1:
 		return c.reply(c.Dialect.TooFewWords)
 	case bytes.HasPrefix(line[bytes.LastIndexByte(line, ' ')+1:], []byte("HTTP/")):
 		// A web page can make a browser send commands here, in a request's body.

@@ -117,6 +117,7 @@ func (c *Codec) metaSet(args [][]byte) protocol.Step {
 	if c.req.Mode == engine.ModeAppend || c.req.Mode == engine.ModePrepend {
 		c.req.Expiry = c.appendExpiry(args[2:])
 	}
+	c.meta.valueBytes = uint32(size)
 	return c.allocate(size, (*Codec).finishMetaSet)
 }
 
@@ -143,7 +144,7 @@ func (c *Codec) finishMetaSet(received bool) protocol.Step {
 		return c.refuseStore(status)
 	}
 	if status != engine.OK {
-		c.scratch.item = engine.Item{}
+		c.scratch.item = engine.Item{Value: engine.Value{Len: int(c.meta.valueBytes)}}
 	}
 	return c.replyMeta(status, key, setFacts)
 }
@@ -162,7 +163,7 @@ func (c *Codec) metaDelete(args [][]byte) protocol.Step {
 func (c *Codec) metaCount(args [][]byte) protocol.Step {
 	switch fault := c.parseMeta(args[0], args[1:]); {
 	case fault == "":
-	case !c.keyFits(args[0]):
+	case !c.keyFits(args[0]), fault == replyLongOpaque:
 		return c.reply(fault)
 	default:
 		return c.reply("CLIENT_ERROR invalid or duplicate flag\r\n")
@@ -173,7 +174,9 @@ func (c *Codec) metaCount(args [][]byte) protocol.Step {
 	case mode != 'I' && mode != '+' && c.meta.given.has('M'):
 		return c.reply("CLIENT_ERROR invalid mode for ma M token\r\n")
 	}
-	c.req.Flags = 0
+	if c.req.Flags = 0; c.req.CAS == 0 {
+		c.req.Options &^= engine.CompareCAS // For ma alone, C0 is no condition.
+	}
 	number, status := c.Count(&c.req, &c.scratch.item)
 	if status != engine.OK {
 		return c.replyMeta(status, c.req.Key, 0)

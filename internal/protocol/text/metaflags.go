@@ -13,7 +13,8 @@ const (
 	maxMetaFlags   = 20
 	maxOpaqueBytes = 31
 
-	replyBadToken = "CLIENT_ERROR bad token in command line format\r\n"
+	replyBadToken   = "CLIENT_ERROR bad token in command line format\r\n"
+	replyLongOpaque = "CLIENT_ERROR opaque token too long\r\n"
 )
 
 // letters is a set of flag letters.
@@ -33,6 +34,8 @@ type metaEcho struct {
 	opaque      [maxOpaqueBytes]byte
 	// mode is the letter after M.
 	mode byte
+	// valueBytes is the size that a refused ms reports.
+	valueBytes uint32
 }
 
 // parseMeta reads a key and its flags into the codec's request and echo, and
@@ -104,7 +107,7 @@ func (c *Codec) parseMetaToken(name byte, token []byte) string {
 		}
 	case 'O':
 		c.meta.opaqueBytes = uint8(copy(c.meta.opaque[:], token))
-		ok, fault = len(token) <= maxOpaqueBytes, "CLIENT_ERROR opaque token too long\r\n"
+		ok, fault = len(token) <= maxOpaqueBytes, replyLongOpaque
 	}
 	if !ok {
 		return fault
@@ -124,6 +127,10 @@ func (c *Codec) setMetaTime(name byte, at engine.Time) {
 	case 'R':
 		req.Options |= engine.Recache
 		req.RecacheBefore = at
+		// After T it is the new life that counts. The engine looks at the old one.
+		if req.Has(engine.Touch) && (req.Expiry == engine.Never || req.Expiry >= at) {
+			req.RecacheBefore = 0
+		}
 	}
 }
 
