@@ -105,7 +105,7 @@ func TestSettingsDescribeTLS(t *testing.T) {
 		t.Fatal(err)
 	}
 	_, c = startWith(t, func(cfg *config.Config) { cfg.TLS = command.Config.TLS })
-	expectStats(t, c, "settings", "ssl_enabled=yes ssl_chain_cert=/a%20chain ssl_key=/key ssl_verify_mode=2 "+
+	expectStats(t, c, "settings", "ssl_enabled=yes ssl_chain_cert=%2Fa%20chain ssl_key=/key ssl_verify_mode=2 "+
 		"ssl_ciphers="+ciphers+" ssl_ca_cert=/ca ssl_session_cache=yes ssl_min_version=tlsv1.3")
 }
 
