@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -97,6 +98,30 @@ func TestNoWakeupIsLost(t *testing.T) {
 	for deadline := time.Now().Add(30 * time.Second); seen < wakers*each; loop.Dispatch() {
 		if check(t, loop.Wait(time.Second)); time.Now().After(deadline) {
 			t.Fatalf("the last wakeup saw %d", seen)
+		}
+	}
+}
+
+func TestASignalOnlyEndsAWaitEarly(t *testing.T) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	thread := unix.Gettid()
+	var done atomic.Bool
+	var group sync.WaitGroup
+	defer group.Wait()
+	defer done.Store(true)
+	group.Go(func() {
+		for ; !done.Load(); time.Sleep(time.Millisecond) {
+			_ = unix.Tgkill(unix.Getpid(), thread, unix.SIGURG) // The runtime's own way to preempt.
+		}
+	})
+	for _, unannounced := range []bool{false, true} {
+		loop := newLoop(t, func() { t.Error("a signal was taken for an event") })
+		// A busy loop's wait is short, so that one may have to be repeated until it is interrupted.
+		for interrupted := false; !interrupted; interrupted = loop.busy == unannounced {
+			loop.OwnsProcessor, loop.busy = unannounced, unannounced
+			check(t, loop.Wait(-1))
+			loop.Dispatch()
 		}
 	}
 }

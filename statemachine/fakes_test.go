@@ -81,7 +81,7 @@ func (w *world) end() {
 	}
 }
 
-// faultyHandle fails one allocation, counted from 1.
+// faultyHandle fails one of the calls that may need memory, counted from 1.
 type faultyHandle struct {
 	engine.Handle
 	allocations, failAt int
@@ -113,6 +113,37 @@ func (h *faultyHandle) Extend(draft *engine.Draft) engine.Status {
 	return h.Handle.Extend(draft)
 }
 
+func (h *faultyHandle) Get(req *engine.Request, item *engine.Item) engine.Status {
+	if req.Has(engine.Vivify) && h.fails() {
+		return engine.NoMemory
+	}
+	return h.Handle.Get(req, item)
+}
+
+func (h *faultyHandle) Store(req *engine.Request, draft *engine.Draft, item *engine.Item) engine.Status {
+	if h.fails() {
+		h.Discard(draft)
+		return engine.NoMemory
+	}
+	return h.Handle.Store(req, draft, item)
+}
+
+func (h *faultyHandle) Count(req *engine.Request, item *engine.Item) (uint64, engine.Status) {
+	if h.fails() {
+		return 0, engine.NoMemory
+	}
+	return h.Handle.Count(req, item)
+}
+
+func (h *faultyHandle) Collection(req *engine.CollectionRequest, result *engine.CollectionResult) engine.Status {
+	if req.Value != nil && h.fails() {
+		h.Discard(req.Value)
+		*result = engine.CollectionResult{}
+		return engine.NoMemory
+	}
+	return h.Handle.Collection(req, result)
+}
+
 // weather is how a peer and its network behave. The zero value is perfect.
 type weather struct {
 	// arrival and departure return how many bytes come, or may leave, between two turns.
@@ -122,6 +153,8 @@ type weather struct {
 	// resetAt is the socket call that meets a reset, and killAt the turn after
 	// which the server closes the connection from outside. Both count from 1.
 	resetAt, killAt int
+	// unwatchableAt is the wait that epoll refuses, counted from 1.
+	unwatchableAt int
 }
 
 func stormy(random *rand.Rand) weather {
@@ -132,7 +165,8 @@ func stormy(random *rand.Rand) weather {
 	return weather{arrival: amount(), departure: amount(), writesFirst: random.IntN(4) == 0}
 }
 
-// fakeSocket is level-triggered, as the reactor is. Its peer sends input and then half-closes.
+// fakeSocket is level-triggered, as the reactor is. Its peer sends input and then
+// half-closes. It gives no EINTR, because the reactor lets none through.
 type fakeSocket struct {
 	weather
 	t    testing.TB
@@ -144,8 +178,8 @@ type fakeSocket struct {
 	ended              bool
 	interest           reactor.Events
 
-	calls, reads, writes, turns int
-	closed                      bool
+	calls, reads, writes, waits, turns int
+	closed                             bool
 	// interruptedIn is the state that met the reset or the kill.
 	interruptedIn state
 }
@@ -195,6 +229,9 @@ func (s *fakeSocket) Write(pieces [][]byte) (n int, err error) {
 }
 
 func (s *fakeSocket) Want(events reactor.Events) error {
+	if s.waits++; s.waits == s.unwatchableAt {
+		return unix.ENOMEM
+	}
 	s.interest = events
 	return nil
 }

@@ -108,6 +108,21 @@ func TestRepliesDoNotDependOnTheWeather(t *testing.T) {
 	})
 }
 
+func TestASeedReplays(t *testing.T) {
+	simulate(t, func(t *trial) {
+		seed := t.random.Uint64()
+		var runs [2]*fakeSocket
+		for i := range runs {
+			t.random = rand.New(rand.NewPCG(seed, 0))
+			runs[i], _ = t.run(t.script(t.random, 40, 50<<10), stormy(t.random), 5)
+		}
+		course := func(s *fakeSocket) [4]int { return [4]int{s.reads, s.writes, s.waits, s.turns} }
+		if t.requireSame("replay", runs[1].output, runs[0].output); course(runs[1]) != course(runs[0]) {
+			t.Errorf("reads, writes, waits and turns were %v, and then %v", course(runs[0]), course(runs[1]))
+		}
+	})
+}
+
 func TestEachAllocationFails(t *testing.T) {
 	simulate(t, func(t *trial) {
 		script := t.script(t.random, 25, 200<<10)
@@ -128,6 +143,10 @@ func TestInterruptionAtEveryPoint(t *testing.T) {
 		for at := 1; at <= whole.calls; at++ {
 			s, _ := t.run(script, weather{arrival: arrival, departure: departure, resetAt: at}, 0)
 			t.requirePrefix(fmt.Sprint("reset at call ", at), s.output, want)
+		}
+		for at := 1; at <= whole.waits; at += 1 + t.random.IntN(8) {
+			s, _ := t.run(script, weather{arrival: arrival, departure: departure, unwatchableAt: at}, 0)
+			t.requirePrefix(fmt.Sprint("refused wait ", at), s.output, want)
 		}
 		for at := 1; at <= whole.turns; at++ {
 			s, _ := t.run(script, weather{arrival: arrival, departure: departure, killAt: at}, 0)
