@@ -55,7 +55,13 @@ func (t *table) home(tag uint64) uint64 {
 	return home
 }
 
-func (t *table) slot(i uint64) *uint64 { return &t.slots[i/slotsPerPage][i%slotsPerPage] }
+func (t *table) slot(i uint64) *uint64 {
+	slots := t.slots[i/slotsPerPage]
+	if slots == nil { // Left to the compiler, this check would load the page's first line: a cache miss.
+		panic("slab: a page of the index is missing")
+	}
+	return &slots[i%slotsPerPage]
+}
 
 // probe is a place in a table.
 type probe struct {
