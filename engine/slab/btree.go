@@ -121,7 +121,8 @@ func (o *operation) rangeRanks() (first, end int, backwards bool) {
 	if backwards = bytes.Compare(low, high) > 0; backwards {
 		low, high = high, low
 	}
-	return o.rankOf(o.collection, low, false), o.rankOf(o.collection, high, true), backwards
+	first, end = o.ranksOf(o.collection, low, high)
+	return first, end, backwards
 }
 
 func (o *operation) chooseInRange() (chosen int, backwards bool) {

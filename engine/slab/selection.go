@@ -36,35 +36,46 @@ type selection struct {
 	entries entries
 }
 
+// Next is written for the compiler, as it runs for every element: its calls are
+// last or first, so that nothing is saved around them.
 func (s *selection) Next(element *engine.Element) bool {
-	if s.left == 0 {
-		if s.next == len(s.spans) {
-			return false
-		}
-		s.entries, s.left = s.shard.leaf(s.spans[s.next].leaf), s.spans[s.next].mask
-		s.next++
+	left := s.left
+	if left == 0 {
+		return s.nextSpan() && s.Next(element)
 	}
-	i := bits.TrailingZeros64(s.left)
+	i := bits.TrailingZeros64(left)
 	if s.backwards {
-		i = bits.Len64(s.left) - 1
+		i = bits.Len64(left) - 1
 	}
-	s.left &^= 1 << i
+	s.left = left &^ (1 << (i & 63))
 	p := s.entries.at(i)
 	keyEnd := p.keyEnd()
 	labelEnd := keyEnd + int(p[1])
-	key, label, value := p[entryHeaderBytes:keyEnd], p[keyEnd:labelEnd], p[labelEnd:]
-	switch element.Hex = s.hex; s.itemType {
-	case engine.BTree:
-		element.Bkey, element.Eflag, element.Field = key, label, element.Field[:0]
-	default:
-		element.Bkey, element.Eflag, element.Field = element.Bkey[:0], element.Eflag[:0], label
+	element.Hex, element.Bkey, element.Eflag, element.Field = s.hex, element.Bkey[:0], element.Eflag[:0], element.Field[:0]
+	if s.itemType != engine.BTree {
+		element.Field = p[keyEnd:labelEnd]
+	} else if element.Bkey = p[entryHeaderBytes:keyEnd]; labelEnd > keyEnd {
+		element.Eflag = p[keyEnd:labelEnd]
 	}
 	if p[0]&blobBit != 0 {
-		element.Value = s.shard.value(p.blob())
-	} else {
-		element.Value.Len, element.Value.Chunk, element.Value.More = len(value), value, 0
+		s.viewBlob(i, element)
+		return true
 	}
+	element.Value.Len, element.Value.Chunk, element.Value.More = len(p)-labelEnd, p[labelEnd:], 0
 	return true
+}
+
+func (s *selection) nextSpan() bool {
+	if s.next == len(s.spans) {
+		return false
+	}
+	s.entries, s.left = s.shard.leaf(s.spans[s.next].leaf), s.spans[s.next].mask
+	s.next++
+	return true
+}
+
+func (s *selection) viewBlob(i int, element *engine.Element) {
+	element.Value = s.shard.value(s.entries.at(i).blob())
 }
 
 func (s *selection) Release() {

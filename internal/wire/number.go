@@ -47,14 +47,16 @@ var digitPairs = func() (pairs [100]uint16) {
 // AppendUint appends n in decimal. Flags and lengths are mostly short, and those
 // are written as one word, which may overwrite spare capacity behind them.
 func AppendUint(dst []byte, n uint64) []byte {
-	if n < 10 {
+	at := len(dst)
+	switch {
+	case n >= 10000 || cap(dst)-at < 4:
+		return strconv.AppendUint(dst, n, 10)
+	case n < 10:
 		return append(dst, byte('0'+n))
 	}
-	if n >= 10000 {
-		return strconv.AppendUint(dst, n, 10)
-	}
-	digits := uint32(digitPairs[uint32(n)/100]) | uint32(digitPairs[uint32(n)%100])<<16
+	hundreds := uint32(n) / 100
+	digits := uint32(digitPairs[hundreds]) | uint32(digitPairs[uint32(n)-100*hundreds])<<16
 	leadingZeros := bits.TrailingZeros32(digits) / 8
-	dst = binary.LittleEndian.AppendUint32(dst, (digits|0x30303030)>>(8*leadingZeros&31))
-	return dst[:len(dst)-leadingZeros]
+	binary.LittleEndian.PutUint32(dst[at:at+4], (digits|0x30303030)>>(8*leadingZeros&31))
+	return dst[:at+4-leadingZeros]
 }

@@ -61,6 +61,8 @@ func (c *Codec) writeElements(label string) (done bool) {
 // appendElement appends the line of an element of any type, and uses up its Value.
 func (c *Codec) appendElement(line []byte, element *engine.Element) []byte {
 	switch {
+	case len(element.Bkey) == 8 && !element.Hex && len(element.Eflag) == 0:
+		line = append(wire.AppendUint(line, binary.BigEndian.Uint64(element.Bkey)), ' ')
 	case len(element.Bkey) > 0:
 		line = append(appendBkey(line, element.Bkey, element.Hex), ' ')
 		if len(element.Eflag) > 0 {
