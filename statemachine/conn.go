@@ -61,8 +61,8 @@ type conn struct {
 	// afterFlush is where mwrite goes once everything is sent.
 	afterFlush state
 
-	// What is left of this turn.
-	steps, bytes int
+	// bytes is how many more may move in this turn.
+	bytes int
 	// drained says that the socket had no more to give in this turn.
 	drained bool
 	// yielded says that the connection is in its worker's list of those to resume.
@@ -130,7 +130,7 @@ func (c *conn) Wake() {
 
 // drive gives the connection a turn: it runs states until one has to wait.
 func (c *conn) drive() {
-	c.steps, c.bytes, c.drained = c.Server.Config.RequestsPerTurn, turnBytes, false
+	c.Steps, c.bytes, c.drained = c.Server.Config.RequestsPerTurn, turnBytes, false
 	tracing := c.Server.Verbosity.Load() >= 3
 	for wait := false; !wait; {
 		var next state

@@ -26,12 +26,12 @@ func (c *conn) newCmd() (next state, wait bool) {
 	switch {
 	case c.Out.Full():
 		return c.flushThen(stateNewCmd), false
-	case c.steps <= 0 || c.bytes <= 0:
+	case c.Steps <= 0 || c.bytes <= 0:
 		c.Counters.Inc(stats.ConnYields)
 		c.worker.yield(c)
 		return stateNewCmd, true
 	}
-	c.steps--
+	c.Steps--
 	return stateParseCmd, false
 }
 

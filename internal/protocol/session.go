@@ -73,6 +73,8 @@ type Session struct {
 	Body Body
 	// Skip is how many bytes to swallow before the next Parse.
 	Skip int64
+	// Steps is how many more the turn has. A step that answers several commands takes off the others.
+	Steps int
 	// InputEnded says that the peer will send nothing more.
 	InputEnded bool
 

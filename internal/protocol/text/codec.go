@@ -97,9 +97,20 @@ func (c *Codec) Parse() protocol.Step {
 		return protocol.NeedInput
 	}
 	c.noreply = false
-	if start, end := plainGet(input); end > 0 && end-start <= c.Dialect.MaxKeyBytes && c.undisturbed() {
-		return c.servePlainGet(input, start, end)
+	if c.undisturbed() {
+		if start, end := plainGet(input); end > 0 && end-start <= c.Dialect.MaxKeyBytes {
+			return c.servePlainGets(input, start, end)
+		}
+		var set plainSet
+		if set.parse(input) && set.keyEnd-plainSetKey <= c.Dialect.MaxKeyBytes {
+			return c.servePlainSet(input, &set)
+		}
 	}
+	return c.parseLine(input)
+}
+
+// parseLine takes any command by way of its words and its verb's row.
+func (c *Codec) parseLine(input []byte) protocol.Step {
 	end := bytes.IndexByte(input[:min(len(input), protocol.LongLineBytes+1)], '\n')
 	if end < 0 {
 		return c.unfinishedLine(input)
@@ -113,7 +124,9 @@ func (c *Codec) Parse() protocol.Step {
 	v := findVerb(name)
 	if v != nil && !v.pipes {
 		c.stopDropping()
-		c.lookAhead(input, end+1) // It makes no guess about collections.
+		if c.ahead > 0 || end+1 < len(input) { // No guess is made about collections.
+			c.lookAhead(c.scratch.keys[:0], input)
+		}
 	}
 	c.observe(v, line)
 	if v != nil && v.start != nil {
@@ -124,11 +137,6 @@ func (c *Codec) Parse() protocol.Step {
 		return c.unknown(name, line)
 	}
 	return c.settle(c.run(v, splitWords(c.scratch.words[:0], rest)))
-}
-
-// undisturbed reports that a command needs no login, no pipe and no observer seen to.
-func (c *Codec) undisturbed() bool {
-	return c.Role != auth.None && c.pipe.state == pipeClosed && !c.commandsObserved()
 }
 
 // run checks the words after a verb against its row, and calls its function.

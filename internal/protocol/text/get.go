@@ -2,8 +2,6 @@ package text
 
 import (
 	"bytes"
-	"encoding/binary"
-	"math/bits"
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/protocol"
@@ -19,43 +17,6 @@ type getStream struct {
 	withCAS, touch bool
 	// failed says that an error has been sent, and the rest of the line is dropped.
 	failed bool
-}
-
-// plainGet recognises the commonest command of all: get or gets, one space, one
-// key without control bytes, and CRLF. It returns where the key lies, or zeros.
-func plainGet(input []byte) (start, end int) {
-	if len(input) < len("get k\r\n") {
-		return 0, 0
-	}
-	switch {
-	case string(input[:4]) == "get ":
-		start = 4
-	case string(input[:5]) == "gets ":
-		start = 5
-	default:
-		return 0, 0
-	}
-	padded := input[:cap(input)]
-	for end = start; end < len(input) && end+8 <= len(padded); end += 8 {
-		if found := bytesBelow(binary.LittleEndian.Uint64(padded[end:end+8]), ' '+1); found != 0 {
-			end += bits.TrailingZeros64(found) / 8
-			if end > start && end+2 <= len(input) && string(input[end:end+2]) == crlf {
-				return start, end
-			}
-			break
-		}
-	}
-	return 0, 0
-}
-
-// servePlainGet answers what plainGet has found, which needs neither words nor a stream.
-func (c *Codec) servePlainGet(input []byte, start, end int) protocol.Step {
-	c.lookAhead(input, end+len(crlf))
-	c.In.Consume(end + len(crlf))
-	c.req.Options = 0
-	c.answerKey(input[start:end], start == len("gets "))
-	c.Out.String(replyEnd)
-	return protocol.Next
 }
 
 func getter(kind getStream) func(*Codec, int, []byte) protocol.Step {

@@ -73,6 +73,7 @@ func (r *rig) advance() bool {
 	if r.receiving {
 		step = r.Finish(true)
 	} else {
+		r.Steps = keysPerStep
 		step = r.Parse()
 	}
 	if step == protocol.Line {

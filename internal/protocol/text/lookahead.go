@@ -2,35 +2,40 @@ package text
 
 import "bytes"
 
-// lookAhead tells the engine the keys of the commands at the start of input, so
-// that their cache misses overlap instead of coming one after another. The first
-// command ends at firstEnd.
+// lookAhead tells the engine the keys of the coming commands, so that their cache
+// misses overlap instead of coming one after another. Keys has those of the
+// commands that are about to run, and rest what follows them; or keys is empty,
+// and one command of rest is about to run.
 //
 // It only guesses where commands begin. A wrong guess wastes a prefetch.
-func (c *Codec) lookAhead(input []byte, firstEnd int) {
-	if c.ahead > 0 {
-		c.ahead--
-	} else if firstEnd < len(input) {
-		c.prefetchCommands(input)
+func (c *Codec) lookAhead(keys [][]byte, rest []byte) {
+	running := max(len(keys), 1)
+	if c.ahead < running {
+		c.prefetchCommands(keys, rest)
 	}
+	c.ahead = max(c.ahead-running, 0)
 }
 
-func (c *Codec) prefetchCommands(input []byte) {
-	keys := c.scratch.keys[:0]
-	for len(keys) < keysPerStep {
-		start, end := plainGet(input)
+func (c *Codec) prefetchCommands(keys [][]byte, rest []byte) {
+	for len(keys) < keysPerStep && len(rest) > 0 {
+		var set plainSet
+		start, end := plainGet(rest)
 		length := end + len(crlf)
-		if end == 0 {
-			if start, end, length = guessCommand(input); start >= end {
-				break
-			}
+		switch {
+		case end > 0:
+		case set.parse(rest):
+			start, end, length = plainSetKey, set.keyEnd, set.lineEnd+set.size+len(crlf)
+		default:
+			start, end, length = guessCommand(rest)
 		}
-		keys = append(keys, input[start:end])
-		input = input[min(len(input), length):]
+		if start >= end {
+			break
+		}
+		keys, rest = append(keys, rest[start:end]), rest[min(len(rest), length):]
 	}
 	if len(keys) > 1 {
-		c.Engine.Prefetch(keys)
-		c.ahead = len(keys) - 1
+		c.Engine.Prefetch(keys[c.ahead:])
+		c.ahead = len(keys)
 	}
 }
 

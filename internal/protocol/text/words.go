@@ -44,17 +44,43 @@ func nextWord(text []byte) (word, rest []byte) {
 	return text[start:end], text[end:]
 }
 
-// fillWords appends words of text to words until that is full, and returns how
-// much of text it has passed.
-func fillWords(words [][]byte, text []byte) ([][]byte, int) {
-	start := 0
-	for ; start < len(text) && len(words) < cap(words); start++ {
-		if text[start] != ' ' {
-			end := spaceAfter(text, start)
-			words, start = append(words, text[start:end]), end
+// spacesAt sets the high bit of each space among the eight bytes of text from
+// start on. Those beyond the text are not to be believed.
+func spacesAt(text []byte, start int) uint64 {
+	var block uint64
+	if start+8 <= cap(text) {
+		block = binary.LittleEndian.Uint64(text[start : start+8])
+	} else {
+		for i, b := range text[start:] {
+			block |= uint64(b) << (8 * i)
 		}
 	}
-	return words, min(start, len(text))
+	block ^= ' ' * everyByte
+	return ^(block&^highBits + (highBits - everyByte) | block) & highBits
+}
+
+// fillWords appends words of text to words, which has room, until that is full.
+// It returns how much of text it has passed.
+func fillWords(words [][]byte, text []byte) ([][]byte, int) {
+	start := 0
+	for block := 0; block < len(text); block += 8 {
+		for spaces := spacesAt(text, block); spaces != 0; spaces &= spaces - 1 {
+			end := block + bits.TrailingZeros64(spaces)/8
+			if end >= len(text) {
+				break
+			}
+			if end > start {
+				if words = append(words, text[start:end]); len(words) == cap(words) {
+					return words, end + 1
+				}
+			}
+			start = end + 1
+		}
+	}
+	if start < len(text) {
+		words = append(words, text[start:])
+	}
+	return words, len(text)
 }
 
 // splitWords appends the words of text to words, up to its capacity. Beyond

@@ -1,0 +1,72 @@
+package text
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/quiver-cache/quiver/engine/simple"
+	"github.com/quiver-cache/quiver/internal/config"
+)
+
+// nearlyPlain returns a get or a set that now and then departs from the plain form.
+func nearlyPlain(random *rand.Rand) string {
+	pick := func(usual string, others ...string) string {
+		if random.IntN(12) > 0 {
+			return usual
+		}
+		return others[random.IntN(len(others))]
+	}
+	space := func() string { return pick(" ", "", "  ", "\t") }
+	number := func(usual string) string {
+		return space() + pick(usual, "", "-1", "7", "007", "1x", "1767225601", "2147483646", "4294967295", "4294967296", "00000000003")
+	}
+	key := space() + pick(strings.Repeat("k", 1+random.IntN(18)), "", "a\tb", "a b", "\xff", strings.Repeat("k", 250), strings.Repeat("k", 251))
+	end := pick(crlf, "\n", " \r\n", "\r\r\n", " noreply\r\n", " noreply\n", " noreply x\r\n")
+	if random.IntN(3) > 0 {
+		return pick("get", "gets", "gat") + key + end
+	}
+	return "set" + key + number("5") + number("0") + space() + pick("3", "", "0", "4", "-3", "3x", "00000000003") + end + "abc\r\n"
+}
+
+func TestThePlainWayAgreesWithTheGeneralOne(t *testing.T) {
+	for seed := range uint64(200) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var input []byte
+		for range 50 {
+			input = append(input, nearlyPlain(random)...)
+		}
+		var outputs [2][]byte
+		for i, verbosity := range []int32{0, 2} { // Logging each command forces the general way.
+			r := newRig(t, []config.Dialect{config.Memcached, config.Arcus}[seed%2], simple.New)
+			r.Server.Verbosity.Store(verbosity)
+			r.feed(input)
+			r.close()
+			outputs[i] = r.output
+		}
+		if !bytes.Equal(outputs[0], outputs[1]) {
+			t.Fatalf("seed %d: %q\n  plain: %q\ngeneral: %q", seed, input, outputs[0], outputs[1])
+		}
+	}
+}
+
+func TestARunOfGetsKeepsToTheTurnAndTheReply(t *testing.T) {
+	r := newRig(t, config.Memcached, simple.New)
+	defer r.close()
+	r.feed(wireForm("set large 0 0 100000|" + strings.Repeat("v", 100000) + "|"))
+	for _, c := range []struct {
+		command       string
+		steps, served int
+	}{{"get k|", 0, 1}, {"get k|", 4, 5}, {"get k|", 100, keysPerStep}, {"get large|", 100, 11}} {
+		command := wireForm(c.command)
+		r.In.Reset()
+		r.In.Commit(copy(r.In.Space(1<<20), bytes.Repeat(command, 100)))
+		r.Steps = c.steps
+		r.Parse()
+		if served := 100 - r.In.Len()/len(command); served != c.served || r.Steps != c.steps-(served-1) {
+			t.Errorf("%q with %d more steps: served %d, leaving %d steps", c.command, c.steps, served, r.Steps)
+		}
+		r.flush()
+	}
+}
