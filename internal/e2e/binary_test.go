@@ -40,7 +40,7 @@ func TestAListenerRestrictsTheProtocol(t *testing.T) {
 	})
 	noop := binarytest.Packet{Opcode: binarytest.Noop}
 	text, binary := dialNarrow(t, s.Addrs()[0]), dialNarrow(t, s.Addrs()[1])
-	text.send(noop.Request() + "\r\n")
+	text.send(binarytest.Packet{Opcode: binarytest.Version}.Request() + "\r\n") // The opcode of noop is a line end.
 	text.expect("ERROR\r\n")
 	binary.expectStatus(noop, 0)
 	binary = dialNarrow(t, s.Addrs()[1])
