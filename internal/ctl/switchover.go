@@ -40,7 +40,11 @@ func (cl *Cluster) Switchover(ctx context.Context, o *Options, out Output, group
 		Master   string `json:"master"`
 		Previous string `json:"previous_master"`
 	}{group, successor, master}
-	return out.Result(result, []string{fmt.Sprintf("the master of %s is now %s, in place of %s", group, successor, master)})
+	text := fmt.Sprintf("the master of %s is now %s, in place of %s", group, successor, master)
+	if successor == master {
+		text = fmt.Sprintf("the master of %s is %s already", group, master)
+	}
+	return out.Result(result, []string{text})
 }
 
 func (cl *Cluster) masterOf(ctx context.Context, o *Options, group string) (string, error) {

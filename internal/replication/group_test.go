@@ -42,7 +42,10 @@ func TestGroups(t *testing.T) {
 		{"AMasterThatRejoinsKeepsItsItems", rejoiningMaster},
 		{"AReplicaLeftBehindIsNeverElected", leftBehind},
 	} {
-		t.Run(test.name, func(t *testing.T) { test.run(newSite(t, server, conn)) })
+		t.Run(test.name, func(t *testing.T) {
+			t.Parallel() // They mostly wait.
+			test.run(newSite(t, server, conn))
+		})
 	}
 }
 
@@ -109,7 +112,7 @@ func twentySwitchovers(s *site) {
 	for i := 1; i <= 20 && !s.Failed(); i++ {
 		next := nodes[i%len(nodes)]
 		next.awaitListed()
-		s.mustSwitchOver("--to", next.Addr)
+		s.mustSwitchOver(next)
 		if masters := s.listed(zklayout.Master); !slices.Equal(masters, []string{next.Addr}) {
 			s.Fatalf("switchover %d left the masters %v", i, masters)
 		}
@@ -146,6 +149,9 @@ func stuckSuccessor(s *site) {
 	if output, err := s.switchover(); err == nil || !strings.Contains(output, "no replica has caught up") {
 		s.Errorf("without a replica: %v, %s", err, output)
 	}
+	if output, err := s.switchover("--to", master.Addr); err != nil || !strings.Contains(output, "already") {
+		s.Errorf("to the master itself: %v, %s", err, output)
+	}
 	replica := s.join()
 	finish := startLoad(s)
 	replica.pause()
@@ -164,12 +170,12 @@ func delayedFlush(s *site) {
 	first.expect("set b:k 0 0 1\r\nv", "STORED")
 	second := s.join()
 	first.expect("flush_prefix a 3", "OK")
-	s.mustSwitchOver()
+	s.mustSwitchOver(second)
 	for _, n := range []node{second, first} {
 		s.eventually("the flush has come", func() bool { return n.ask("mg a:k") == "EN" })
 	}
 	second.expect("set a:k 0 0 1\r\nw", "STORED")
-	s.mustSwitchOver()
+	s.mustSwitchOver(first)
 	first.expect("mg a:k", "HD")
 	first.expect("mg b:k", "HD")
 }
@@ -178,7 +184,7 @@ func lossySuccessor(s *site) {
 	first, second := s.join(), s.join("-I", "1k")
 	first.expect("set large 0 0 2000\r\n"+strings.Repeat("v", 2000), "STORED")
 	first.expect("set small 0 0 1\r\nv", "STORED")
-	s.mustSwitchOver()
+	s.mustSwitchOver(second)
 	second.expect("delete large", "NOT_FOUND")
 	s.eventually("the old master has a new copy", func() bool { return first.ask("mg large") == "EN" && first.ask("mg small") == "HD" })
 }

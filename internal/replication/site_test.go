@@ -131,12 +131,15 @@ func (s *site) switchover(flags ...string) (string, error) {
 	return string(output), err
 }
 
-// mustSwitchOver tries again if the master gave up, as it may on a busy machine.
-func (s *site) mustSwitchOver(flags ...string) {
+// mustSwitchOver tries again if the master gave up or could not tell the outcome
+// in time, as it may on a busy machine.
+func (s *site) mustSwitchOver(to node) {
 	s.Helper()
+	inDoubt := false
 	s.eventually("a switchover succeeds", func() bool {
-		output, err := s.switchover(flags...)
-		if err != nil && !strings.Contains(output, "did not") {
+		output, err := s.switchover("--to", to.Addr)
+		inDoubt = inDoubt || strings.Contains(output, "not known yet")
+		if err != nil && !inDoubt && !strings.Contains(output, "did not") {
 			s.Fatal(output)
 		}
 		return err == nil

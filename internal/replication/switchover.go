@@ -57,6 +57,8 @@ func newSwitchover(to string, patience time.Duration) *switchover {
 func (g *Group) Switchover(to string) (string, error) {
 	if view := g.view.Load(); view.Role != protocol.RoleMaster {
 		return "", notMaster(view.Master)
+	} else if to == view.Master { // So that a request whose outcome was not known can be repeated.
+		return to, nil
 	}
 	request := newSwitchover(to, requestPatience)
 	select {
