@@ -3,8 +3,9 @@ package record
 import "github.com/quiver-cache/quiver/engine"
 
 const (
-	// scanItems is how many items one step looks at under the engine's lock.
-	scanItems = 256
+	// One step looks at scanItems items, scanSlice at a time, so that it can stop
+	// early where the keys that it must keep are long.
+	scanItems, scanSlice = 256, 16
 	// stepBytes is about the most that one step appends.
 	stepBytes = 64 << 10
 	// inlineBytes is the longest value that is copied under that lock.
@@ -80,7 +81,11 @@ func (x *Exporter) Step(dst []byte) []byte {
 		return dst
 	}
 	x.dst, x.limit, x.keys = dst, len(dst)+stepBytes, x.keys[:0]
-	x.cursor, _ = x.handle.Scan(x.cursor, scanItems, x.visit)
+	for range scanItems / scanSlice {
+		if x.cursor, _ = x.handle.Scan(x.cursor, scanSlice, x.visit); x.cursor == 0 || len(x.keys) >= stepBytes {
+			break
+		}
+	}
 	dst, x.dst, x.scanned, x.later.rest = x.dst, nil, x.cursor == 0, x.keys
 	return dst
 }

@@ -20,7 +20,7 @@ const (
 func (r *Report) walk(visit func(*engine.Item), enough func() bool, finish func()) {
 	var cursor uint64
 	r.more = func() protocol.Step {
-		if cursor, _ = r.Engine.Scan(cursor, itemsPerStep, visit); cursor == 0 || enough() {
+		if cursor, _ = r.ScanKeys(cursor, itemsPerStep, visit); cursor == 0 || enough() {
 			r.more = nil
 			finish()
 		}

@@ -57,11 +57,9 @@ func (p *Pool) Get(size int) []byte {
 	shift := max(bits.Len(uint(max(size, 1)-1)), minBufferShift)
 	size = 1 << shift
 	if shift > basicBufferShift {
-		if p.budget.extra.Add(int64(size)) > p.budget.limit {
-			p.budget.extra.Add(-int64(size))
+		if !p.Reserve(size) {
 			return nil
 		}
-		p.lent++
 		return make([]byte, size)
 	}
 	p.lent++
@@ -88,6 +86,28 @@ func (p *Pool) Put(buffer []byte) {
 		p.buffers[shift] = append(p.buffers[shift], buffer[:size])
 	default:
 		p.budget.basic.Add(-int64(size))
+	}
+}
+
+// Reserve counts memory that a command holds in some other form as if it were a
+// buffer: up to 32 KiB is always granted, and more only within the server's budget.
+func (p *Pool) Reserve(size int) bool {
+	if size <= basicBufferBytes {
+		return true
+	}
+	if p.budget.extra.Add(int64(size)) > p.budget.limit {
+		p.budget.extra.Add(-int64(size))
+		return false
+	}
+	p.lent++
+	return true
+}
+
+// Unreserve undoes a Reserve of the same size that was granted.
+func (p *Pool) Unreserve(size int) {
+	if size > basicBufferBytes {
+		p.budget.extra.Add(-int64(size))
+		p.lent--
 	}
 }
 

@@ -17,9 +17,7 @@ package smget
 import (
 	"bytes"
 	"hash/maphash"
-	"math/bits"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/protocol"
@@ -109,6 +107,7 @@ type Merge struct {
 func (m *Merge) Start(req *engine.CollectionRequest, form Form, list []byte, separator byte) {
 	m.form, m.from, m.to, m.filter, m.offset, m.count = form, req.From, req.To, req.Filter, req.Offset, req.Count
 	m.downwards = bytes.Compare(m.from.Bytes(), m.to.Bytes()) > 0
+	m.makeRoom(bytes.Count(list, []byte{separator})+1, m.offset+m.count)
 	for start := 0; start < len(list); {
 		length := bytes.IndexByte(list[start:], separator)
 		if length < 0 {
@@ -119,8 +118,7 @@ func (m *Merge) Start(req *engine.CollectionRequest, form Form, list []byte, sep
 		start += length + 1
 	}
 	rand.Shuffle(len(m.unread), func(i, j int) { m.unread[i], m.unread[j] = m.unread[j], m.unread[i] })
-	slots := 2 << bits.Len(uint(len(m.trees)))
-	m.seen = slices.Grow(m.seen, slots)[:slots]
+	m.seen = m.seen[:slotsFor(len(m.trees))]
 	clear(m.seen)
 	m.failedAt = len(m.trees)
 }

@@ -106,7 +106,7 @@ func (c *Codec) startKeyDump(kind string, list []byte) protocol.Step {
 func (*keyDump) abandon(*Codec) {}
 
 func (d *keyDump) step(c *Codec) protocol.Step {
-	d.cursor, _ = c.Engine.Scan(d.cursor, itemsPerStep, func(item *engine.Item) {
+	d.cursor, _ = c.ScanKeys(d.cursor, itemsPerStep, func(item *engine.Item) {
 		if d.classes>>item.Class&1 != 0 {
 			c.Out.SetText(d.line(c, c.Out.Text(), item))
 		}

@@ -20,6 +20,8 @@ const (
 	itemsPerStep = 16
 	// maxPageBytes ends a page early, which is held whole because it starts with its length.
 	maxPageBytes = 256 << 10
+	// smallPageBytes is how far a page may grow without the server's buffer budget.
+	smallPageBytes = 16 << 10
 	// anyType is the type of a scan that takes all.
 	anyType = engine.Types
 )
@@ -35,6 +37,8 @@ type scanStream struct {
 
 	page  []byte
 	lines int
+	// reserved is what the page has taken from that budget.
+	reserved int
 }
 
 func (c *Codec) scan(args [][]byte) protocol.Step {
@@ -93,13 +97,24 @@ func (s *scanStream) setOption(name string, value []byte) (fault string) {
 	return ""
 }
 
-func (*scanStream) abandon(*Codec) {}
+func (s *scanStream) abandon(c *Codec) {
+	c.Buffers.Unreserve(s.reserved)
+	c.stream = nil
+}
+
+// mayGrow reports whether the page can take more.
+func (s *scanStream) mayGrow(c *Codec) bool {
+	if len(s.page) > smallPageBytes && s.reserved == 0 && c.Buffers.Reserve(maxPageBytes) {
+		s.reserved = maxPageBytes
+	}
+	return len(s.page) <= max(s.reserved, smallPageBytes)
+}
 
 func (s *scanStream) step(c *Codec) protocol.Step {
 	if s.count == 0 {
 		if s.page = c.sendPiece(s.page); len(s.page) == 0 {
 			c.Out.String(replyEnd)
-			c.stream = nil
+			s.abandon(c)
 		}
 		return protocol.Next
 	}
@@ -107,9 +122,9 @@ func (s *scanStream) step(c *Codec) protocol.Step {
 	if s.prefixes {
 		s.cursor, label = c.Server.Engine.ScanPrefixes(s.cursor, count, s.addPrefix), "PREFIXES"
 	} else {
-		s.cursor, _ = c.Engine.Scan(s.cursor, count, func(item *engine.Item) { s.addKey(item, c.Now) })
+		s.cursor, count = c.ScanKeys(s.cursor, count, func(item *engine.Item) { s.addKey(item, c.Now) })
 	}
-	if s.count -= count; s.count == 0 || s.cursor == 0 || len(s.page) > maxPageBytes {
+	if s.count -= count; s.count == 0 || s.cursor == 0 || !s.mayGrow(c) {
 		s.count = 0
 		c.Out.String(fmt.Sprintf("%s %d %d\r\n", label, s.lines, s.cursor))
 	}

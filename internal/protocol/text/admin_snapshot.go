@@ -10,6 +10,10 @@ import (
 	"github.com/quiver-cache/quiver/internal/snapshot"
 )
 
+// dumpStateBytes is about the most that a dump holds beside its frame: the records
+// of one step, and the keys that it has yet to export.
+const dumpStateBytes = 512 << 10
+
 // snapshot sends the record stream of the whole cache after OK, or receives one.
 func (c *Codec) snapshot(args [][]byte) protocol.Step {
 	switch action := string(args[0]); {
@@ -24,8 +28,12 @@ func (c *Codec) snapshot(args [][]byte) protocol.Step {
 	case c.Server.Config.ForbidDump:
 		return c.reply("CLIENT_ERROR snapshot dump not allowed\r\n")
 	}
+	if !c.Buffers.Reserve(dumpStateBytes) {
+		return c.replyStatus(engine.NoMemory)
+	}
 	buffer := c.Buffers.Get(record.MaxFrameBytes)
 	if buffer == nil {
+		c.Buffers.Unreserve(dumpStateBytes)
 		return c.replyStatus(engine.NoMemory)
 	}
 	c.Server.Log.Info().Stringer("peer", c.Peer).Msg("dumping the cache to a client")
@@ -43,6 +51,7 @@ type dumpStream struct {
 func (d *dumpStream) abandon(c *Codec) {
 	d.Close()
 	c.Buffers.Put(d.buffer)
+	c.Buffers.Unreserve(dumpStateBytes)
 	c.stream = nil
 }
 

@@ -1,12 +1,18 @@
 package text
 
 import (
+	"slices"
+
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/protocol"
 )
 
 // maxRandomMembers bounds the count of a sop get.
 const maxRandomMembers = 1000
+
+// bytesPerField is the memory for each field that a request names: its slice, and
+// its place in the engine's selection.
+const bytesPerField = 24 + 16
 
 const replyLongField = "CLIENT_ERROR too long field name\r\n"
 
@@ -153,7 +159,11 @@ func (c *Codec) finishFields(received bool) protocol.Step {
 		return step
 	}
 	op := c.op
-	op.names = op.list.peek(op.names[:0], c.In.Bytes(), op.list.count)
+	if !c.reserve(op.list.count * bytesPerField) {
+		c.endNames()
+		return c.replyStatus(engine.NoMemory)
+	}
+	op.names = op.list.peek(slices.Grow(op.names[:0], op.list.count), c.In.Bytes(), op.list.count)
 	op.req.Names = op.names
 	c.endNames()
 	return c.execute()

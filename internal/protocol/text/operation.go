@@ -24,6 +24,8 @@ type operation struct {
 	resume func(c *Codec) protocol.Step
 	// key is a borrowed copy of req.Key, if the command outlasts its line.
 	key []byte
+	// reserved is what the command has taken from the server's buffer budget.
+	reserved int
 
 	// elements have yet to be written, followed by the line last.
 	elements engine.Selection
@@ -104,6 +106,8 @@ func (c *Codec) endOperation() {
 		c.Buffers.Put(op.key)
 		op.key = nil
 	}
+	c.Buffers.Unreserve(op.reserved)
+	op.reserved = 0
 	// Nothing that is kept may point into an input buffer, which may be huge.
 	clear(op.req.Names)
 	if cap(op.names) > keptFields {
@@ -119,6 +123,16 @@ func (op *operation) releaseElements() {
 		op.elements.Release()
 		op.elements = nil
 	}
+}
+
+// reserve asks, once in an operation, for memory that it may hold while its
+// peer is slow to read.
+func (c *Codec) reserve(bytes int) bool {
+	granted := c.Buffers.Reserve(bytes)
+	if granted {
+		c.op.reserved = bytes
+	}
+	return granted
 }
 
 // keepKey copies the request's key out of the input, which moves while data arrives.

@@ -32,9 +32,26 @@ func (c *Codec) finishTreesMerge(received bool) protocol.Step {
 		return step
 	}
 	op := c.op
-	op.merge = c.scratch.merges.take()
+	if op.merge = c.takeMerge(op.list.count, op.req.Offset+op.req.Count); op.merge == nil {
+		c.CountTreesRead(true, false)
+		c.endNames()
+		return c.replyStatus(engine.NoMemory)
+	}
 	op.merge.Start(&op.req, op.form, c.In.Bytes()[:op.list.bytes], op.list.separator)
 	return c.mergeTrees()
+}
+
+// takeMerge returns a merge whose memory is reserved, or nil. One that is kept
+// from a larger request is given up if only a new one fits the budget.
+func (c *Codec) takeMerge(trees, elements int) *smget.Merge {
+	merge := c.scratch.merges.take()
+	if c.reserve(merge.Bytes(trees, elements)) {
+		return merge
+	}
+	if *merge = (smget.Merge{}); c.reserve(merge.Bytes(trees, elements)) {
+		return merge
+	}
+	return nil
 }
 
 func (c *Codec) mergeTrees() protocol.Step {
