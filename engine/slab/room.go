@@ -48,7 +48,7 @@ func (s *shard) findRoom(c class, pages int) bool {
 		}
 		if p := s.pool.take(); p != 0 {
 			s.spare = append(s.spare, p)
-		} else if !s.takeFromRicher() && !s.freeSomething(evicting) && !s.takeFromAny() && !(evicting && s.evictRegardless()) {
+		} else if !s.takeFromRicher() && !s.freeSomething(evicting) && !s.takeFromAny() && (!evicting || !s.evictRegardless()) {
 			break
 		}
 	}
@@ -142,7 +142,7 @@ func (s *shard) surrenderPage(evicting bool) page {
 		if len(s.spare) > reservePages {
 			return s.takeSpare()
 		}
-		if !s.freeSomething(evicting) && !(evicting && s.evictRegardless()) {
+		if !s.freeSomething(evicting) && (!evicting || !s.evictRegardless()) {
 			break
 		}
 	}

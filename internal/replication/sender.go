@@ -136,7 +136,8 @@ func (s *sender) produce() (progress bool, err error) {
 			return false, err
 		}
 	}
-	position, whole := reader.position.Load(), len(s.records)
+	position := reader.position.Load()
+	var whole int
 	if s.inRound = position < s.target; s.inRound {
 		whole = record.Whole(s.records)
 	} else {

@@ -52,7 +52,7 @@ func Start(t testing.TB, configure func(*config.Config, *server.Options)) *Serve
 	if s.Server, err = server.New(&cfg, opts); err != nil {
 		t.Fatal(err)
 	}
-	if err := s.Server.Start(); err != nil {
+	if err := s.Start(); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
