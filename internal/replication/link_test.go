@@ -10,6 +10,7 @@ import (
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/record"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
 	"github.com/quiver-cache/quiver/internal/servertest"
 )
@@ -178,6 +179,30 @@ func TestADelayedFlushRunsOnceAndOnlyOnAMaster(t *testing.T) {
 	replica.Script("> mg a:k\n< HD\n> mg b:k\n< HD\n")
 	replica.lead(2, lineage{}, nil)
 	replica.Script("> mg a:k\n< HD\n> mg b:k\n< EN\n")
+}
+
+func TestARoundThatWaitsForAWriterKeepsItsRecords(t *testing.T) {
+	master, replica := startNode(t), startNode(t)
+	source := master.lead(1, lineage{}, nil)
+	recordtest.Set(master.handle(), "a:k", "v", engine.Never)
+	replica.follow(master, 1)
+	master.settle(1)
+
+	change := engine.Change{Kind: engine.Removed, Key: []byte("k")}
+	size := record.ChangeSize(&change)
+	space, position := source.feed.reserve(size)
+	master.Script("> flush_prefix a 10\n< OK\n")
+	for range 3 { // The first wake begins a round with the schedule, which the others must not replace.
+		source.ask()
+		master.OnWorkers(func(*protocol.Worker) {})
+		master.OnWorkers(func(*protocol.Worker) {})
+	}
+	record.AppendChange(space, &change)
+	source.feed.commit(position, size)
+	master.settle(1)
+	if schedule := replica.Shared().FlushSchedule(); len(schedule.Prefixes) != 1 {
+		t.Errorf("the replica's delayed flushes are %+v", schedule)
+	}
 }
 
 func TestRequestsToReplicateAreChecked(t *testing.T) {

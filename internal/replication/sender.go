@@ -127,7 +127,8 @@ func (s *sender) readAcks() error {
 
 // produce fills unsent with the next frames, or reports that it must wait for a wake.
 func (s *sender) produce() (progress bool, err error) {
-	if !s.inRound && !s.beginRound() {
+	// A round may have to wait for a writer, and keeps its placed records meanwhile.
+	if s.inRound = s.inRound || s.beginRound(); !s.inRound {
 		return false, nil
 	}
 	reader := s.replica.reader
