@@ -32,13 +32,15 @@ run:
 test:
 	go test -pgo=off -count=1 $(PACKAGES)
 
-# All tests, with the race detector. One package runs at a time, because a
-# ZooKeeper that is kept waiting for a CPU loses its sessions. Compiling comes
-# first, so that it still has every CPU.
+# The tests again, with those that need outside programs, under the race detector.
+# Long tests of a single goroutine are tagged !race, and left to "make test".
+# One package runs at a time, because a ZooKeeper that is kept waiting for a CPU
+# loses its sessions. Compiling comes first, so that it still has every CPU.
 test-all: $(EXPORTER)
 	bash .ci/install-packages
-	CGO_ENABLED=1 go list -tags integration -race -test -deps -export $(PACKAGES) >/dev/null
-	PATH='$(dir $(EXPORTER))':"$$PATH" CGO_ENABLED=1 go test -tags integration -race -count=1 -vet=off -p 1 $(PACKAGES)
+	CGO_ENABLED=1 go list -pgo=off -tags integration -race -test -deps -export $(PACKAGES) >/dev/null
+	PATH='$(dir $(EXPORTER))':"$$PATH" CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 \
+		go test -tags integration -race -pgo=off -count=1 -vet=off -p 1 $(PACKAGES)
 
 # A master and a replica under every kind of load, with each reply checked. It needs Debian's zookeeper.
 soak:

@@ -1,3 +1,5 @@
+//go:build !race
+
 package slab
 
 import (
@@ -7,9 +9,6 @@ import (
 )
 
 func TestATebibyte(t *testing.T) {
-	if underRaceDetector {
-		t.Skip("the race detector cannot shadow that much")
-	}
 	f := newFixture(t, maxMemoryBytes, 4)
 	// Pretend that all but the top of the arena is lent, so that refs use every bit.
 	f.pool.highest.Store(uint32(f.pool.limit.Load()) - 20_000)
