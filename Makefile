@@ -10,11 +10,11 @@ DURATION ?= 10m
 BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false \
 	-ldflags '-s -w -X github.com/quiver-cache/quiver/internal/version.release=$(VERSION)'
 
-# Pinned tools are built outside the tree, so that go.mod names only what Quiver imports.
+# Pinned tools are kept outside the tree, so that go.mod names only what Quiver imports.
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/quiver/tools
-LINTER_VERSION := v2.15.0
+LINTER_VERSION := 2.12.2
 EXPORTER_VERSION := v0.18.0
-LINTER := $(TOOLS)/golangci-lint-$(LINTER_VERSION)/golangci-lint
+LINTER := $(TOOLS)/golangci-lint-$(LINTER_VERSION)/bin/golangci-lint
 EXPORTER := $(TOOLS)/memcached_exporter-$(EXPORTER_VERSION)/memcached_exporter
 
 .PHONY: build run test test-all soak lint bench pgo install dist clean
@@ -34,13 +34,9 @@ test:
 
 # The tests again, with those that need outside programs, under the race detector.
 # Long tests of a single goroutine are tagged !race, and left to "make test".
-# One package runs at a time, because a ZooKeeper that is kept waiting for a CPU
-# loses its sessions. Compiling comes first, so that it still has every CPU.
 test-all: $(EXPORTER)
 	bash .ci/install-packages
-	CGO_ENABLED=1 go list -pgo=off -tags integration -race -test -deps -export $(PACKAGES) >/dev/null
-	PATH='$(dir $(EXPORTER))':"$$PATH" CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 \
-		go test -tags integration -race -pgo=off -count=1 -vet=off -p 1 $(PACKAGES)
+	PATH='$(dir $(EXPORTER))':"$$PATH" bash .ci/race-tests $(PACKAGES)
 
 # A master and a replica under every kind of load, with each reply checked. It needs Debian's zookeeper.
 soak:
@@ -73,8 +69,13 @@ dist:
 clean:
 	rm -rf bin dist
 
+# Compiling the linter takes minutes, which conda-forge's build saves.
 $(LINTER):
-	GOBIN='$(@D)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
+ifneq ($(shell command -v micromamba),)
+	micromamba create -q -y -p '$(dir $(@D))' -c conda-forge golangci-lint=$(LINTER_VERSION)
+else
+	GOBIN='$(@D)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINTER_VERSION)
+endif
 
 $(EXPORTER):
 	GOBIN='$(@D)' go install github.com/prometheus/memcached_exporter/cmd/memcached_exporter@$(EXPORTER_VERSION)

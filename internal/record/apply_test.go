@@ -32,7 +32,7 @@ func TestAHalfRestoredKeyIsNeverReadable(t *testing.T) {
 		"list":  func(h engine.Handle) { recordtest.Fill(h, "k", engine.List, 1000, 100) },
 	}
 	endings := map[string]func(*Applier) error{
-		"abandoned": func(a *Applier) error { a.Abandon(); return nil },
+		"abandoned": func(a *Applier) error { a.Abandon(); return nil }, //nolint:unparam // The table sets the signature.
 		"ended":     func(a *Applier) error { return a.Apply(AppendControl(nil, &Control{Kind: End})) },
 		"superseded": func(a *Applier) error {
 			return a.Apply(AppendChange(nil, &engine.Change{Kind: engine.Removed, Key: []byte("x")}))
