@@ -72,7 +72,8 @@ type Engine interface {
 
 // Handle is one goroutine's way into an engine.
 type Handle interface {
-	// Prefetch says that these keys are about to be used. It is only a hint.
+	// Prefetch says that these keys are about to be used, in this order. It is only
+	// a hint, and replaces the last.
 	Prefetch(keys [][]byte)
 
 	// Get fills item and returns OK, or returns NotFound. A collection gives

@@ -32,7 +32,7 @@ type operation struct {
 }
 
 func (h *handle) Collection(req *engine.CollectionRequest, result *engine.CollectionResult) (status engine.Status) {
-	s, tag := h.locate(req.Key)
+	s, tag := h.arrive(req.Key)
 	o := &h.operation
 	o.shard, o.handle, o.req, o.result, o.draft, o.wantedPages = s, h, req, result, 0, 0
 	s.mu.Lock()

@@ -15,6 +15,8 @@ type handle struct {
 	// maintained is the shard that Maintain last visited.
 	maintained int
 
+	forecast forecast
+
 	scanned engine.Item
 	entries []entry
 
@@ -34,7 +36,7 @@ func (c *cache) unpack(pin engine.Pin) (*shard, ref) {
 }
 
 func (h *handle) Get(req *engine.Request, item *engine.Item) engine.Status {
-	s, tag := h.locate(req.Key)
+	s, tag := h.arrive(req.Key)
 	s.mu.Lock()
 	r, status := s.get(req, tag, item)
 	switch {
@@ -150,7 +152,7 @@ func (h *handle) Release(pin engine.Pin) {
 func (h *handle) NextChunk(value *engine.Value) { h.nextChunk(value) }
 
 func (h *handle) Delete(req *engine.Request, item *engine.Item) engine.Status {
-	s, tag := h.locate(req.Key)
+	s, tag := h.arrive(req.Key)
 	s.mu.Lock()
 	defer s.unlock()
 	keeps := req.Has(engine.Invalidate | engine.DropValue)
@@ -219,7 +221,7 @@ func (s *shard) widen(e entry, cas uint64) (entry, engine.Status) {
 }
 
 func (h *handle) Count(req *engine.Request, item *engine.Item) (uint64, engine.Status) {
-	s, tag := h.locate(req.Key)
+	s, tag := h.arrive(req.Key)
 	s.mu.Lock()
 	defer s.unlock()
 	s.makeRoom(0, 0)

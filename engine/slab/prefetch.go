@@ -1,27 +1,67 @@
 package slab
 
-// prefetchBatch is about how many misses a processor keeps in flight, twice over.
-const prefetchBatch = 32
+// A processor keeps only so many misses in flight, and drops or waits for any
+// more. So the coming keys are fetched a few at a time, each a fixed distance
+// ahead of the key being served: its index slots first, and later its item.
+const (
+	slotsAhead = 6
+	itemsAhead = 2
+)
 
-// Prefetch fetches the keys' index slots, then their items, so that the misses
-// of each kind overlap.
-//
-// It takes no lock. Whatever it reads may be changing, but stays mapped, and is
-// used only to choose an address to prefetch.
+// forecast is the keys that Prefetch has announced. It is followed without a
+// lock: whatever it reads may be changing, but stays mapped, and is used only
+// to choose an address to prefetch.
+type forecast struct {
+	keys [32]struct {
+		index *index
+		tag   uint64
+		slots []uint64
+	}
+	// Of the count keys, the first slots have had their slots fetched, and the first items their items too.
+	count, slots, items int
+}
+
 func (h *handle) Prefetch(keys [][]byte) {
 	if underRaceDetector {
 		return
 	}
-	var runs [prefetchBatch][]uint64
-	var tags [prefetchBatch]uint64
-	keys = keys[:min(len(keys), prefetchBatch)]
-	for i, key := range keys {
+	f := &h.forecast
+	f.count, f.slots, f.items = min(len(keys), len(f.keys)), 0, 0
+	for i, key := range keys[:f.count] {
 		s, tag := h.locate(key)
-		runs[i], tags[i] = s.items.prefetch(tag), tag
+		f.keys[i].index, f.keys[i].tag = &s.items, tag
+		if i < slotsAhead {
+			f.fetchSlots()
+		}
 	}
-	for i := range keys {
-		h.prefetchItem(runs[i], tags[i])
+	for range itemsAhead {
+		h.fetchAhead()
 	}
+}
+
+// arrive is locate for a key that is about to be served.
+func (h *handle) arrive(key []byte) (*shard, uint64) {
+	h.fetchAhead()
+	return h.locate(key)
+}
+
+// fetchAhead moves the forecast on by one key.
+func (h *handle) fetchAhead() {
+	f := &h.forecast
+	if f.items == f.count {
+		return
+	}
+	if f.slots < f.count {
+		f.fetchSlots()
+	}
+	h.prefetchItem(f.keys[f.items].slots, f.keys[f.items].tag)
+	f.items++
+}
+
+func (f *forecast) fetchSlots() {
+	key := &f.keys[f.slots]
+	key.slots = key.index.prefetch(key.tag)
+	f.slots++
 }
 
 // nearHome returns the slots from a tag's home to the end of that page, or none.

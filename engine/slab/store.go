@@ -15,7 +15,7 @@ func (h *handle) Allocate(req *engine.Request, size int, draft *engine.Draft) en
 	if len(req.Key) > engine.MaxKeyBytes || size > h.limits.Load().MaxItemBytes-len(req.Key) {
 		return engine.TooLarge
 	}
-	s, tag := h.locate(req.Key)
+	s, tag := h.arrive(req.Key)
 	var shape shape
 	shape.setItem(len(req.Key), size, req.Flags, 0)
 	s.mu.Lock()
