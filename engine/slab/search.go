@@ -42,10 +42,26 @@ func keyHead(key []byte) uint64 {
 	return binary.BigEndian.Uint64(padded[:])
 }
 
-// reach is a leaf, with the rank of its first element.
+// reach is a leaf, and what the inner nodes tell of it.
 type reach struct {
 	leaf ref
-	rank int
+	// rank is that of its first element.
+	rank, size int
+	// The heads of its keys lie from first up to next, which is 0 if that is unknown.
+	first, next uint64
+}
+
+// guessMargin is by how many entries a guess may be off and still save the search.
+const guessMargin = 2
+
+// around returns the entries among which a number belongs, if the leaf's keys are evenly spread.
+func (at *reach) around(number uint64) (first, end int) {
+	if at.next <= at.first {
+		return 0, at.size
+	}
+	offset := min(max(number, at.first), at.next) - at.first
+	guess := int(float64(offset) * float64(at.size) / float64(at.next-at.first))
+	return max(guess-guessMargin, 0), min(guess+guessMargin+1, at.size)
 }
 
 // rankOf counts the elements whose key is below key or, if inclusive, not above it.
@@ -53,8 +69,9 @@ func (a *arena) rankOf(c *collection, key []byte, inclusive bool) int {
 	if c.root == 0 {
 		return 0
 	}
-	at := a.descend(c, key, inclusive)
-	return at.rank + a.leaf(at.leaf).rankOf(key, c.hex, inclusive)
+	var at reach
+	a.descend(c, key, inclusive, &at, keyHead(key), keyHead(key))
+	return at.rank + a.leaf(at.leaf).rankOf(c, key, inclusive, &at)
 }
 
 // ranksOf returns the ranks of the keys from low to high, both included.
@@ -62,25 +79,31 @@ func (a *arena) ranksOf(c *collection, low, high []byte) (first, end int) {
 	if c.root == 0 {
 		return 0, 0
 	}
-	at := a.descend(c, low, false)
+	var at reach
+	from, to := keyHead(low), keyHead(high)
+	a.descend(c, low, false, &at, from, to)
 	e := a.leaf(at.leaf)
-	first = at.rank + e.rankOf(low, c.hex, false)
-	if n := e.rankOf(high, c.hex, true); n < len(e.ends) { // A short range mostly ends in the same leaf.
-		return first, at.rank + n
+	first = at.rank + e.rankOf(c, low, false, &at)
+	if at.next == 0 || to < at.next { // A short range mostly ends in the same leaf.
+		if n := e.rankOf(c, high, true, &at); n < len(e.ends) {
+			return first, at.rank + n
+		}
 	}
-	return first, a.rankOf(c, high, true)
+	a.descend(c, high, true, &at, from, to)
+	return first, at.rank + a.leaf(at.leaf).rankOf(c, high, true, &at)
 }
 
-// descend finds the leaf in which rankOf ends, and starts fetching all of it: the
-// search there would miss the cache several times in turn, and its caller again.
-func (a *arena) descend(c *collection, key []byte, inclusive bool) reach {
-	head, at, size := keyHead(key), reach{leaf: c.root}, c.size
+// descend finds the leaf in which rankOf ends, and starts fetching its entries with heads from
+// one to another: the search would miss the cache several times in turn, and its caller again.
+func (a *arena) descend(c *collection, key []byte, inclusive bool, at *reach, from, to uint64) {
+	head := keyHead(key)
+	*at = reach{leaf: c.root, size: int(c.size)}
 	for {
-		if size <= maxEntries { // Most likely a leaf. Its size is guessed, so as not to wait for its word.
-			prefetchRange(a.address(at.leaf), int(min(int64(size)*c.elementBytes/int64(max(c.size, 1))+int64(nodeBytes), maxLeafBytes)))
+		if at.size <= maxEntries { // Most likely a leaf. Its word is not waited for.
+			a.prefetchLeaf(c, at, from, to)
 		}
 		if a.word(at.leaf).kind() != kindInner {
-			return at
+			return
 		}
 		n := a.inner(at.leaf)
 		i := n.childBefore(head)
@@ -90,9 +113,23 @@ func (a *arena) descend(c *collection, key []byte, inclusive bool) reach {
 		for _, before := range n.sizes[:i] {
 			at.rank += int(before)
 		}
-		at.leaf, size = n.children[i], n.sizes[i]
+		at.leaf, at.size = n.children[i], int(n.sizes[i])
+		if at.first = n.firsts[i]; i+1 < n.count() && isNumber(c, key) {
+			at.next = n.firsts[i+1]
+		}
 	}
 }
+
+// prefetchLeaf guesses where entries lie from their average size.
+func (a *arena) prefetchLeaf(c *collection, at *reach, from, to uint64) {
+	first, _ := at.around(from)
+	_, end := at.around(to)
+	entryBytes := min(int(c.elementBytes/int64(max(c.size, 1))), maxLeafBytes/max(at.size, 1)) - endBytes
+	prefetchThree(a.address(at.leaf))
+	prefetchRange(a.address(at.leaf)+uintptr(nodeBytes+at.size*endBytes+first*entryBytes), (end-first)*entryBytes)
+}
+
+func isNumber(c *collection, key []byte) bool { return len(key) == 8 && !c.hex }
 
 // childBefore returns the last child that begins below head, or the first. Like
 // rankOfNumber it selects instead of branching.
@@ -112,10 +149,10 @@ func (a *arena) childAmongEqualHeads(n *inner, i int, key []byte, inclusive bool
 	})
 }
 
-func (e entries) rankOf(key []byte, hex, inclusive bool) int {
+func (e entries) rankOf(c *collection, key []byte, inclusive bool, at *reach) int {
 	head := keyHead(key)
-	if len(key) == 8 && !hex {
-		return e.rankOfNumber(head, inclusive)
+	if isNumber(c, key) {
+		return e.rankOfNumber(head, inclusive, at)
 	}
 	low, high := 0, len(e.ends)
 	for low < high {
@@ -132,18 +169,23 @@ func (e entries) rankOf(key []byte, hex, inclusive bool) int {
 
 // rankOfNumber searches a leaf whose keys are numbers. It selects where the
 // search above branches, since no processor can predict those branches.
-func (e entries) rankOfNumber(number uint64, inclusive bool) int {
+func (e entries) rankOfNumber(number uint64, inclusive bool, at *reach) int {
 	if inclusive {
 		if number++; number == 0 {
 			return len(e.ends)
 		}
 	}
 	numberAfter := func(end uint16) uint64 { return binary.BigEndian.Uint64(e.data[int(end)+entryHeaderBytes:]) }
-	if numberAfter(0) >= number {
+	below, end := at.around(number)
+	if below > 0 && numberAfter(e.ends[below-1]) >= number {
+		below, end = 0, below
+	} else if end < len(e.ends) && numberAfter(e.ends[end-1]) < number {
+		below, end = end, len(e.ends)
+	}
+	if below == 0 && numberAfter(0) >= number {
 		return 0
 	}
-	below := 0
-	for left := len(e.ends); left > 1; left -= left / 2 {
+	for left := end - below; left > 1; left -= left / 2 {
 		_, less := bits.Sub64(numberAfter(e.ends[below+left/2-1]), number, 0)
 		below += left / 2 & -int(less)
 	}
