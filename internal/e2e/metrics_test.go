@@ -67,6 +67,9 @@ func TestProfilesAreOptIn(t *testing.T) {
 	fetchRoute(t, s, "/debug/pprof/heap", http.StatusNotFound)
 	s, _ = startWith(t, func(cfg *config.Config) { withMetrics(cfg); cfg.Pprof = true })
 	fetchRoute(t, s, "/debug/pprof/heap", http.StatusOK)
+	if profile := fetchRoute(t, s, "/debug/pprof/mutex?debug=1", http.StatusOK); !strings.Contains(profile, "sampling period=10\n") {
+		t.Errorf("waits for locks are not sampled: %s", profile)
+	}
 }
 
 func TestATakenMetricsAddressIsAFailureToListen(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,6 +32,9 @@ const (
 
 	// stuckAfter is how long a worker may take to answer before the server is unhealthy.
 	stuckAfter = 2 * time.Second
+
+	// waitsPerSample thins the mutex profile, which is empty until a rate is set.
+	waitsPerSample = 10
 )
 
 // Endpoint is the HTTP server of one cache server.
@@ -69,6 +73,7 @@ func (e *Endpoint) Start() {
 	routes.HandleFunc("GET /healthz", probe(e.healthy))
 	routes.HandleFunc("GET /readyz", probe(func() bool { return e.server.Ready() && e.healthy() }))
 	if e.server.Config.Pprof {
+		runtime.SetMutexProfileFraction(waitsPerSample)
 		routes.HandleFunc("/debug/pprof/", pprof.Index)
 		routes.HandleFunc("/debug/pprof/profile", pprof.Profile)
 		routes.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
