@@ -107,6 +107,14 @@ func TestStatsHasWhatDashboardsRead(t *testing.T) {
 	}
 }
 
+func TestTheArcusDialectHasEveryItemInClass0(t *testing.T) {
+	s, c := startWith(t, asArcus)
+	perform(c, "set a 0 0 1|v|get a|stats reset|set b 0 0 200|"+strings.Repeat("v", 200)+"|get a b")
+	s.Advance(7 * time.Second)
+	expectStats(t, c, "slabs", "0:chunk_size=32768 0:chunks_per_page=1 0:free_chunks=0 0:get_hits=2 0:cmd_set=1 active_slabs=1")
+	expectStats(t, c, "items", "items:0:number=2 items:0:age=7 items:0:evicted=0")
+}
+
 func TestKeyValueCountingAndReset(t *testing.T) {
 	_, c := startWith(t, asMemcached)
 	perform(c, "set a:1 0 0 1|1|add a:1 0 0 1|1|cas a:1 0 0 1 0|1|cas no 0 0 1 1|1|get a:1 no no|gat 9 a:1 no|mg a:1 T9|"+

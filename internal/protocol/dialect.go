@@ -40,9 +40,10 @@ type Dialect struct {
 	SwallowAfterBadLine bool
 	// FullDetail gives "stats detail dump" every counter, and the null prefix.
 	FullDetail bool
-	// DumpTimes gives "stats cachedump" Arcus's lines, and its class 0, which has
-	// nearly every item there and every item here.
+	// DumpTimes gives "stats cachedump" Arcus's lines.
 	DumpTimes bool
+	// OneClass reports on class 0, which has nearly every item in Arcus and every item here.
+	OneClass bool
 	// DrainingShutdown makes a bare shutdown answer, and let clients leave first.
 	DrainingShutdown bool
 }
@@ -83,6 +84,7 @@ var dialects = [...]Dialect{
 		StickyItems:      true,
 		FullDetail:       true,
 		DumpTimes:        true,
+		OneClass:         true,
 		DrainingShutdown: true,
 	},
 }

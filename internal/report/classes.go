@@ -1,6 +1,7 @@
 package report
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/quiver-cache/quiver/engine"
@@ -39,8 +40,45 @@ func (r *Report) items() {
 		func() { r.itemClasses(&ages) })
 }
 
+// classesSinceReset is Server.SinceReset, with the classes that the dialect shows.
+func (r *Report) classesSinceReset() (base, now *protocol.Snapshot) {
+	base, now = r.Server.SinceReset()
+	if r.Dialect.OneClass {
+		return inOneClass(base), inOneClass(now)
+	}
+	return base, now
+}
+
+// inOneClass adds every class up into class 0. As in Arcus, the chunks of that
+// class are the blocks from which items are cut: here, whole pages.
+func inOneClass(of *protocol.Snapshot) *protocol.Snapshot {
+	one := &protocol.Snapshot{Engine: engine.Stats{UsedBytes: of.Engine.UsedBytes}}
+	sum := &one.Engine.Classes[0]
+	for id, class := range of.Engine.Classes {
+		sum.ChunkBytes = max(sum.ChunkBytes, class.ChunkBytes)
+		sum.Pages += class.Pages
+		sum.Items += class.Items
+		sum.Bytes += class.Bytes
+		sum.Evicted += class.Evicted
+		sum.EvictedWithExpiry += class.EvictedWithExpiry
+		sum.EvictedUnfetched += class.EvictedUnfetched
+		sum.EvictedIdle = max(sum.EvictedIdle, class.EvictedIdle)
+		sum.Reclaimed += class.Reclaimed
+		sum.ExpiredUnfetched += class.ExpiredUnfetched
+		sum.OutOfMemory += class.OutOfMemory
+		for counter, count := range of.Classes[id] {
+			one.Classes[0][counter] += count
+		}
+	}
+	sum.ChunksPerPage, sum.UsedChunks = 1, sum.Pages
+	return one
+}
+
 func (r *Report) itemClasses(ages *[engine.Classes]int64) {
-	base, now := r.Server.SinceReset()
+	base, now := r.classesSinceReset()
+	if r.Dialect.OneClass {
+		ages[0] = slices.Max(ages[:])
+	}
 	for id, class := range now.Engine.Classes {
 		was := &base.Engine.Classes[id]
 		if class.Items == 0 && class.Evicted == was.Evicted && class.OutOfMemory == was.OutOfMemory {
@@ -69,7 +107,7 @@ var classCounterNames = [stats.ClassCounters]string{
 // slabs goes on listing a class that has been used, even without pages: the
 // Prometheus exporter adds the classes' counters up, and the sum must not fall.
 func (r *Report) slabs() {
-	base, now := r.Server.SinceReset()
+	base, now := r.classesSinceReset()
 	active := 0
 	for id, class := range now.Engine.Classes {
 		if class.Pages == 0 && class.Items == 0 && now.Classes[id] == base.Classes[id] {

@@ -47,7 +47,7 @@ func (r *Report) cacheDump(args [][]byte) error {
 	}
 	class, classOK := wire.ParseUint32(args[0])
 	limit, limitOK := wire.ParseUint32(args[1])
-	all := class == 0 && r.Dialect.DumpTimes
+	all := class == 0 && r.Dialect.OneClass
 	switch {
 	case !classOK || !limitOK:
 		return protocol.ErrMalformed
