@@ -207,6 +207,27 @@ func TestConnsAndWorkersCoverEveryWorker(t *testing.T) {
 	expectStats(t, c, "workers", "0:connections=20 1:connections=20 0:operations=19 1:operations=20 1:busy_microseconds")
 }
 
+func TestConnsListsEachOfManyConnectionsOnce(t *testing.T) {
+	const others = 600
+	s, c := startWith(t, asMemcached)
+	want := []string{"tcp:" + c.LocalAddr().String()}
+	for range others {
+		other := s.Dial()
+		expectReplies(t, other, "mn", "MN")
+		want = append(want, "tcp:"+other.LocalAddr().String())
+	}
+	var got []string
+	for _, line := range c.Lines("stats conns") {
+		if _, address, ok := strings.Cut(line, ":addr "); ok {
+			got = append(got, address)
+		}
+	}
+	slices.Sort(got)
+	if slices.Sort(want); !slices.Equal(got, want) {
+		t.Errorf("%d connections are listed for %d, or not the same", len(got), len(want))
+	}
+}
+
 func TestHotKeys(t *testing.T) {
 	s, c := startWith(t, asMemcached)
 	for i, conn := range []*servertest.Conn{c, s.Dial()} {

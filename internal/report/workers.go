@@ -1,8 +1,10 @@
 package report
 
 import (
+	"math"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"sync/atomic"
 
@@ -33,10 +35,27 @@ type connection struct {
 	idle     engine.Time
 }
 
-func listConnections(w *protocol.Worker) (list []connection) {
-	for s, state := range w.Loop.Sessions() {
-		list = append(list, connection{s.ID, s.Peer, s.Listener, state, w.Now - s.LastActive})
+// connectionsPerPage bounds what one request holds while its peer is not reading.
+const connectionsPerPage = 128
+
+// listConnections returns a page of the worker's connections, those with the lowest IDs from the given one.
+func listConnections(w *protocol.Worker, from int) (list []connection) {
+	below := math.MaxInt
+	keepLowest := func() {
+		slices.SortFunc(list, func(a, b connection) int { return a.id - b.id })
+		if len(list) > connectionsPerPage {
+			list, below = list[:connectionsPerPage], list[connectionsPerPage].id
+		}
 	}
+	for s, state := range w.Loop.Sessions() {
+		if s.ID < from || s.ID >= below {
+			continue
+		}
+		if list = append(list, connection{s.ID, s.Peer, s.Listener, state, w.Now - s.LastActive}); len(list) == 2*connectionsPerPage {
+			keepLowest()
+		}
+	}
+	keepLowest()
 	return list
 }
 
@@ -45,14 +64,22 @@ func (r *Report) conns() {
 	const connectionsPerStep = 16
 	var (
 		waker   = r.Waker
-		unasked = r.Server.Workers
+		workers = r.Server.Workers
+		from    int
 		asking  bool
 		answer  atomic.Pointer[[]connection]
 		list    []connection
 	)
+	take := func(page []connection) {
+		if list, asking = page, false; len(page) == connectionsPerPage {
+			from = page[len(page)-1].id + 1
+		} else {
+			from, workers = 0, workers[1:]
+		}
+	}
 	r.more = func() protocol.Step {
-		if got := answer.Swap(nil); got != nil {
-			list, asking = *got, false
+		if page := answer.Swap(nil); page != nil {
+			take(*page)
 		}
 		switch {
 		case asking:
@@ -61,17 +88,19 @@ func (r *Report) conns() {
 			n := min(len(list), connectionsPerStep)
 			r.addConnections(list[:n])
 			list = list[n:]
-		case len(unasked) == 0:
+		case len(workers) == 0:
 			r.more = nil
-		case unasked[0] == r.Worker:
-			list, unasked = listConnections(r.Worker), unasked[1:]
+		case workers[0] == r.Worker:
+			take(listConnections(r.Worker, from))
 		default:
-			w := unasked[0]
-			unasked = unasked[1:]
+			w, from := workers[0], from
 			asking = w.Loop.Post(func() {
-				answer.Store(new(listConnections(w)))
+				answer.Store(new(listConnections(w, from)))
 				waker.Wake()
 			})
+			if !asking {
+				take(nil)
+			}
 		}
 		return protocol.Next
 	}
