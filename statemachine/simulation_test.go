@@ -275,6 +275,35 @@ func TestAHeavyClientLetsItsNeighbourRun(t *testing.T) {
 	w.end()
 }
 
+func TestACostlyCommandEndsItsTurnEarly(t *testing.T) {
+	const elements, repeats = 4000, 50
+	var setup strings.Builder
+	for bkey := range elements {
+		fmt.Fprintf(&setup, "bop insert b %d 0 create 0 noreply\r\n\r\n", bkey)
+	}
+	setup.WriteString(storeOf("big", 190_000))
+	for engineName := range engines {
+		w := newWorld(t, engineName, nil)
+		w.converse(setup.String(), weather{})
+		for command, costly := range map[string]bool{
+			"bop count b 0..9 0 EQ 0x01":             false,
+			"bop count b 0..9999 0 EQ 0x01":          true,
+			"bop delete b 0..9999 0 EQ 0x01":         true,
+			"bop mget 1 1 0..9999 0 EQ 0x01 1\r\nb":  true,
+			"bop smget 1 1 0..9999 0 EQ 0x01 1\r\nb": true,
+			"append big 0 0 1\r\nx":                  true,
+			"stats hotkeys":                          true,
+		} {
+			before := w.shared.Counters.Load(stats.ConnYields)
+			w.converse(strings.Repeat(command+"\r\n", repeats), weather{})
+			if yields := w.shared.Counters.Load(stats.ConnYields) - before; yields >= 2 != costly {
+				t.Errorf("%s: %d of %q yielded %d times", engineName, repeats, command, yields)
+			}
+		}
+		w.end()
+	}
+}
+
 func TestTheClockEndsConnectionsThatNeverWill(t *testing.T) {
 	for script, seconds := range map[string]int{
 		"quit\r\n":                       lingerTicks,

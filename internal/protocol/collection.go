@@ -25,15 +25,20 @@ func (s *Session) Collection(req *engine.CollectionRequest, result *engine.Colle
 			return status
 		}
 	}
-	var status engine.Status
+	status := s.operate(req, result)
+	if command := stats.CommandOf(req.Type, req.Op); command != nil {
+		command.Count(&s.Counters, status)
+	}
+	return status
+}
+
+func (s *Session) operate(req *engine.CollectionRequest, result *engine.CollectionResult) (status engine.Status) {
 	if s.observed(events.PrefixUse | events.LongQueries) {
 		status = s.observeCollection(req, result)
 	} else {
 		status = s.Engine.Collection(req, result)
 	}
-	if command := stats.CommandOf(req.Type, req.Op); command != nil {
-		command.Count(&s.Counters, status)
-	}
+	s.Steps -= result.Visited / visitsPerStep
 	return status
 }
 
@@ -50,10 +55,8 @@ func changes(req *engine.CollectionRequest) bool {
 
 // ReadTree reads one of the b+trees of a bop mget or smget, which count as one command.
 func (s *Session) ReadTree(req *engine.CollectionRequest, result *engine.CollectionResult) engine.Status {
-	if s.observed(events.PrefixUse | events.LongQueries) {
-		return s.observeCollection(req, result)
-	}
-	return s.Engine.Collection(req, result)
+	s.Steps--
+	return s.operate(req, result)
 }
 
 // CountTreesRead counts a whole bop mget or, if merged, a bop smget.

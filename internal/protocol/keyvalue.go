@@ -124,6 +124,9 @@ func (s *Session) Store(req *engine.Request, item *engine.Item) engine.Status {
 	} else {
 		status = s.Engine.Store(req, &s.Body.Draft, item)
 	}
+	if status == engine.OK && (req.Mode == engine.ModeAppend || req.Mode == engine.ModePrepend) {
+		s.Steps -= item.Bytes / copiedBytesPerStep
+	}
 	s.hideCAS(item)
 	s.Counters.Inc(stats.CmdSet)
 	s.Counters.IncClass(item.Class, stats.ClassSets)

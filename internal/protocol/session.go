@@ -34,6 +34,12 @@ const (
 	Close
 )
 
+// So much work costs a turn one more step.
+const (
+	visitsPerStep      = 64
+	copiedBytesPerStep = 16 << 10
+)
+
 // Codec is one connection's protocol.
 type Codec interface {
 	// Parse takes one command from the session's input, or goes on with a long one.
@@ -73,7 +79,7 @@ type Session struct {
 	Body Body
 	// Skip is how many bytes to swallow before the next Parse.
 	Skip int64
-	// Steps is how many more the turn has. A step that answers several commands takes off the others.
+	// Steps is how many more the turn has. A step that does the work of several takes off the others.
 	Steps int
 	// InputEnded says that the peer will send nothing more.
 	InputEnded bool

@@ -24,6 +24,9 @@ var (
 	ErrDenied  = errors.New("permission denied")
 )
 
+// stepsToOpen is what gathering a group's figures costs a turn. Each pair costs one more.
+const stepsToOpen = 32
+
 // Report is the answer to one request. It belongs to its session's worker.
 type Report struct {
 	// Ack is the text protocol's reply to a request that is an action, such as
@@ -100,6 +103,7 @@ func Open(session *protocol.Session, words [][]byte) (*Report, error) {
 		if session.Role == auth.None || g.admin && session.Role != auth.Full {
 			return nil, ErrDenied
 		}
+		session.Steps -= stepsToOpen
 		r := &Report{Label: "STAT", Session: session}
 		if err := g.open(r, words); err != nil {
 			return nil, err
@@ -123,6 +127,7 @@ func (r *Report) Step(emit func(name, value string)) (step protocol.Step, done b
 }
 
 func (r *Report) add(name string, value any) {
+	r.Steps--
 	r.pairs = append(r.pairs, pair{name, fmt.Sprint(value)})
 }
 

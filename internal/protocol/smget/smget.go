@@ -123,19 +123,22 @@ func (m *Merge) Start(req *engine.CollectionRequest, form Form, list []byte, sep
 	m.failedAt = len(m.trees)
 }
 
-// Step reads a few trees, and fewer once it has looked at about so many
-// elements. It reports whether the merge is complete.
-func (m *Merge) Step(s *protocol.Session, list []byte, visits int) (done bool) {
+// Step reads a few trees, and fewer if that spends the session's turn. It
+// reports whether the merge is complete.
+func (m *Merge) Step(s *protocol.Session, list []byte) (done bool) {
 	keys := m.keys[:min(len(m.unread), treesPerStep)]
 	for i := range keys {
 		keys[i] = m.trees[m.unread[len(m.unread)-1-i]].key(list)
 	}
 	s.Engine.Prefetch(keys)
-	for i := 0; i < len(keys) && visits > 0; i++ {
+	for range keys {
 		last := len(m.unread) - 1
 		index := m.unread[last]
 		if m.unread = m.unread[:last]; int(index) < m.failedAt {
-			visits -= m.examine(s, list, index)
+			m.examine(s, list, index)
+		}
+		if s.Steps <= 0 {
+			break
 		}
 	}
 	if len(m.unread) > 0 {
@@ -157,18 +160,18 @@ func (m *Merge) Release() {
 	}
 }
 
-// examine reads one tree, and returns how many elements the engine looked at.
-func (m *Merge) examine(s *protocol.Session, list []byte, index uint16) (visited int) {
+// examine reads one tree.
+func (m *Merge) examine(s *protocol.Session, list []byte, index uint16) {
 	t, result := &m.trees[index], &m.result
 	end := m.narrowedEnd()
 	status := m.read(s, t.key(list), &m.from, &end, m.offset+m.count)
 	switch {
 	case status == engine.NotFound || status == engine.Unreadable:
 		m.miss(index, status)
-		return 0
+		return
 	case status != engine.OK && status != engine.NoElement && status != engine.OutOfRange:
 		m.fail(index, status)
-		return 0
+		return
 	case result.FromTrimmed:
 		m.discard()
 		if m.form == Old {
@@ -176,7 +179,7 @@ func (m *Merge) examine(s *protocol.Session, list []byte, index uint16) (visited
 		} else {
 			m.miss(index, engine.OutOfRange)
 		}
-		return result.Visited
+		return
 	}
 	m.noteFound(list, index)
 	if result.Elements != nil {
@@ -185,15 +188,14 @@ func (m *Merge) examine(s *protocol.Session, list []byte, index uint16) (visited
 	}
 	// If the narrowed range stops short of the trimmed region, so will the reply.
 	// Only a filter in the old form makes such a tree matter.
-	switch visited = result.Visited; {
+	switch {
 	case m.form == Old && m.filter != nil && (result.ToTrimmed || end != m.to):
-		visited += m.stopAtLastMatch(s, t.key(list), index)
+		m.stopAtLastMatch(s, t.key(list), index)
 	case result.ToTrimmed && m.form == Old:
 		m.stopAt(result.Edge.Bytes())
 	case result.ToTrimmed:
 		m.cuts = append(m.cuts, cut{edge: result.Edge, tree: index})
 	}
-	return visited
 }
 
 // narrowedEnd returns the last bkey that could still be in the reply.
@@ -224,10 +226,10 @@ func (m *Merge) discard() {
 
 // stopAtLastMatch applies the old form's rules to a filtered tree that may be
 // cut, by reading it from the far end of the range.
-func (m *Merge) stopAtLastMatch(s *protocol.Session, key []byte, index uint16) (visited int) {
+func (m *Merge) stopAtLastMatch(s *protocol.Session, key []byte, index uint16) {
 	m.read(s, key, &m.to, &m.to, 1)
 	if m.discard(); !m.result.FromTrimmed {
-		return 0
+		return
 	}
 	if m.read(s, key, &m.to, &m.from, 1) == engine.OK && m.result.Elements.Next(&m.element) {
 		m.stopAt(m.element.Bkey)
@@ -235,7 +237,6 @@ func (m *Merge) stopAtLastMatch(s *protocol.Session, key []byte, index uint16) (
 		m.fail(index, engine.OutOfRange)
 	}
 	m.discard()
-	return m.result.Visited
 }
 
 func (m *Merge) stopAt(bkey []byte) {

@@ -13,10 +13,6 @@ const (
 	// The bounds of bop mget.
 	maxTreesRead    = 200
 	maxCountPerTree = 50
-
-	// visitsPerStep is about how many elements the engine may look at before a
-	// command on many trees lets its neighbours run.
-	visitsPerStep = 4096
 )
 
 func multiGetVerbs() []verb {
@@ -93,16 +89,16 @@ func (c *Codec) finishTreesGet(received bool) protocol.Step {
 
 func (c *Codec) streamTrees() protocol.Step {
 	const label = "ELEMENT "
-	op, visited := c.op, 0
+	op := c.op
 	if op.elements != nil && !c.writeElements(label) {
 		return c.continueWith((*Codec).streamTrees)
 	}
 	for _, key := range c.peekKeys() {
-		if c.Out.Full() || visited > visitsPerStep {
+		if c.Out.Full() {
 			break
 		}
-		visited += c.openTree(key)
-		if c.consumeName(key); op.elements != nil && !c.writeElements(label) {
+		c.openTree(key)
+		if c.consumeName(key); op.elements != nil && !c.writeElements(label) || c.Steps <= 0 {
 			break
 		}
 	}
@@ -115,15 +111,15 @@ func (c *Codec) streamTrees() protocol.Step {
 }
 
 // openTree reads one tree of a bop mget, writes its first line and leaves its
-// elements with the operation. It returns how many the engine looked at.
-func (c *Codec) openTree(key []byte) (visited int) {
+// elements with the operation.
+func (c *Codec) openTree(key []byte) {
 	op, result := c.op, &c.scratch.result
 	op.req.Key = key
 	status := c.ReadTree(&op.req, result)
 	line := append(append(append(c.Out.Text(), "VALUE "...), key...), ' ')
 	if status != engine.OK {
 		c.Out.SetText(append(line, statusReplies[status]...))
-		return result.Visited
+		return
 	}
 	op.elements = result.Elements
 	if result.Trimmed {
@@ -133,5 +129,4 @@ func (c *Codec) openTree(key []byte) (visited int) {
 	}
 	line = append(wire.AppendUint(line, uint64(result.Flags)), ' ')
 	c.Out.SetText(append(wire.AppendUint(line, uint64(result.Count)), crlf...))
-	return result.Visited
 }

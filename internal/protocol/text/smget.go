@@ -56,7 +56,7 @@ func (c *Codec) takeMerge(trees, elements int) *smget.Merge {
 
 func (c *Codec) mergeTrees() protocol.Step {
 	merge := c.op.merge
-	if !merge.Step(c.Session, c.In.Bytes(), visitsPerStep) {
+	if !merge.Step(c.Session, c.In.Bytes()) {
 		return c.continueWith((*Codec).mergeTrees)
 	}
 	status := merge.Status()
