@@ -65,11 +65,16 @@ func prepare(t *testing.T, args ...string) *instance {
 // start returns once the server is ready.
 func (q *instance) start() *instance {
 	q.t.Helper()
+	q.launch()
+	q.awaitLog(`"ready"`)
+	return q
+}
+
+func (q *instance) launch() {
+	q.t.Helper()
 	q.log = bufio.NewScanner(must(q.StderrPipe()))
 	check(q.t, q.Start())
 	q.t.Cleanup(func() { _ = q.Wait() }) // The test's context has killed it by then.
-	q.awaitLog(`"ready"`)
-	return q
 }
 
 func (q *instance) awaitLog(text string) {

@@ -142,7 +142,7 @@ func (n *node) checkDumpDir() error {
 }
 
 func (n *node) start() (err error) {
-	n.server, err = server.New(n.cfg, server.Options{Log: n.log, Users: n.users, Certs: n.certs})
+	n.server, err = server.New(n.cfg, server.Options{Log: n.log, Users: n.users, Certs: n.certs, Provision: heapLimiter(n.cfg)})
 	if errors.Is(err, syscall.EADDRNOTAVAIL) && n.cfg.Cluster.ListenOnPublished {
 		err = fmt.Errorf("%w; to publish an address that is not this host's, give -l too", err)
 	}

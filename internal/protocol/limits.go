@@ -22,6 +22,16 @@ func (s *Server) ChangeLimits(change func(*engine.Limits) error) error {
 	return s.Engine.SetLimits(limits)
 }
 
+// SetMaxConnections changes the connection limit.
+func (s *Server) SetMaxConnections(n int) {
+	s.changingLimits.Lock()
+	defer s.changingLimits.Unlock()
+	if s.Provision != nil {
+		s.Provision(n)
+	}
+	s.Listener.SetLimit(n)
+}
+
 // The ways in which a Tunable refuses a value. Any other error is the engine's.
 var (
 	ErrMalformed  = errors.New("bad command line format")
@@ -110,7 +120,7 @@ func setMaxConnections(s *Server, n int64) error {
 	if n <= open+open/10 || n > most || s.departure.announced.Load() || process.RaiseDescriptorLimit(wanted) < wanted {
 		return ErrOutOfRange
 	}
-	s.Listener.SetLimit(int(n))
+	s.SetMaxConnections(int(n))
 	return nil
 }
 

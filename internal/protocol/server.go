@@ -40,6 +40,8 @@ type Server struct {
 
 	// Shutdown asks the process to exit, and returns at once.
 	Shutdown func()
+	// Provision, if set, readies the process for so many connections.
+	Provision func(connections int)
 
 	// Verbosity is 1 to log errors of connections, 2 for their commands too, and
 	// 3 for their states.

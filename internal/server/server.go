@@ -26,6 +26,8 @@ type Options struct {
 	Log   zerolog.Logger
 	Users *auth.Users
 	Certs *certs.Store
+	// Provision, if set, is told the connection limit at the start and after each change.
+	Provision func(connections int)
 	// Clock takes the place of the real one in tests.
 	Clock func() time.Time
 }
@@ -52,7 +54,7 @@ func New(cfg *config.Config, opts Options) (*Server, error) {
 	s.shared = &protocol.Server{
 		Config: cfg, Log: opts.Log, Clock: opts.Clock, Started: opts.Clock(),
 		Buffers: wire.NewBudget(cfg.BufferBytes), Users: opts.Users, Certs: opts.Certs,
-		Shutdown: sync.OnceFunc(func() { close(s.shutdown) }),
+		Shutdown: sync.OnceFunc(func() { close(s.shutdown) }), Provision: opts.Provision,
 	}
 	s.shared.Verbosity.Store(int32(cfg.Verbosity))
 
@@ -104,6 +106,7 @@ func (s *Server) Start() error {
 	if s.shared.Listener, err = dispatch.New(listener); err != nil {
 		return err
 	}
+	s.shared.SetMaxConnections(cfg.MaxConnections)
 	s.started = true
 	s.startObservers()
 	for i, worker := range s.workers {

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"encoding/json"
+	"io"
+	"math"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// collectorLimit asks a running server for the limit that its runtime has.
+func collectorLimit(t *testing.T, metricsAddress string) float64 {
+	response := must(http.Get("http://" + metricsAddress + "/metrics"))
+	defer response.Body.Close()
+	_, rest, _ := strings.Cut(string(must(io.ReadAll(response.Body))), "\ngo_gc_gomemlimit_bytes ")
+	value, _, _ := strings.Cut(rest, "\n")
+	return must(strconv.ParseFloat(value, 64))
+}
+
+func TestTheCollectorKeepsToWhatTheLimitsAllow(t *testing.T) {
+	const mib = 1 << 20
+	for name, test := range map[string]struct {
+		variable      string
+		before, after float64
+	}{
+		"defaults":       {"", 224 * mib, 352 * mib},
+		"smaller budget": {"QUIVER_EXTENDED=read_buf_mem_limit=8", 168 * mib, 296 * mib},
+		"GOMEMLIMIT":     {"GOMEMLIMIT=1GiB", 1024 * mib, 1024 * mib},
+		"simple engine":  {"QUIVER_ENGINE=simple", math.MaxInt64, math.MaxInt64},
+	} {
+		t.Run(name, func(t *testing.T) {
+			q := prepare(t, "-p", "-1", "--metrics", "127.0.0.1:0")
+			q.Env = append(q.Env, test.variable)
+			q.launch()
+			q.awaitLog("serving metrics")
+			var metrics struct{ Address string }
+			check(t, json.Unmarshal(q.log.Bytes(), &metrics))
+			q.awaitLog(`"ready"`)
+
+			before := collectorLimit(t, metrics.Address)
+			q.expect("config maxconns 2048", "END")
+			if after := collectorLimit(t, metrics.Address); before != test.before || after != test.after {
+				t.Errorf("the limit is %.0f MiB, and %.0f for twice the connections", before/mib, after/mib)
+			}
+		})
+	}
+}
