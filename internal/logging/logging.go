@@ -42,11 +42,6 @@ func (l *Log) Flush() {
 	l.queue.flush(time.After(time.Second))
 }
 
-// Dropped counts the lines that were lost because the output was too slow.
-func (l *Log) Dropped() uint64 {
-	return l.queue.dropped.Load()
-}
-
 // console turns batches of JSON lines into text for a terminal.
 type console struct{ out io.Writer }
 

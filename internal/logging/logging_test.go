@@ -73,7 +73,7 @@ func TestAStalledReaderCostsLinesNotTime(t *testing.T) {
 			written++
 		}
 	}
-	if reported == 0 || reported != log.Dropped() || written+reported != lines {
-		t.Errorf("%d lines written, %d reported dropped and %d counted, of %d", written, reported, log.Dropped(), lines)
+	if reported == 0 || reported != log.queue.dropped.Load() || written+reported != lines {
+		t.Errorf("%d lines written, %d reported dropped and %d counted, of %d", written, reported, log.queue.dropped.Load(), lines)
 	}
 }
