@@ -215,6 +215,9 @@ func (n *node) waitFor(event <-chan struct{}, signals process.Signals) bool {
 }
 
 func (n *node) reload() {
+	if n.account != nil {
+		n.warn(n.account.Reload(), "keeping the earlier group login")
+	}
 	if n.users != nil {
 		if err := n.users.Reload(); err != nil {
 			n.log.Error().Err(err).Msg("keeping the earlier users")
@@ -222,9 +225,6 @@ func (n *node) reload() {
 			n.warnOfCredentials()
 			n.log.Info().Msg("reloaded the users")
 		}
-	}
-	if n.account != nil {
-		n.warn(n.account.Reload(), "keeping the earlier group login")
 	}
 	if n.certs != nil {
 		if err := n.certs.Reload(); err != nil {
@@ -248,6 +248,9 @@ func (n *node) stop() error {
 }
 
 func (n *node) warnOfCredentials() {
+	if n.account != nil && n.account.IsPadded() {
+		n.log.Warn().Str("file", n.cfg.Cluster.LoginFile).Msg(auth.Padded)
+	}
 	if n.users == nil {
 		return
 	}

@@ -192,7 +192,8 @@ func TestLoginOverMutualTLS(t *testing.T) {
 
 	s.env["QUIVERCTL_PASSWORD"] = "other"
 	s.fails("authentication failure", "stats", "-u", "ann")
-	s.prints("flush-prefix <null> -u ann --password-file "+quivertest.File(t, "a secret\r\n\r\n"), "flushed <null>")
+	s.prints("flush-prefix <null> -u ann --password-file "+quivertest.File(t, " \r\na secret\r\n\t\r\n"), "flushed <null>")
+	s.fails("ends with white space", "stats", "-u", "ann", "--password-file", quivertest.File(t, "a secret \n"))
 	s.fails("denied", "flush-prefix", "<null>", "-u", "bob")
 	if output := s.output("top", "-n1", "-i10ms", "-u", "bob"); strings.Count(output, "not available") != 1 {
 		t.Errorf("a read-only user should lack the hot keys alone:\n%s", output)

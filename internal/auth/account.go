@@ -37,8 +37,7 @@ func (a *Account) Reload() error {
 	if err != nil {
 		return fmt.Errorf("login file: %w", err)
 	}
-	// Spaces may be part of a password; a byte order mark and line ends are not.
-	line := strings.Trim(strings.TrimPrefix(string(content), "\ufeff"), "\r\n")
+	line := WithoutBlankLines(string(content))
 	user, password, _ := strings.Cut(line, ":")
 	user = strings.TrimSpace(user)
 	if len(content) > maxAccountBytes || user == "" || password == "" || strings.Contains(user, " ") || strings.ContainsAny(line, "\r\n\x00") {
@@ -46,6 +45,12 @@ func (a *Account) Reload() error {
 	}
 	a.token.Store(new(user + " " + password))
 	return nil
+}
+
+// IsPadded reports whether the password may have stray spaces.
+func (a *Account) IsPadded() bool {
+	_, password, _ := strings.Cut(a.Token(), " ")
+	return IsPadded(password)
 }
 
 // Token returns the user, a space and the password, as a text login has them.

@@ -16,8 +16,6 @@ const (
 // has a colon and a heading has none, so no such file changes its meaning.
 var headings = map[string]Role{"[read-only]": ReadOnly, "[full]": Full}
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-
 func parse(content string) (*accounts, error) {
 	if len(content) > maxFileBytes {
 		return nil, fmt.Errorf("larger than %d bytes", maxFileBytes)
@@ -25,9 +23,8 @@ func parse(content string) (*accounts, error) {
 	if strings.Contains(content, "\x00") {
 		return nil, errors.New("not plain text: write user:password lines in UTF-8 (neither UTF-16 nor a Cyrus SASL database can be read)")
 	}
-	content = lineEnds.Replace(strings.TrimPrefix(content, "\ufeff"))
 	r := reader{role: Full}
-	for line := range strings.SplitSeq(content, "\n") {
+	for _, line := range lines(content) {
 		r.lineNumber++
 		if err := r.readLine(line); err != nil {
 			return nil, fmt.Errorf("line %d: %w", r.lineNumber, err)
@@ -68,8 +65,8 @@ func (r *reader) readLine(line string) error {
 	if strings.HasPrefix(user, "#") {
 		r.warn("this is a user whose name begins with #; a comment needs a space after the #")
 	}
-	if password != strings.TrimSpace(password) {
-		r.warn("the password begins or ends with white space, which counts as part of it")
+	if IsPadded(password) {
+		r.warn(Padded)
 	}
 	return r.add(digestOf([]byte(user), []byte(password)))
 }

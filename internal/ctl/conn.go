@@ -10,6 +10,8 @@ import (
 	"net"
 	"strings"
 	"time"
+
+	"github.com/quiver-cache/quiver/internal/auth"
 )
 
 // maxLineBytes has room for the longest key, percent-encoded.
@@ -75,6 +77,9 @@ func (o *Options) DialServer(ctx context.Context, server string) (*Conn, error) 
 		// A server that wants no login takes this for a store, so the item is born expired.
 		if err := c.Expect(fmt.Sprintf("set quiverctl-login 0 -1 %d\r\n%s", len(token), token), "STORED"); err != nil {
 			c.Close()
+			if auth.IsPadded(o.Password) {
+				err = fmt.Errorf("%w; %s", err, auth.Padded)
+			}
 			return nil, fmt.Errorf("logging in as %s: %w", o.User, err)
 		}
 	}

@@ -13,6 +13,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/quiver-cache/quiver/internal/auth"
 )
 
 const defaultPort = "11211"
@@ -83,8 +85,7 @@ func (o *Options) loginToken() (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("--password-file: %w", err)
 		}
-		// Spaces may be part of a password; a byte order mark and line ends are not.
-		o.Password, o.PasswordFile = strings.Trim(strings.TrimPrefix(string(content), "\ufeff"), "\r\n"), ""
+		o.Password, o.PasswordFile = auth.WithoutBlankLines(string(content)), ""
 	}
 	switch {
 	case o.User == "" && o.Password == "":

@@ -1,0 +1,33 @@
+package auth
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestALoginFileAsPeopleTypeIt(t *testing.T) {
+	const refused = ""
+	for content, want := range map[string]string{
+		"ann:a b":                         "ann a b",
+		"\ufeffann:a b\r\n":               "ann a b",
+		" \n\t\r\n ann :a b\n  \n":        "ann a b",
+		"ann:a b \n":                      "ann a b ",
+		"ann:a\nbob:b\n":                  refused,
+		"ann\n":                           refused,
+		" \n":                             refused,
+		"ann:" + strings.Repeat("x", 5e3): refused,
+	} {
+		path := filepath.Join(t.TempDir(), "login")
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		account, err := LoadAccount(path)
+		if (err != nil) != (want == refused) || err == nil && account.Token() != want {
+			t.Errorf("%.30q: %v, want %q", content, err, want)
+		} else if err == nil && account.IsPadded() != strings.HasSuffix(want, " ") {
+			t.Errorf("%q: padded is %v", content, account.IsPadded())
+		}
+	}
+}
