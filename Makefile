@@ -47,9 +47,9 @@ lint: $(LINTER)
 	go vet -pgo=off -tags integration $(PACKAGES)
 	GOFLAGS=-pgo=off '$(LINTER)' run $(PACKAGES)
 
-# Quiver beside memcached, if that is installed. For other ARGS see docs/benchmarking.md.
+# Quiver beside memcached, if that is installed; as root it needs -u. For other ARGS see docs/benchmarking.md.
 bench: build
-	'$(BIN)/quiver-bench' $(or $(ARGS),compare '$(BIN)/quiver' $(shell command -v memcached))
+	'$(BIN)/quiver-bench' $(or $(ARGS),compare '$(BIN)/quiver' $(if $(shell command -v memcached),'memcached -u $(shell id -un)'))
 
 # A new cmd/quiver/default.pgo, the profile by which the compiler optimises the server.
 pgo:
