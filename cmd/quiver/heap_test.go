@@ -11,7 +11,7 @@ import (
 )
 
 // collectorLimit asks a running server for the limit that its runtime has.
-func collectorLimit(t *testing.T, metricsAddress string) float64 {
+func collectorLimit(metricsAddress string) float64 {
 	response := must(http.Get("http://" + metricsAddress + "/metrics"))
 	defer response.Body.Close()
 	_, rest, _ := strings.Cut(string(must(io.ReadAll(response.Body))), "\ngo_gc_gomemlimit_bytes ")
@@ -39,9 +39,9 @@ func TestTheCollectorKeepsToWhatTheLimitsAllow(t *testing.T) {
 			check(t, json.Unmarshal(q.log.Bytes(), &metrics))
 			q.awaitLog(`"ready"`)
 
-			before := collectorLimit(t, metrics.Address)
+			before := collectorLimit(metrics.Address)
 			q.expect("config maxconns 2048", "END")
-			if after := collectorLimit(t, metrics.Address); before != test.before || after != test.after {
+			if after := collectorLimit(metrics.Address); before != test.before || after != test.after {
 				t.Errorf("the limit is %.0f MiB, and %.0f for twice the connections", before/mib, after/mib)
 			}
 		})
