@@ -108,6 +108,11 @@ func between(least, most int) func(string) (int, error) {
 	}
 }
 
+// percent reads a whole number, with or without a percent sign.
+func percent(most int) func(string) (int, error) {
+	return func(text string) (int, error) { return between(0, most)(strings.TrimSuffix(text, "%")) }
+}
+
 var units = map[string]int64{"k": kib, "m": mib, "g": gib, "t": tib}
 
 // size reads a number of bytes, such as 5m or 16KB. A plain number counts in plainUnit.

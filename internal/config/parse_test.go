@@ -55,6 +55,8 @@ func TestSettings(t *testing.T) {
 		"-m32 -m 2":                       func(c *Config) { c.Limits.MemoryBytes = 2 * mib },
 		"--memory-lim 1048576":            func(c *Config) { c.Limits.MemoryBytes = tib },
 		"--memory-limit=4G -I1024m":       func(c *Config) { c.Limits.MemoryBytes, c.Limits.MaxItemBytes = 4*gib, gib },
+		"--keep-recent 0":                 func(c *Config) { c.KeepRecentPercent = 0 },
+		"QUIVER_KEEP_RECENT=5%":           func(c *Config) { c.KeepRecentPercent = 5 },
 		"-vv -v -v":                       func(c *Config) { c.Verbosity = 3 },
 		"-MCt3":                           func(c *Config) { c.NoEviction, c.NoCAS, c.Workers = true, true, 3 },
 		"-AFXWq": func(c *Config) {
@@ -159,6 +161,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		"-I 1000":                "want a size from 1k to 1g",
 		"-I 33m":                 "more than half of -m",
 		"-g 65":                  "more than -m",
+		"--keep-recent 41":       "--keep-recent: want a whole number from 0 to 40",
 		"-t 0":                   "--threads",
 		"-c -1":                  "--conn-limit",
 		"-a 1000":                "octal",
