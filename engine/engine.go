@@ -79,7 +79,7 @@ type Handle interface {
 	// Get fills item and returns OK, or returns NotFound. A collection gives
 	// TypeMismatch unless the request has [AnyType].
 	//
-	// Options: Touch, Peek, NoValue, AnyType, Claim, Recache, Vivify, SetCAS.
+	// Options: Touch, Peek, NoValue, AnyType, Claim, Recache, TouchFirst, Vivify, SetCAS.
 	Get(req *Request, item *Item) Status
 
 	// Allocate reserves an item for req.Key, req.Flags and req.Expiry, with room
@@ -115,8 +115,9 @@ type Handle interface {
 
 	// Count adds req.Delta to a decimal value, wrapping at 2^64, or subtracts
 	// it, stopping at 0. It stores the bare digits under a new CAS value, keeps
-	// flags and expiry, and fills item without key, value or pin. Failures, in
-	// order: NotFound, TypeMismatch, Exists, NonNumeric (see [ParseCounter]).
+	// the flags, the expiry and the marks Stale and Claimed, and fills item
+	// without key, value or pin. Failures, in order: NotFound, TypeMismatch,
+	// Exists, NonNumeric (see [ParseCounter]).
 	//
 	// Options: Decrement, Vivify, Touch, CompareCAS, SetCAS.
 	Count(req *Request, item *Item) (uint64, Status)

@@ -65,11 +65,13 @@ const (
 	AnyType
 	// Claim takes part in the race to refill an item. If nobody has claimed it
 	// yet, the caller wins a stale item, one that Recache selects, or one that
-	// Vivify has just made. Any change of the value ends the claim.
+	// Vivify has just made. A store ends the claim; Count does not.
 	Claim
 	// Recache selects an item whose expiry, before any Touch, is earlier than
 	// req.RecacheBefore. One that never expires is not selected.
 	Recache
+	// TouchFirst makes Recache look at the expiry after Touch instead.
+	TouchFirst
 	// Vivify creates a missing item, expiring at req.VivifyExpiry whatever Touch
 	// says: empty for Get; holding req.Initial for Count, with req.Flags; and
 	// the draft itself, with its own expiry, for an append or prepend.
@@ -84,8 +86,9 @@ const (
 	// CAS value. It makes ModeSet and ModeReplace accept a req.CAS that is lower
 	// than the item's, and store the value stale, with the old expiry and claim.
 	Invalidate
-	// DropValue makes Delete replace the item by an empty one without flags or
-	// expiry, to which Invalidate and Touch then apply.
+	// DropValue makes Delete replace the item by an empty one with req.Flags and
+	// no expiry, to which Invalidate and Touch then apply. The CAS value stays,
+	// unless Invalidate or SetCAS changes it.
 	DropValue
 	// Decrement makes Count subtract.
 	Decrement

@@ -245,7 +245,23 @@ func claims(r *rig) {
 	want(r, "Recache", r.marks(key, recache), engine.Won)
 	want(r, "Recache again", r.marks(key, recache), engine.Claimed)
 	want(r, "Count", r.countStatus(engine.Request{Key: key, Delta: 1}), engine.OK)
-	want(r, "Recache looks before Touch", r.marks(key, recache|engine.Touch), engine.Won)
+	want(r, "after Count", r.marks(key, recache), engine.Claimed)
+	for _, c := range []struct {
+		before, after engine.Time
+		options       engine.Options
+		marks         engine.Marks
+	}{
+		{epoch + 50, epoch + 900, 0, engine.Won},
+		{epoch + 50, epoch + 900, engine.TouchFirst, 0},
+		{epoch + 50, engine.Never, engine.TouchFirst, 0},
+		{engine.Never, epoch + 50, 0, 0},
+		{engine.Never, epoch + 50, engine.TouchFirst, engine.Won},
+		{epoch + 900, epoch + 50, engine.TouchFirst, engine.Won},
+	} {
+		r.mustStore(engine.Request{Key: key, Expiry: c.before}, nil)
+		req := engine.Request{Key: key, Options: recache | engine.Touch | c.options, Expiry: c.after, RecacheBefore: epoch + 100}
+		want(r, fmt.Sprint("Recache with Touch ", c), r.mustGet(req).Marks, c.marks)
+	}
 	for _, expiry := range []engine.Time{engine.Never, epoch + 100} {
 		r.mustStore(engine.Request{Key: key, Expiry: expiry}, nil)
 		want(r, "Recache of an item that lasts", r.marks(key, recache), 0)
@@ -274,6 +290,18 @@ func invalidation(r *rig) {
 	want(r, "dropping and invalidating", r.delete(drop), engine.OK)
 	item = r.holds(key, "")
 	want(r, "what is left is stale and touched", item.Expiry == epoch+5 && item.Marks == engine.Stale, true)
+
+	before := r.set(key, "1").CAS
+	want(r, "dropping alone", r.delete(engine.Request{Key: key, Options: engine.DropValue, Flags: 5}), engine.OK)
+	item = r.holds(key, "")
+	want(r, "the CAS value stays, and the flags are new", item.CAS == before && item.Flags == 5, true)
+
+	r.set(key, "9")
+	want(r, "invalidating a counter", r.delete(engine.Request{Key: key, Options: engine.Invalidate}), engine.OK)
+	for _, marks := range []engine.Marks{engine.Stale | engine.Won, engine.Stale | engine.Claimed} {
+		want(r, "Count", r.countStatus(engine.Request{Key: key, Delta: 1}), engine.OK)
+		want(r, "a claim after Count", r.marks(key, engine.Claim), marks)
+	}
 
 	stored := r.set(key, "four")
 	want(r, "Delete", r.Delete(&engine.Request{Key: key}, &item), engine.OK)

@@ -74,7 +74,7 @@ func (p *pair) itemStep(key []byte) {
 	const cas = engine.CompareCAS | engine.SetCAS
 	switch n := p.IntN(20); {
 	case n < 7:
-		p.get(p.request(key, engine.Touch|engine.Peek|engine.NoValue|engine.AnyType|engine.Claim|engine.Recache|engine.Vivify|engine.SetCAS))
+		p.get(p.request(key, engine.Touch|engine.Peek|engine.NoValue|engine.AnyType|engine.Claim|engine.Recache|engine.TouchFirst|engine.Vivify|engine.SetCAS))
 	case n < 14:
 		value := p.value(20_000, 4)
 		if p.oneIn(100) {

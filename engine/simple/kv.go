@@ -61,7 +61,11 @@ func wins(req *engine.Request, found *engine.Item) bool {
 	if !req.Has(engine.Claim) || found.Marks&engine.Claimed != 0 {
 		return false
 	}
-	due := req.Has(engine.Recache) && found.PriorExpiry != engine.Never && found.PriorExpiry < req.RecacheBefore
+	expiry := found.PriorExpiry
+	if req.Has(engine.TouchFirst) {
+		expiry = found.Expiry
+	}
+	due := req.Has(engine.Recache) && expiry != engine.Never && expiry < req.RecacheBefore
 	return due || found.Marks&(engine.Stale|engine.Created) != 0
 }
 
@@ -169,15 +173,19 @@ func (h *handle) Delete(req *engine.Request, out *engine.Item) engine.Status {
 func (c *cache) invalidate(req *engine.Request, old *item) engine.Status {
 	it := old
 	if req.Has(engine.DropValue) {
-		it = &item{key: old.key}
+		it = &item{key: old.key, flags: req.Flags}
 	}
 	touch := req.Has(engine.Touch)
 	if touch && !it.mayExpireAt(req.Expiry) {
 		return engine.BadValue
 	}
+	cas := old.cas
+	if req.Has(engine.Invalidate | engine.SetCAS) {
+		cas = c.newCAS(req)
+	}
 	if it == old {
-		it.cas = c.newCAS(req)
-	} else if status := c.link(it, old, c.newCAS(req)); status != engine.OK {
+		it.cas = cas
+	} else if status := c.link(it, old, cas); status != engine.OK {
 		return status
 	}
 	if req.Has(engine.Invalidate) {
@@ -212,6 +220,7 @@ func (h *handle) Count(req *engine.Request, out *engine.Item) (uint64, engine.St
 		return 0, engine.NonNumeric
 	}
 	it := &item{key: old.key, value: digits(n), flags: old.flags, expiry: old.expiry}
+	it.marks = old.marks & (engine.Stale | engine.Claimed)
 	if req.Has(engine.Touch) {
 		if !old.mayExpireAt(req.Expiry) {
 			return 0, engine.BadValue

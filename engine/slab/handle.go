@@ -104,7 +104,11 @@ func (s *shard) get(req *engine.Request, tag uint64, item *engine.Item) (ref, en
 }
 
 func wins(req *engine.Request, item *engine.Item) bool {
-	due := req.Has(engine.Recache) && item.PriorExpiry != engine.Never && item.PriorExpiry < req.RecacheBefore
+	expiry := item.PriorExpiry
+	if req.Has(engine.TouchFirst) {
+		expiry = item.Expiry
+	}
+	due := req.Has(engine.Recache) && expiry != engine.Never && expiry < req.RecacheBefore
 	return item.Marks&engine.Claimed == 0 && (due || item.Marks&(engine.Stale|engine.Created) != 0)
 }
 
@@ -187,9 +191,13 @@ func (s *shard) invalidate(req *engine.Request, e entry) (status engine.Status) 
 	if touches && staysSticky != (req.Expiry == engine.Sticky) {
 		return engine.BadValue
 	}
-	switch cas := s.newCAS(req); {
+	cas := s.cas(e.item)
+	if req.Has(engine.Invalidate | engine.SetCAS) {
+		cas = s.newCAS(req)
+	}
+	switch {
 	case req.Has(engine.DropValue):
-		e, status = s.create(e, req.Key, 0, engine.Never, cas)
+		e, status = s.create(e, req.Key, req.Flags, engine.Never, cas)
 	case s.holdsCAS(e.item, cas):
 		s.setCAS(e.item, cas)
 	default:
@@ -227,12 +235,14 @@ func (h *handle) Count(req *engine.Request, item *engine.Item) (uint64, engine.S
 	s.makeRoom(0, 0)
 	e := s.find(req.Key, tag)
 	number, flags, expiry, prior, marks := req.Initial, req.Flags, req.VivifyExpiry, engine.Never, engine.Created
+	var kept word
 	if e.item != 0 {
 		var status engine.Status
 		if number, status = h.nextNumber(s, req, e.item); status != engine.OK {
 			return 0, status
 		}
 		flags, prior, marks = s.flags(e.item), s.header(e.item).expiry, 0
+		kept = *s.word(e.item) & (stale | claimed)
 		if expiry = prior; req.Has(engine.Touch) {
 			expiry = req.Expiry
 		}
@@ -242,9 +252,10 @@ func (h *handle) Count(req *engine.Request, item *engine.Item) (uint64, engine.S
 	}
 	e, status := s.create(e, req.Key, flags, expiry, s.newCAS(req), h.decimal(number))
 	if status == engine.OK {
+		*s.word(e.item) |= kept
 		s.tellStored(e.item)
 		s.describe(e.item, item)
-		item.PriorExpiry, item.Marks = prior, marks
+		item.PriorExpiry, item.Marks = prior, item.Marks&(engine.Stale|engine.Claimed)|marks
 	}
 	return number, status
 }

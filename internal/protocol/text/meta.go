@@ -114,8 +114,17 @@ func (c *Codec) metaSet(args [][]byte) protocol.Step {
 			return c.refuseStoreLine(size, "CLIENT_ERROR invalid mode for ms M token\r\n")
 		}
 	}
-	if c.req.Mode == engine.ModeAppend || c.req.Mode == engine.ModePrepend {
+	extends := c.req.Mode == engine.ModeAppend || c.req.Mode == engine.ModePrepend
+	if extends {
 		c.req.Expiry = c.appendExpiry(args[2:])
+	}
+	// C0 names no version of an item. It is not an older one, which I would
+	// accept, and for an append it is no condition.
+	if c.req.CAS == 0 {
+		c.req.Options &^= engine.Invalidate
+		if extends {
+			c.req.Options &^= engine.CompareCAS
+		}
 	}
 	c.meta.valueBytes = uint32(size)
 	return c.allocate(size, (*Codec).finishMetaSet)

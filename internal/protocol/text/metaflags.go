@@ -127,9 +127,9 @@ func (c *Codec) setMetaTime(name byte, at engine.Time) {
 	case 'R':
 		req.Options |= engine.Recache
 		req.RecacheBefore = at
-		// After T it is the new life that counts. The engine looks at the old one.
-		if req.Has(engine.Touch) && (req.Expiry == engine.Never || req.Expiry >= at) {
-			req.RecacheBefore = 0
+		// Flags apply in order, so after T it is the new life that counts.
+		if req.Has(engine.Touch) {
+			req.Options |= engine.TouchFirst
 		}
 	}
 }
