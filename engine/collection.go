@@ -156,6 +156,10 @@ type Selection interface {
 	// stay valid until Release.
 	Next(element *Element) bool
 
+	// HeapBytes returns the memory that the selection itself takes, outside the
+	// engine's limit.
+	HeapBytes() int
+
 	// Release gives the selection back.
 	Release()
 }

@@ -59,6 +59,9 @@ type Engine interface {
 	// than floor, and returns a bound on those that it has picked so far.
 	ReserveCAS(floor uint64) uint64
 
+	// Memory says how full the engine is. It is cheap enough to call between requests.
+	Memory() Memory
+
 	// Stats returns the engine's counters and gauges.
 	Stats() Stats
 
@@ -93,7 +96,7 @@ type Handle interface {
 
 	// Extend points draft.Space at the next piece of the value, once the last
 	// has been filled and while draft.Unreserved is not zero. After NoMemory the
-	// draft can only be discarded.
+	// draft is as it was, and may be extended later or discarded.
 	Extend(draft *Draft) Status
 
 	// Discard frees a draft. It does nothing to one that was already given back.
@@ -150,6 +153,17 @@ type Handle interface {
 	// items, on part of the engine, and reports whether more is waiting there.
 	// Calling it for each part from 0 to parts-1 covers the whole engine.
 	Maintain(part, parts int) (more bool)
+}
+
+// Memory is the state of an engine's memory in bytes, to within a few percent of Limit.
+type Memory struct {
+	// Limit is Limits.MemoryBytes.
+	Limit int64
+	// Free is what can be written before anything has to be evicted.
+	Free int64
+	// Pinned is what pins, selections and drafts keep from being reused. A value
+	// counts once, however many read it. The engine does not bound it: its callers must.
+	Pinned int64
 }
 
 // Config is what an engine is built from.

@@ -227,7 +227,9 @@ func (o *operation) lend(positions []int) {
 	s := &selection{h: o.h, kind: o.kind, hex: o.hex}
 	for _, at := range positions {
 		s.rest = append(s.rest, o.elements[at])
+		o.h.pinned.add(o.elements[at].value, 1)
 	}
+	s.all = s.rest
 	_, pin := o.h.lend(nil) // So that it is counted, and a second Release is caught.
 	s.pins = append(s.pins, pin)
 	o.out.Elements, o.out.Count = s, len(positions)
@@ -237,6 +239,7 @@ type selection struct {
 	h    *handle
 	kind engine.Type
 	hex  bool
+	all  []*element
 	rest []*element
 	pins []engine.Pin
 }
@@ -261,7 +264,12 @@ func (s *selection) Next(out *engine.Element) bool {
 	return true
 }
 
+func (s *selection) HeapBytes() int { return 8 * (cap(s.all) + cap(s.pins)) }
+
 func (s *selection) Release() {
+	for _, e := range s.all {
+		s.h.pinned.add(e.value, -1)
+	}
 	for _, pin := range s.pins {
 		s.h.Release(pin)
 	}

@@ -47,6 +47,7 @@ func (h *handle) newPin() engine.Pin {
 func (h *handle) lend(value []byte) (engine.Value, engine.Pin) {
 	pin := h.newPin()
 	h.lent[pin] = value
+	h.pinned.add(value, 1)
 	return piece(value, pin, 0), pin
 }
 
@@ -75,6 +76,7 @@ func (h *handle) Release(pin engine.Pin) {
 	if _, ok := h.lent[pin]; !ok {
 		panic("simple: Release of a pin that this handle has not lent")
 	}
+	h.pinned.add(h.lent[pin], -1)
 	delete(h.lent, pin)
 	h.pins.Add(-1)
 }

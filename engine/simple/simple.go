@@ -19,7 +19,8 @@ import (
 )
 
 type cache struct {
-	pins atomic.Int64
+	pins   atomic.Int64
+	pinned pinnedValues
 
 	mu       sync.Mutex // Guards the rest, and every item.
 	config   engine.Config

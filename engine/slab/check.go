@@ -68,7 +68,7 @@ func (a *audit) run() {
 	}
 	used := a.pages()
 	a.require(used == a.reached || a.pins > 0 && used > a.reached, "every chunk is reachable or pinned")
-	a.require(a.pins > 0 || a.draftBytes == 0, "only drafts count as drafted")
+	a.require(a.pins > 0 || a.lent.bytes == 0, "only pins and drafts count as pinned")
 }
 
 // pages checks the allocator, and returns the number of chunks in use.

@@ -46,8 +46,7 @@ func (h *handle) Get(req *engine.Request, item *engine.Item) engine.Status {
 		item.Value.Chunk = h.copied[:size]
 		copy(h.copied[:size], s.bytes(r+ref(item.Bytes-size), size))
 	case item.Type == engine.KV:
-		s.large(r).pins++
-		s.pins++
+		s.pinItem(r)
 		item.Value, item.Pin = s.value(r), s.pinOf(r)
 	}
 	s.unlock()
@@ -145,11 +144,7 @@ func (h *handle) Release(pin engine.Pin) {
 	}
 	s, r := h.unpack(pin)
 	s.mu.Lock()
-	s.pins--
-	l := s.large(r)
-	if l.pins--; l.pins == 0 && l.word&linked == 0 {
-		s.freeItem(r)
-	}
+	s.unpinItem(r)
 	s.unlock()
 }
 

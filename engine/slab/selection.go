@@ -11,6 +11,10 @@ const (
 	// A handle keeps this many selections for reuse, with this many spans each.
 	keptSelections = 256
 	keptSpans      = 256
+
+	// The sizes of a selection and a span on the Go heap.
+	selectionBytes = 128
+	spanBytes      = 16
 )
 
 // span is some of the entries of one leaf.
@@ -78,16 +82,12 @@ func (s *selection) viewBlob(i int, element *engine.Element) {
 	element.Value = s.shard.value(s.entries.at(i).blob())
 }
 
+func (s *selection) HeapBytes() int { return selectionBytes + cap(s.spans)*spanBytes }
+
 func (s *selection) Release() {
 	shard := s.shard
 	shard.mu.Lock()
-	for _, sp := range s.spans {
-		n := shard.node(sp.leaf)
-		if n.pins--; n.pins == 0 && n.parent == 0 {
-			shard.discardNode(sp.leaf)
-		}
-	}
-	shard.pins--
+	shard.unpinLeaves(s.spans)
 	shard.unlock()
 	s.shard = nil // A second Release must not pass unnoticed.
 	if h := s.handle; len(h.selections) < keptSelections && cap(s.spans) <= keptSpans {
@@ -107,10 +107,7 @@ func (o *operation) lend(backwards bool) {
 		handle: o.handle, shard: o.shard, spans: append(s.spans[:0], o.spans...),
 		backwards: backwards, itemType: o.typeOf(o.entry.item), hex: o.hex,
 	}
-	for _, sp := range s.spans {
-		o.node(sp.leaf).pins++
-	}
-	o.pins++
+	o.pinLeaves(s.spans)
 	o.result.Elements = s
 }
 

@@ -33,7 +33,7 @@ type shard struct {
 	live, sticky tally
 	totalItems   int64
 	pins         int64
-	draftBytes   int64
+	lent         pinCount
 
 	usedCAS, lastCAS uint64
 	// feed is nil while nobody listens.

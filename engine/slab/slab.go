@@ -58,8 +58,8 @@ type cache struct {
 	// lastCAS ends the latest block of CAS values that a shard took.
 	lastCAS     atomic.Uint64
 	stickyBytes atomic.Int64
-	// draftBytes is what unfinished uploads hold beyond each shard's allowance.
-	draftBytes atomic.Int64
+	// pinnedTotal is the sum of what the shards have reported as pinned or drafted.
+	pinnedTotal atomic.Int64
 }
 
 // cacheLinePad is two lines long, since processors fetch lines in pairs.

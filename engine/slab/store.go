@@ -2,14 +2,9 @@ package slab
 
 import "github.com/quiver-cache/quiver/engine"
 
-const (
-	// Unfinished uploads may hold half of the memory. Each shard lets this much
-	// pass uncounted, so that ordinary stores touch no shared counter.
-	freeDraftBytes = 256 << 10
-	// roomTries bounds how often an operation asks for room and starts over,
-	// because what it needs may change while it waits.
-	roomTries = 8
-)
+// roomTries bounds how often an operation asks for room and starts over,
+// because what it needs may change while it waits.
+const roomTries = 8
 
 func (h *handle) Allocate(req *engine.Request, size int, draft *engine.Draft) engine.Status {
 	if len(req.Key) > engine.MaxKeyBytes || size > h.limits.Load().MaxItemBytes-len(req.Key) {
@@ -72,21 +67,12 @@ func (h *handle) Extend(draft *engine.Draft) engine.Status {
 
 // roomForDraft finds a chunk of class c, and counts size more bytes as drafted.
 func (s *shard) roomForDraft(c class, size int) bool {
-	withinCap := s.draftBytes+int64(size) <= freeDraftBytes || s.cache.draftBytes.Load()+int64(size) <= s.limits.Load().MemoryBytes/2
-	if !withinCap || !s.makeRoom(c, 0) && !s.hasFree(c) {
+	if !s.makeRoom(c, 0) && !s.hasFree(c) {
 		s.classStats[c].OutOfMemory++
 		return false
 	}
-	s.addDraftBytes(int64(size))
+	s.addPinned(size)
 	return true
-}
-
-func (s *shard) addDraftBytes(n int64) {
-	before := max(s.draftBytes, freeDraftBytes)
-	s.draftBytes += n
-	if change := max(s.draftBytes, freeDraftBytes) - before; change != 0 {
-		s.cache.draftBytes.Add(change)
-	}
 }
 
 // takeDraft takes a draft back from its caller. The shard must then link or free it.
@@ -98,7 +84,7 @@ func (s *shard) takeDraft(draft *engine.Draft, r ref) {
 			size += int(s.fragment(f).payloadLen)
 		}
 	}
-	s.addDraftBytes(-int64(size))
+	s.addPinned(-size)
 	s.pins--
 	draft.Key, draft.Space, draft.Unreserved, draft.Pin = draft.Key[:0], draft.Space[:0], 0, 0
 }
