@@ -65,13 +65,13 @@ linters:
           list-mode: lax
           allow:
             - github.com/quiver-cache/quiver/client
-            - github.com/quiver-cache/quiver/internal/ring
-            - github.com/quiver-cache/quiver/internal/zklayout
+            - github.com/quiver-cache/quiver/internal/cluster/ring
+            - github.com/quiver-cache/quiver/internal/cluster/zookeeper
           deny:
             - pkg: github.com/quiver-cache/quiver
               desc: the client is importable without the server
         shared-with-client:
-          files: ["${config-path}/internal/ring/*.go", "${config-path}/internal/zklayout/*.go", "!$test"]
+          files: ["${config-path}/internal/cluster/ring/*.go", "${config-path}/internal/cluster/zookeeper/*.go", "!$test"]
           deny:
             - pkg: github.com/quiver-cache/quiver
               desc: the client would import this too

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
 
 // A Client sends commands to the nodes that own their keys. It is safe for
@@ -34,7 +34,7 @@ func New(ctx context.Context, config Config) (*Client, error) {
 	}
 	var fixed listing
 	for _, addr := range cfg.Servers {
-		fixed.members = append(fixed.members, zklayout.Member{Addr: addr})
+		fixed.members = append(fixed.members, zookeeper.Member{Addr: addr})
 	}
 	c.router.update(fixed)
 	return c, nil

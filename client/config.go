@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
 
 // Config says where the servers are and how to reach them. Give either Servers,
@@ -99,7 +99,7 @@ func (cfg *Config) check() error {
 	case strings.ContainsAny(cfg.Username, " \r\n") || strings.ContainsAny(cfg.Password, "\r\n"):
 		return invalid("Username must be one word, and Password one line")
 	}
-	if err := zklayout.CheckService(cfg.Service); err != nil && cfg.Service != "" {
+	if err := zookeeper.CheckService(cfg.Service); err != nil && cfg.Service != "" {
 		return fmt.Errorf("%w: %w", ErrInvalidArgument, err)
 	}
 	for _, addr := range cfg.Servers {

@@ -5,7 +5,7 @@ import (
 	"math"
 	"testing"
 
-	"github.com/quiver-cache/quiver/internal/ring"
+	"github.com/quiver-cache/quiver/internal/cluster/ring"
 )
 
 // share counts how many of a thousand keys c sends to s.

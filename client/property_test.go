@@ -9,8 +9,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/quiver-cache/quiver/internal/ring"
-	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/cluster/ring"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
 
 type fault int
@@ -56,7 +56,7 @@ func newModel(t *testing.T) *model {
 
 func (m *model) listing() listing {
 	list := listing{replicated: true, joining: m.joining}
-	var groups [3][]zklayout.Member
+	var groups [3][]zookeeper.Member
 	for g, name := range modelGroups {
 		groups[g] = replicas(name, m.servers[g][m.masters[g]], m.servers[g][1-m.masters[g]])
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quiver-cache/quiver/internal/ring"
+	"github.com/quiver-cache/quiver/internal/cluster/ring"
 )
 
 // Retries are immediate at first, since a refusal or redirect usually says where

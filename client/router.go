@@ -7,8 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/quiver-cache/quiver/internal/ring"
-	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/cluster/ring"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
 
 // A router keeps the view current, from ZooKeeper's lists and the servers'
@@ -28,10 +28,10 @@ type router struct {
 
 // A listing is what ZooKeeper, or the fixed list, says.
 type listing struct {
-	members    []zklayout.Member
+	members    []zookeeper.Member
 	replicated bool
 
-	altering    []zklayout.Member // Empty outside a migration.
+	altering    []zookeeper.Member // Empty outside a migration.
 	joining     bool
 	migrationID int64
 }

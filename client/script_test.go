@@ -16,7 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
 
 // hangUp, at the end of a scripted reply, closes the connection.
@@ -211,20 +211,20 @@ func connectListed(t testing.TB, list listing) *Client {
 	return c
 }
 
-func plain(servers ...*scripted) (members []zklayout.Member) {
+func plain(servers ...*scripted) (members []zookeeper.Member) {
 	for _, s := range servers {
-		members = append(members, zklayout.Member{Addr: s.addr, Hostname: "host"})
+		members = append(members, zookeeper.Member{Addr: s.addr, Hostname: "host"})
 	}
 	return members
 }
 
 // replicas lists a group. Its master may be nil.
-func replicas(name string, master *scripted, slaves ...*scripted) (members []zklayout.Member) {
+func replicas(name string, master *scripted, slaves ...*scripted) (members []zookeeper.Member) {
 	if master != nil {
-		members = append(members, zklayout.Member{Group: name, Role: zklayout.Master, Addr: master.addr, Hostname: "host"})
+		members = append(members, zookeeper.Member{Group: name, Role: zookeeper.Master, Addr: master.addr, Hostname: "host"})
 	}
 	for _, s := range slaves {
-		members = append(members, zklayout.Member{Group: name, Role: zklayout.Slave, Addr: s.addr, Hostname: "host"})
+		members = append(members, zookeeper.Member{Group: name, Role: zookeeper.Slave, Addr: s.addr, Hostname: "host"})
 	}
 	return members
 }

@@ -3,7 +3,7 @@ package client
 import (
 	"math"
 
-	"github.com/quiver-cache/quiver/internal/ring"
+	"github.com/quiver-cache/quiver/internal/cluster/ring"
 )
 
 // A replyKind says which lines mean success for a command. A success of another

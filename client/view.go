@@ -4,8 +4,8 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/quiver-cache/quiver/internal/ring"
-	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/cluster/ring"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
 
 const maxSlaves = 2
@@ -84,13 +84,13 @@ func (g *group) indexOf(addr string) int {
 
 // shapesOf returns each group's addresses, master first. A group that lacks
 // exactly one master, or has too many slaves or an address twice, maps to nil.
-func shapesOf(members []zklayout.Member) map[string][]string {
+func shapesOf(members []zookeeper.Member) map[string][]string {
 	masters, slaves := map[string][]string{}, map[string][]string{}
 	shapes := map[string][]string{}
 	for _, m := range members {
 		name := m.RingName()
 		shapes[name] = nil
-		if m.Role == zklayout.Slave {
+		if m.Role == zookeeper.Slave {
 			slaves[name] = append(slaves[name], m.Addr)
 		} else if !slices.Contains(masters[name], m.Addr) {
 			masters[name] = append(masters[name], m.Addr)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
 
 const (
@@ -145,7 +145,7 @@ type session struct {
 	expired      atomic.Bool
 	localIP      atomic.Value // A string.
 
-	root                            zklayout.Root // Empty until the service is found.
+	root                            zookeeper.Root // Empty until the service is found.
 	registered                      bool
 	cacheList, cloudStat, alterList watch
 }
@@ -181,7 +181,7 @@ func (s *session) notice(e zk.Event) {
 }
 
 func (s *session) findRoot() error {
-	for _, root := range []zklayout.Root{zklayout.Replicated, zklayout.Plain} {
+	for _, root := range []zookeeper.Root{zookeeper.Replicated, zookeeper.Plain} {
 		if found, _, err := s.conn.Exists(root.CacheList(s.cfg.Service)); err != nil {
 			return err
 		} else if found {
@@ -199,7 +199,7 @@ func (s *session) read() (list listing, err error) {
 			return list, err
 		}
 	}
-	list.replicated = s.root == zklayout.Replicated
+	list.replicated = s.root == zookeeper.Replicated
 	// A joiner enters the cache list before it leaves the alter list, so reading
 	// the alter list first cannot miss it in both.
 	if err := s.readMigration(&list); err != nil {
@@ -215,18 +215,18 @@ func (s *session) read() (list listing, err error) {
 
 func (s *session) readMigration(list *listing) error {
 	names, _, err := s.cloudStat.children(s.conn, s.root.CloudStat(s.cfg.Service))
-	announced, ok := zklayout.ParseCloudStat(names)
-	if !ok || announced.State == zklayout.Begin {
+	announced, ok := zookeeper.ParseCloudStat(names)
+	if !ok || announced.State == zookeeper.Begin {
 		return err
 	}
 	names, stat, err := s.alterList.children(s.conn, s.root.AlterList(s.cfg.Service))
 	if stat != nil {
-		list.altering, list.joining, list.migrationID = s.parseMembers(names), announced.Type == zklayout.Join, stat.Czxid
+		list.altering, list.joining, list.migrationID = s.parseMembers(names), announced.Type == zookeeper.Join, stat.Czxid
 	}
 	return err
 }
 
-func (s *session) parseMembers(names []string) (members []zklayout.Member) {
+func (s *session) parseMembers(names []string) (members []zookeeper.Member) {
 	for _, name := range names {
 		if m, err := s.root.ParseMember(name); err != nil {
 			s.cfg.Logger.Warn("ignoring a znode", "error", err)
@@ -243,7 +243,7 @@ func (s *session) register(started time.Time) {
 	if s.registered {
 		return
 	}
-	me := zklayout.Client{
+	me := zookeeper.Client{
 		PoolSize: s.cfg.Connections, Language: "go", Version: clientVersion, Started: started, Session: s.conn.SessionID(),
 	}
 	me.Hostname, _ = os.Hostname()

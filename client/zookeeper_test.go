@@ -13,7 +13,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/zktest"
 )
 
@@ -22,11 +22,11 @@ type service struct {
 	*testing.T
 	server *zktest.Server
 	conn   *zk.Conn
-	root   zklayout.Root
+	root   zookeeper.Root
 	code   string
 }
 
-func (s service) create(parent string, members ...zklayout.Member) {
+func (s service) create(parent string, members ...zookeeper.Member) {
 	s.Helper()
 	zktest.Create(s, s.conn, parent)
 	for _, m := range members {
@@ -39,9 +39,9 @@ func (s service) remove(znode string) {
 	matches(s, s.conn.Delete(znode, -1), nil)
 }
 
-func (s service) list(members ...zklayout.Member) { s.create(s.root.CacheList(s.code), members...) }
+func (s service) list(members ...zookeeper.Member) { s.create(s.root.CacheList(s.code), members...) }
 
-func (s service) unlist(members ...zklayout.Member) {
+func (s service) unlist(members ...zookeeper.Member) {
 	for _, m := range members {
 		s.remove(s.root.CacheList(s.code) + "/" + m.Name())
 	}
@@ -69,7 +69,7 @@ func (s service) await(c *Client, servers ...*scripted) {
 func (s service) announce(c *Client, kind string, altering *scripted) {
 	s.Helper()
 	s.create(s.root.AlterList(s.code), plain(altering)...)
-	for _, name := range (zklayout.Migration{Type: kind, State: zklayout.Prepared}).Children() {
+	for _, name := range (zookeeper.Migration{Type: kind, State: zookeeper.Prepared}).Children() {
 		s.create(s.root.CloudStat(s.code) + "/" + name)
 	}
 	eventually(s, "the migration was seen", func() bool { return c.router.view.Load().migration != nil })
@@ -79,18 +79,18 @@ func TestZooKeeper(t *testing.T) {
 	server := zktest.Start(t)
 	for _, tc := range []struct {
 		code string
-		root zklayout.Root
+		root zookeeper.Root
 		run  func(service)
 	}{
-		{"missing", zklayout.Plain, testMissingService},
-		{"lists", zklayout.Plain, testListChanges},
-		{"registration", zklayout.Plain, testRegistration},
-		{"replicated", zklayout.Replicated, testReplicatedLayout},
-		{"masterless", zklayout.Replicated, testStartDuringSwitchover},
-		{"join", zklayout.Plain, testJoin},
-		{"leave", zklayout.Plain, testLeave},
-		{"expiry", zklayout.Plain, testSessionExpiry},
-		{"restart", zklayout.Plain, testRestart},
+		{"missing", zookeeper.Plain, testMissingService},
+		{"lists", zookeeper.Plain, testListChanges},
+		{"registration", zookeeper.Plain, testRegistration},
+		{"replicated", zookeeper.Replicated, testReplicatedLayout},
+		{"masterless", zookeeper.Replicated, testStartDuringSwitchover},
+		{"join", zookeeper.Plain, testJoin},
+		{"leave", zookeeper.Plain, testLeave},
+		{"expiry", zookeeper.Plain, testSessionExpiry},
+		{"restart", zookeeper.Plain, testRestart},
 	} {
 		conn := server.Connect()
 		t.Run(tc.code, func(t *testing.T) { tc.run(service{t, server, conn, tc.root, tc.code}) })
@@ -146,14 +146,14 @@ func testRegistration(s service) {
 func testReplicatedLayout(s service) {
 	p, decoy := newPair(s.T), replying(s)
 	a, b := p.servers[0], p.servers[1]
-	s.create(zklayout.Plain.CacheList(s.code), plain(decoy)...)
+	s.create(zookeeper.Plain.CacheList(s.code), plain(decoy)...)
 	s.create(s.root.ClientList(s.code))
 	s.list(replicas("g", a, b)...)
 	c := connect(s, s.config())
 	same(s, len(s.clients()), 1)
 	increments(s.T, incrLater(s.Context(), c, "k"), 1)
 
-	rename := func(from, to []zklayout.Member) {
+	rename := func(from, to []zookeeper.Member) {
 		_, err := s.conn.Multi(
 			&zk.DeleteRequest{Path: path.Join(s.root.CacheList(s.code), from[0].Name()), Version: -1},
 			&zk.CreateRequest{Path: path.Join(s.root.CacheList(s.code), to[0].Name()), Acl: zk.WorldACL(zk.PermAll)})
@@ -191,7 +191,7 @@ func testJoin(s service) {
 	a, joiner := replying(s, "RESPONSE 2,"+wholeRing+",1,END"), replying(s, "0")
 	s.list(plain(a)...)
 	c, later := connect(s, s.config()), connectTo(s, a, joiner)
-	s.announce(c, zklayout.Join, joiner)
+	s.announce(c, zookeeper.Join, joiner)
 	same(s, share(c, joiner), 0)
 	matches(s, executes(s.T, numbered(c, keysOn(later, joiner, 1)[0], keysOn(later, a, 1)[0]), "0,1"), nil)
 
@@ -206,7 +206,7 @@ func testLeave(s service) {
 	s.list(plain(a, leaver)...)
 	s.create(s.root.CloudStat(s.code))
 	c := connect(s, s.config())
-	s.announce(c, zklayout.Leave, leaver)
+	s.announce(c, zookeeper.Leave, leaver)
 	matches(s, executes(s.T, numbered(c, keysOn(c, leaver, 2)...), "0,1"), nil)
 	s.unlist(plain(leaver)...)
 	s.await(c, a)

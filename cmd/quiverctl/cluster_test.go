@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quiver-cache/quiver/internal/cluster/ring"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/quivertest"
-	"github.com/quiver-cache/quiver/internal/ring"
-	"github.com/quiver-cache/quiver/internal/zklayout"
 	"github.com/quiver-cache/quiver/internal/zktest"
 )
 
@@ -71,8 +71,8 @@ func TestCluster(t *testing.T) {
 	t.Run("replicated", func(t *testing.T) {
 		master := scriptedMember(t, map[string]string{"stats": "STAT repl_role master\r\nEND\r\n", "ready": "READY\r\n"})
 		slave := scriptedMember(t, map[string]string{"stats": "STAT repl_role \x1b[2J\r\nSTAT repl_lag_bytes 42\r\nEND\r\n", "ready": "NOT_READY\r\n"})
-		list := zklayout.Replicated.CacheList("both")
-		zktest.Create(t, admin, zklayout.Plain.CacheList("both"), list+"/g^M^"+master+"-m", list+"/g^S^"+slave+"-s")
+		list := zookeeper.Replicated.CacheList("both")
+		zktest.Create(t, admin, zookeeper.Plain.CacheList("both"), list+"/g^M^"+master+"-m", list+"/g^S^"+slave+"-s")
 		s, where := shellFor(t, master), []string{"-z", zooKeeper.Addr, "--service", "both"}
 		output, _ := s.run(append([]string{"cluster"}, where...)...)
 		s.matches(output, "GROUP ROLE ADDRESS .* REPL_ROLE REPL_LAG_BYTES", "g master "+master+" m ready .* master -", "g slave "+slave+` s not ready .* "\\x1b\[2J" 42`)
@@ -83,7 +83,7 @@ func TestCluster(t *testing.T) {
 
 	t.Run("failures", func(t *testing.T) {
 		s := shellFor(t, quivertest.Start(t).Addr)
-		zktest.Create(t, admin, zklayout.Plain.CacheList("empty"))
+		zktest.Create(t, admin, zookeeper.Plain.CacheList("empty"))
 		s.fails("not using ZooKeeper", "cluster")
 		s.fails("give --service", "cluster", "-z", zooKeeper.Addr)
 		s.fails("must not contain", "cluster", "-z", zooKeeper.Addr, "--service", "a/b")

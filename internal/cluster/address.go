@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/config"
-	"github.com/quiver-cache/quiver/internal/zklayout"
 )
 
 // PlaceListeners gives a node without -l the address that it will publish.
@@ -47,13 +47,13 @@ func routeTo(ensemble []string) (netip.Addr, error) {
 	return netip.Addr{}, fmt.Errorf("no IPv4 address of this host leads to ZooKeeper, so give -l or --advertise: %w", failure)
 }
 
-func identify(cfg *config.Cluster, bound []net.Addr) (zklayout.Member, error) {
+func identify(cfg *config.Cluster, bound []net.Addr) (zookeeper.Member, error) {
 	addr, err := published(cfg.Advertise, bound, func() (netip.Addr, error) { return routeTo(cfg.Ensemble) })
 	if err != nil {
-		return zklayout.Member{}, err
+		return zookeeper.Member{}, err
 	}
 	hostname, _ := os.Hostname() // It is for operators only.
-	return zklayout.Member{Addr: addr.String(), Hostname: plainHostname(cmp.Or(cfg.Hostname, hostname, "unknown"))}, nil
+	return zookeeper.Member{Addr: addr.String(), Hostname: plainHostname(cmp.Or(cfg.Hostname, hostname, "unknown"))}, nil
 }
 
 // published chooses the address for clients: of the TCP listeners the first that

@@ -13,8 +13,8 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/quivertest"
-	"github.com/quiver-cache/quiver/internal/zklayout"
 	"github.com/quiver-cache/quiver/internal/zktest"
 )
 
@@ -54,7 +54,7 @@ func (s *service) launch(addr string, flags ...string) *quivertest.Server {
 	return node
 }
 
-func (s *service) cacheList() string { return zklayout.Plain.CacheList(s.code) }
+func (s *service) cacheList() string { return zookeeper.Plain.CacheList(s.code) }
 
 func (s *service) children(znode string) (names []string) {
 	s.Helper()

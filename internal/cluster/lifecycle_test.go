@@ -18,13 +18,13 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/quiver-cache/quiver/internal/cluster"
+	"github.com/quiver-cache/quiver/internal/cluster/ring"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/quivertest"
-	"github.com/quiver-cache/quiver/internal/ring"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/servertest"
-	"github.com/quiver-cache/quiver/internal/zklayout"
 	"github.com/quiver-cache/quiver/internal/zktest"
 )
 
@@ -60,7 +60,7 @@ func joinsAService(s *service) {
 	if s.check(err); string(data) != "32MB" || stat.EphemeralOwner == 0 {
 		s.Errorf("the znode holds %q, and its owner is %d", data, stat.EphemeralOwner)
 	}
-	s.children(zklayout.Plain.ClientList(s.code))
+	s.children(zookeeper.Plain.ClientList(s.code))
 	s.requireLogged(node, "join")
 	// The ensemble grants a minute at most.
 	s.dial(node.Addr).expect("ready", "READY", "stats zookeeper", "STAT zk_libversion go-zookeeper|STAT zk_timeout 60000|"+
@@ -70,8 +70,8 @@ func joinsAService(s *service) {
 func (s *service) requireLogged(node *quivertest.Server, want ...string) {
 	s.Helper()
 	var got []string
-	for _, day := range slices.Sorted(slices.Values(s.children(zklayout.Plain.ServerLog()))) {
-		day = zklayout.Plain.ServerLog() + "/" + day
+	for _, day := range slices.Sorted(slices.Values(s.children(zookeeper.Plain.ServerLog()))) {
+		day = zookeeper.Plain.ServerLog() + "/" + day
 		for _, entry := range slices.Sorted(slices.Values(s.children(day))) {
 			if strings.HasPrefix(entry, node.Addr+"-") {
 				data, _, err := s.admin.Get(day + "/" + entry)
@@ -90,7 +90,7 @@ func joinsByMapping(s *service) {
 	_, port, _ := net.SplitHostPort(zktest.FreeAddr(s))
 	for i, id := range []string{"127.0.0.9", "box:" + port, "127.0.0.9:" + port} { // Each outranks those before.
 		s.code = fmt.Sprint("mapped", i)
-		zktest.Create(s, s.admin, zklayout.Plain.Mapping(id)+"/"+s.code+"^ignored", s.cacheList())
+		zktest.Create(s, s.admin, zookeeper.Plain.Mapping(id)+"/"+s.code+"^ignored", s.cacheList())
 		node := quivertest.Prepare(s, "--dialect", "arcus", "-t", "1", "-z", s.zooKeeper.Addr, "-o", "10", "-p", port)
 		node.Env = append(node.Env, "ARCUS_CACHE_PUBLIC_IP=127.0.0.9", "ARCUS_CACHE_HOSTNAME_OVERWRITE=box")
 		node.Start()
@@ -103,7 +103,7 @@ func joinsByMapping(s *service) {
 
 func refusesToJoin(s *service) {
 	addr := zktest.FreeAddr(s)
-	mapping := zklayout.Plain.Mapping(addr)
+	mapping := zookeeper.Plain.Mapping(addr)
 	s.requireExit(s.launch(addr), 76, "no mapping names this node's service")
 	zktest.Create(s, s.admin, mapping+"/"+s.code)
 	s.requireExit(s.launch(addr), 76, "create it, or give --service")

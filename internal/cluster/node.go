@@ -22,8 +22,8 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/protocol"
-	"github.com/quiver-cache/quiver/internal/zklayout"
 )
 
 // Member is what a node registers while it has a session.
@@ -54,7 +54,7 @@ type Node struct {
 	server   *protocol.Server
 	log      zerolog.Logger
 	member   Member
-	self     zklayout.Member
+	self     zookeeper.Member
 	ensemble *ensemble
 
 	heartbeat *heartbeat

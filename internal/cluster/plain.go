@@ -7,7 +7,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
 
 // Plain is the member of a cluster without replication: one znode, and one
@@ -16,7 +16,7 @@ type Plain struct{}
 
 // Serve implements [Member].
 func (Plain) Serve(ctx context.Context, s *Session) error {
-	const root = zklayout.Plain
+	const root = zookeeper.Plain
 	service, err := s.Service(ctx, root)
 	if err != nil {
 		return err

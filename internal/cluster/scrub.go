@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cluster/ring"
 	"github.com/quiver-cache/quiver/internal/protocol"
-	"github.com/quiver-cache/quiver/internal/ring"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/quiver-cache/quiver/internal/cluster/ring"
 	"github.com/quiver-cache/quiver/internal/jobs"
-	"github.com/quiver-cache/quiver/internal/ring"
 )
 
 func TestWhenAScrubStarts(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"github.com/go-zookeeper/zk"
 	"github.com/rs/zerolog"
 
-	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 type Session struct {
 	*zk.Conn
 	// Self has the node's published address and its host's name.
-	Self zklayout.Member
+	Self zookeeper.Member
 	Log  zerolog.Logger
 
 	node     *Node

@@ -12,7 +12,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
 
 // lapseTimeouts is how many session timeouts a crashed run's znode gets to lapse.
@@ -23,7 +23,7 @@ var OpenACL = zk.WorldACL(zk.PermAll)
 
 // Service returns the node's service code. With --service it creates what the
 // service lacks under root; otherwise it reads the operator's mapping there.
-func (s *Session) Service(ctx context.Context, root zklayout.Root) (string, error) {
+func (s *Session) Service(ctx context.Context, root zookeeper.Root) (string, error) {
 	service, err := s.findService(ctx, root)
 	if err == nil {
 		s.node.service.Store(&service)
@@ -31,7 +31,7 @@ func (s *Session) Service(ctx context.Context, root zklayout.Root) (string, erro
 	return service, err
 }
 
-func (s *Session) findService(ctx context.Context, root zklayout.Root) (string, error) {
+func (s *Session) findService(ctx context.Context, root zookeeper.Root) (string, error) {
 	if service := s.node.server.Config.Cluster.Service; service != "" {
 		// A client that finds the cache list needs the client list.
 		return service, s.Ensure(ctx, root.ClientList(service), root.CacheList(service), root.ServerLog())
@@ -51,8 +51,8 @@ func (s *Session) findService(ctx context.Context, root zklayout.Root) (string, 
 		case len(children) != 1:
 			return "", fmt.Errorf("%s must have one child, the service code, but has %d", root.Mapping(id), len(children))
 		}
-		service := zklayout.ParseMapping(children[0])
-		return service, zklayout.CheckService(service)
+		service := zookeeper.ParseMapping(children[0])
+		return service, zookeeper.CheckService(service)
 	}
 	return "", fmt.Errorf("no mapping names this node's service; give --service, or create %s/CODE", root.Mapping(s.Self.Addr))
 }
@@ -98,14 +98,14 @@ func (s *Session) Ensure(ctx context.Context, znodes ...string) error {
 
 // Members reads a service's cache list, leaving out names that do not parse.
 // The channel fires once: on a change, or at the end of the session.
-func (s *Session) Members(ctx context.Context, root zklayout.Root, service string) (map[string]zklayout.Member, <-chan zk.Event, error) {
+func (s *Session) Members(ctx context.Context, root zookeeper.Root, service string) (map[string]zookeeper.Member, <-chan zk.Event, error) {
 	var names []string
 	var changed <-chan zk.Event
 	err := Retry(ctx, func() (err error) { names, _, changed, err = s.ChildrenW(root.CacheList(service)); return err })
 	if err != nil {
 		return nil, nil, fmt.Errorf("reading %s: %w", root.CacheList(service), err)
 	}
-	members := make(map[string]zklayout.Member, len(names))
+	members := make(map[string]zookeeper.Member, len(names))
 	for _, name := range names {
 		if member, err := root.ParseMember(name); err == nil {
 			members[name] = member
@@ -118,7 +118,7 @@ func (s *Session) Members(ctx context.Context, root zklayout.Root, service strin
 
 // AwaitVacancy waits until no other session lists this node's address, whatever
 // the role or host name beside it. That is a crashed run, whose znode will lapse.
-func (s *Session) AwaitVacancy(ctx context.Context, root zklayout.Root, service string) error {
+func (s *Session) AwaitVacancy(ctx context.Context, root zookeeper.Root, service string) error {
 	members, _, err := s.Members(ctx, root, service)
 	for name, member := range members {
 		if err == nil && member.Addr == s.Self.Addr {
@@ -154,7 +154,7 @@ func (s *Session) awaitLapse(ctx context.Context, znode string) error {
 
 // Register lists m in a service until the session ends, and records that in the
 // server log. It first waits as [Session.AwaitVacancy] does.
-func (s *Session) Register(ctx context.Context, root zklayout.Root, service string, m zklayout.Member) error {
+func (s *Session) Register(ctx context.Context, root zookeeper.Root, service string, m zookeeper.Member) error {
 	if err := s.AwaitVacancy(ctx, root, service); err != nil {
 		return err
 	}
@@ -181,7 +181,7 @@ func (s *Session) Register(ctx context.Context, root zklayout.Root, service stri
 }
 
 // record writes to the server log, which is optional.
-func (s *Session) record(root zklayout.Root, m zklayout.Member) {
+func (s *Session) record(root zookeeper.Root, m zookeeper.Member) {
 	today := s.node.server.Clock()
 	_, _ = s.Create(root.ServerLogDay(today), nil, zk.FlagPersistent, OpenACL)
 	_, _ = s.Create(root.ServerLogEntry(today, m), []byte(s.action), zk.FlagSequence, OpenACL)

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
 
 const (
@@ -109,7 +109,7 @@ func setSessionTimeout(p *parser, text string) error {
 	return nil
 }
 
-func serviceCode(text string) (string, error) { return text, zklayout.CheckService(text) }
+func serviceCode(text string) (string, error) { return text, zookeeper.CheckService(text) }
 
 // advertised takes no name: clients would hash its address, and servers its text.
 func advertised(text string) (netip.AddrPort, error) {

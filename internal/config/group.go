@@ -5,7 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
 
 const defaultBacklogBytes = 64 * mib
@@ -19,7 +19,7 @@ var groupFlags = []*option{
 		set: into(size(mib, mib, 64*gib), func(p *parser, n int64) { p.Config.Cluster.BacklogBytes = 1 << bits.Len64(uint64(n-1)) })},
 }
 
-func groupName(text string) (string, error) { return text, zklayout.CheckGroup(text) }
+func groupName(text string) (string, error) { return text, zookeeper.CheckGroup(text) }
 
 // finishGroup runs once the listeners are known.
 func (p *parser) finishGroup() error {

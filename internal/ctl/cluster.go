@@ -12,9 +12,9 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/quiver-cache/quiver/internal/cluster/ring"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/config"
-	"github.com/quiver-cache/quiver/internal/ring"
-	"github.com/quiver-cache/quiver/internal/zklayout"
 )
 
 // Cluster names a service on ZooKeeper. Without an Ensemble, the server at
@@ -27,7 +27,7 @@ type Cluster struct {
 // listing is a service's cache list.
 type listing struct {
 	replicated bool
-	members    []zklayout.Member // By group, masters first, then by address.
+	members    []zookeeper.Member // By group, masters first, then by address.
 	malformed  []error
 }
 
@@ -47,7 +47,7 @@ func (cl *Cluster) list(ctx context.Context, o *Options) (*listing, error) {
 	if cl.Service == "" {
 		return nil, errors.New("give --service")
 	}
-	if err := zklayout.CheckService(cl.Service); err != nil {
+	if err := zookeeper.CheckService(cl.Service); err != nil {
 		return nil, err
 	}
 	conn, _, err := zk.Connect(servers, o.Timeout, zk.WithLogger(log.New(io.Discard, "", 0)))
@@ -76,7 +76,7 @@ func (cl *Cluster) learn(ctx context.Context, o *Options) error {
 
 // read prefers the replicated layout, as clients do.
 func (cl *Cluster) read(conn *zk.Conn) (*listing, error) {
-	for _, root := range []zklayout.Root{zklayout.Replicated, zklayout.Plain} {
+	for _, root := range []zookeeper.Root{zookeeper.Replicated, zookeeper.Plain} {
 		names, _, err := conn.Children(root.CacheList(cl.Service))
 		if errors.Is(err, zk.ErrNoNode) {
 			continue
@@ -88,8 +88,8 @@ func (cl *Cluster) read(conn *zk.Conn) (*listing, error) {
 	return nil, fmt.Errorf("ZooKeeper at %s has no service %q", cl.Ensemble, cl.Service)
 }
 
-func parseListing(root zklayout.Root, names []string) *listing {
-	l := &listing{replicated: root == zklayout.Replicated}
+func parseListing(root zookeeper.Root, names []string) *listing {
+	l := &listing{replicated: root == zookeeper.Replicated}
 	for _, name := range names {
 		if member, err := root.ParseMember(name); err == nil {
 			l.members = append(l.members, member)
@@ -97,7 +97,7 @@ func parseListing(root zklayout.Root, names []string) *listing {
 			l.malformed = append(l.malformed, err)
 		}
 	}
-	slices.SortFunc(l.members, func(a, b zklayout.Member) int { return strings.Compare(a.Name(), b.Name()) })
+	slices.SortFunc(l.members, func(a, b zookeeper.Member) int { return strings.Compare(a.Name(), b.Name()) })
 	return l
 }
 
@@ -113,7 +113,7 @@ func (cl *Cluster) PrintOwners(ctx context.Context, o *Options, out Output, keys
 	var names []string
 	writers := map[string]string{}
 	for _, member := range l.members {
-		if names = append(names, member.RingName()); member.Role != zklayout.Slave {
+		if names = append(names, member.RingName()); member.Role != zookeeper.Slave {
 			writers[member.RingName()] = member.Addr
 		}
 	}

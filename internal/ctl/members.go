@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
 
 // maxProbes is how many members are asked at once.
@@ -39,7 +39,7 @@ type figures struct {
 	ReplLagBytes *uint64 `json:"repl_lag_bytes,omitempty"`
 }
 
-var roleNames = map[zklayout.Role]string{zklayout.Master: "master", zklayout.Slave: "slave"}
+var roleNames = map[zookeeper.Role]string{zookeeper.Master: "master", zookeeper.Slave: "slave"}
 
 // PrintMembers lists the members with their health. It then fails unless there
 // are some, and all are ready.

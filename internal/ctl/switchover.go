@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
 
 // Switchover has a group's master hand over to the replica at an address, or to
 // any if that is empty. It returns once clients can see the new master.
 func (cl *Cluster) Switchover(ctx context.Context, o *Options, out Output, group, to string) error {
-	if err := zklayout.CheckGroup(group); err != nil {
+	if err := zookeeper.CheckGroup(group); err != nil {
 		return err
 	}
 	if err := CheckWord("--to", to); to != "" && err != nil {
@@ -52,11 +52,11 @@ func (cl *Cluster) masterOf(ctx context.Context, o *Options, group string) (stri
 	if err != nil {
 		return "", err
 	}
-	members := slices.DeleteFunc(l.members, func(m zklayout.Member) bool { return m.Group != group })
+	members := slices.DeleteFunc(l.members, func(m zookeeper.Member) bool { return m.Group != group })
 	switch {
 	case len(members) == 0:
 		return "", fmt.Errorf("the service %q has no group %q", cl.Service, group)
-	case members[0].Role != zklayout.Master:
+	case members[0].Role != zookeeper.Master:
 		return "", fmt.Errorf("the group %q has no master", group)
 	}
 	return members[0].Addr, nil

@@ -11,7 +11,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/quiver-cache/quiver/internal/cluster"
-	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
 
 // stateFormat is the version of the JSON in a group's znodes.
@@ -90,7 +90,7 @@ type board struct {
 	// vacant is the path of a seat that nobody has, if there is one.
 	vacant string
 	// listed has the group's entries in the cache list by name, and ring every group there.
-	listed map[string]zklayout.Member
+	listed map[string]zookeeper.Member
 	ring   []string
 
 	// A watch is nil once it has fired.
@@ -198,9 +198,9 @@ func (b *board) readList() (err error) {
 	} else if err != nil {
 		return b.settle("reading "+b.listPath, err)
 	}
-	b.listed, b.ring = map[string]zklayout.Member{}, nil
+	b.listed, b.ring = map[string]zookeeper.Member{}, nil
 	for _, name := range names {
-		if member, err := zklayout.Replicated.ParseMember(name); err == nil {
+		if member, err := zookeeper.Replicated.ParseMember(name); err == nil {
 			if b.ring = append(b.ring, member.Group); member.Group == b.group {
 				b.listed[name] = member
 			}
@@ -219,7 +219,7 @@ func (b *board) seatOf(member uint64) (seat, bool) {
 }
 
 // entryOf returns the name and the role under which an address is listed, or nothing.
-func (b *board) entryOf(addr string) (name string, role zklayout.Role) {
+func (b *board) entryOf(addr string) (name string, role zookeeper.Role) {
 	for name, member := range b.listed {
 		if member.Addr == addr {
 			return name, member.Role

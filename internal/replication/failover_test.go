@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/quiver-cache/quiver/client"
-	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/zktest"
 )
 
@@ -127,7 +127,7 @@ func rejoiningMaster(s *site) {
 	master.expect("config zkfailstop off", "END")
 	master.fill(10, "v")
 	proxy.Cut()
-	s.eventually("the session has expired", func() bool { return len(s.listed(zklayout.Master)) == 0 })
+	s.eventually("the session has expired", func() bool { return len(s.listed(zookeeper.Master)) == 0 })
 	proxy.Restore()
 	master.AwaitLog("paused")
 	master.expect("zkensemble rejoin", "Successfully rejoined")
@@ -144,14 +144,14 @@ func leftBehind(s *site) {
 	replica.pause()
 	s.eventually("the master has cut the replica off", func() bool {
 		master.expect("set filler 0 0 200000\r\n"+strings.Repeat("v", 200_000), "STORED")
-		state, _, err := s.conn.Get(zklayout.Group(s.service, "g"))
+		state, _, err := s.conn.Get(zookeeper.Group(s.service, "g"))
 		s.check(err)
 		return !strings.Contains(string(state), "in_sync")
 	})
 	master.fill(10, "new")
 	master.Kill()
 	replica.resume()
-	s.eventually("the replica has unlisted itself", func() bool { return !slices.Contains(s.listed(zklayout.Slave), replica.Addr) })
+	s.eventually("the replica has unlisted itself", func() bool { return !slices.Contains(s.listed(zookeeper.Slave), replica.Addr) })
 	s.awaitMaster(replica)
 	if stale := replica.count(10, "old"); stale > 0 {
 		s.Errorf("the new master has %d values that were replaced", stale)

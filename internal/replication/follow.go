@@ -3,8 +3,8 @@ package replication
 import (
 	"time"
 
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/protocol"
-	"github.com/quiver-cache/quiver/internal/zklayout"
 )
 
 // inSync reports whether the member holds a copy that the state vouches for.
@@ -18,7 +18,7 @@ func (m *member) follow(master seat) {
 	m.vacancy = nil
 	// A refusal always names the master. Without a name the Java client picks any replica, and stays with it.
 	word := "REPL_SLAVE "
-	if _, role := m.board.entryOf(m.self.Addr); role == zklayout.Master {
+	if _, role := m.board.entryOf(m.self.Addr); role == zookeeper.Master {
 		word = "SWITCHOVER "
 	}
 	m.setGate(protocol.Gate{Verdict: protocol.Moved, Refusal: word + master.Addr + "\r\n"})

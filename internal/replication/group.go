@@ -30,9 +30,9 @@ import (
 
 	"github.com/quiver-cache/quiver/internal/auth"
 	"github.com/quiver-cache/quiver/internal/cluster"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/protocol"
-	"github.com/quiver-cache/quiver/internal/zklayout"
 )
 
 // maxHold is how long connections wait when ZooKeeper leaves a change of master in doubt.
@@ -88,7 +88,7 @@ func (g *Group) Loaded() { g.legacy.loaded = uint64(g.server.Engine.Stats().Item
 
 // Serve implements [cluster.Member].
 func (g *Group) Serve(ctx context.Context, s *cluster.Session) error {
-	service, err := s.Service(ctx, zklayout.Replicated)
+	service, err := s.Service(ctx, zookeeper.Replicated)
 	if err != nil {
 		return err
 	}

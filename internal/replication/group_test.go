@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/quiver-cache/quiver/client"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/quivertest"
-	"github.com/quiver-cache/quiver/internal/zklayout"
 	"github.com/quiver-cache/quiver/internal/zktest"
 )
 
@@ -113,7 +113,7 @@ func twentySwitchovers(s *site) {
 		next := nodes[i%len(nodes)]
 		next.awaitListed()
 		s.mustSwitchOver(next)
-		if masters := s.listed(zklayout.Master); !slices.Equal(masters, []string{next.Addr}) {
+		if masters := s.listed(zookeeper.Master); !slices.Equal(masters, []string{next.Addr}) {
 			s.Fatalf("switchover %d left the masters %v", i, masters)
 		}
 	}

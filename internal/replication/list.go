@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/quiver-cache/quiver/internal/zklayout"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
 
 const (
@@ -19,18 +19,18 @@ const (
 func (m *member) list() error {
 	_, listed := m.board.entryOf(m.self.Addr)
 	switch {
-	case m.reign != nil && listed == zklayout.Master:
+	case m.reign != nil && listed == zookeeper.Master:
 		if m.reign.listedAt.IsZero() {
 			m.reign.listedAt = time.Now()
 		}
 		return nil
 	case m.reign != nil:
 		return m.listAsMaster()
-	case listed == zklayout.Master && time.Since(m.abdicatedAt) < renameDelay:
+	case listed == zookeeper.Master && time.Since(m.abdicatedAt) < renameDelay:
 		m.hurry = true
 		return nil
-	case m.inSync() || listed == zklayout.Master:
-		return m.listAs(zklayout.Slave)
+	case m.inSync() || listed == zookeeper.Master:
+		return m.listAs(zookeeper.Slave)
 	case listed != "" && !m.masterListed() && time.Since(m.abdicatedAt) < renamePatience:
 		return nil // Clients take a swap of roles more gently than the loss of a master.
 	}
@@ -40,12 +40,12 @@ func (m *member) list() error {
 func (m *member) masterListed() bool {
 	master, _ := m.board.seatOf(m.board.state.Master)
 	_, role := m.board.entryOf(master.Addr)
-	return role == zklayout.Master
+	return role == zookeeper.Master
 }
 
 func (m *member) listAsMaster() error {
 	for name, other := range m.board.listed {
-		if other.Role != zklayout.Master {
+		if other.Role != zookeeper.Master {
 			continue
 		}
 		if time.Since(m.reign.began) < renamePatience {
@@ -55,18 +55,18 @@ func (m *member) listAsMaster() error {
 		return m.board.relist(name, "", nil)
 	}
 	m.hurry = true
-	return m.listAs(zklayout.Master)
+	return m.listAs(zookeeper.Master)
 }
 
 // listAs unlists the member if the role is empty.
-func (m *member) listAs(role zklayout.Role) error {
+func (m *member) listAs(role zookeeper.Role) error {
 	from, listed := m.board.entryOf(m.self.Addr)
 	if listed == role {
 		return nil
 	}
 	var to string
 	if role != "" {
-		to = zklayout.Member{Group: m.board.group, Role: role, Addr: m.self.Addr, Hostname: m.self.Hostname}.Name()
+		to = zookeeper.Member{Group: m.board.group, Role: role, Addr: m.self.Addr, Hostname: m.self.Hostname}.Name()
 	}
 	return m.board.relist(from, to, fmt.Appendf(nil, "%dMB", m.server.Engine.Limits().MemoryBytes>>20))
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/quiver-cache/quiver/internal/cluster"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/protocol"
-	"github.com/quiver-cache/quiver/internal/zklayout"
 )
 
 const (
@@ -67,7 +67,7 @@ func newMember(g *Group, s *cluster.Session, service string) *member {
 		self: seat{Addr: s.Self.Addr, Hostname: s.Self.Hostname}, stopRenewing: func() {},
 		board: &board{
 			session: s, group: group,
-			path: zklayout.Group(service, group), listPath: zklayout.Replicated.CacheList(service),
+			path: zookeeper.Group(service, group), listPath: zookeeper.Replicated.CacheList(service),
 		},
 	}
 }

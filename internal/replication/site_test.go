@@ -17,9 +17,9 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/quiver-cache/quiver/client"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/ctl"
 	"github.com/quiver-cache/quiver/internal/quivertest"
-	"github.com/quiver-cache/quiver/internal/zklayout"
 	"github.com/quiver-cache/quiver/internal/zktest"
 )
 
@@ -97,12 +97,12 @@ func (s *site) check(err error) {
 }
 
 // listed returns the addresses in the cache list that have a role.
-func (s *site) listed(role zklayout.Role) (addrs []string) {
+func (s *site) listed(role zookeeper.Role) (addrs []string) {
 	s.Helper()
-	names, _, err := s.conn.Children(zklayout.Replicated.CacheList(s.service))
+	names, _, err := s.conn.Children(zookeeper.Replicated.CacheList(s.service))
 	s.check(err)
 	for _, name := range names {
-		member, err := zklayout.Replicated.ParseMember(name)
+		member, err := zookeeper.Replicated.ParseMember(name)
 		if s.check(err); member.Role == role {
 			addrs = append(addrs, member.Addr)
 		}
@@ -112,7 +112,7 @@ func (s *site) listed(role zklayout.Role) (addrs []string) {
 
 func (s *site) awaitMaster(n node) {
 	s.Helper()
-	s.eventually(n.Addr+" is the master", func() bool { return slices.Equal(s.listed(zklayout.Master), []string{n.Addr}) })
+	s.eventually(n.Addr+" is the master", func() bool { return slices.Equal(s.listed(zookeeper.Master), []string{n.Addr}) })
 }
 
 func (s *site) client() *client.Client {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/protocol"
-	"github.com/quiver-cache/quiver/internal/zklayout"
 )
 
 const (
@@ -149,7 +149,7 @@ func (m *member) handOver() error {
 func (m *member) chooseSuccessor(to string) (standing, error) {
 	fit := slices.DeleteFunc(m.reign.source.standings(), func(r standing) bool {
 		_, role := m.board.entryOf(r.addr)
-		return to != "" && r.addr != to || !r.inSync || !r.attached || role != zklayout.Slave || r.lagBytes > maxHandOverLag
+		return to != "" && r.addr != to || !r.inSync || !r.attached || role != zookeeper.Slave || r.lagBytes > maxHandOverLag
 	})
 	switch {
 	case len(fit) == 0 && to != "":

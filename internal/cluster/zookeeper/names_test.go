@@ -1,4 +1,4 @@
-package zklayout
+package zookeeper
 
 import (
 	"strings"

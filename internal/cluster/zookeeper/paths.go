@@ -1,6 +1,6 @@
-// Package zklayout names the znodes of a cluster as Arcus does. It formats and
+// Package zookeeper names the znodes of a cluster as Arcus does. It formats and
 // parses text only, and never talks to ZooKeeper.
-package zklayout
+package zookeeper
 
 import (
 	"fmt"
