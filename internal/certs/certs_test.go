@@ -90,6 +90,24 @@ func TestEachSecurityAdmitsItsClients(t *testing.T) {
 	}
 }
 
+func TestAskingWithoutAuthoritiesAdmitsNoCertificate(t *testing.T) {
+	options, server, known := newOptions(t)
+	options.ClientAuth, options.ClientCAFile = tls.VerifyClientCertIfGiven, ""
+	store := must(Load(options))
+	for name, c := range map[string]struct {
+		client   *tls.Config
+		admitted bool
+	}{
+		"no certificate":        {trusting(server), true},
+		"a certificate":         {trusting(server, known), false},
+		"a member of its group": {store.PeerConfig(), true},
+	} {
+		if _, err := connect(store.Config(config.TLS), c.client); (err == nil) != c.admitted {
+			t.Errorf("%s: error %v, want admission %v", name, err, c.admitted)
+		}
+	}
+}
+
 func TestVersionAndResumptionFollowTheOptions(t *testing.T) {
 	for _, strict := range []bool{false, true} {
 		options, server, _ := newOptions(t)

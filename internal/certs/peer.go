@@ -14,8 +14,13 @@ import (
 // same certificate, or one that ssl_ca_cert has issued for one of the names.
 func (s *Store) PeerConfig(names ...string) *tls.Config {
 	own := s.current.Load().configs[config.TLS]
+	offered := own.Certificates
+	// A peer with these same options asks for a certificate, but could verify none.
+	if s.options.ClientAuth == tls.VerifyClientCertIfGiven && s.options.ClientCAFile == "" {
+		offered = nil
+	}
 	return &tls.Config{
-		MinVersion: own.MinVersion, CipherSuites: own.CipherSuites, Certificates: own.Certificates,
+		MinVersion: own.MinVersion, CipherSuites: own.CipherSuites, Certificates: offered,
 		InsecureSkipVerify: true, // VerifyConnection takes its place.
 		VerifyConnection: func(state tls.ConnectionState) error {
 			leaf := state.PeerCertificates[0]

@@ -43,8 +43,8 @@ func init() {
 func collectionLimit(name, noun string, kind engine.Type) *option {
 	return &option{
 		name: name, arg: "N",
-		help: "Most elements in a " + noun + ", from 10000 to 1000000. Default: 50000.",
-		set:  into(between(10_000, 1_000_000), func(p *parser, n int) { p.Config.Limits.MaxElements[kind] = n }),
+		help: "Most elements in a " + noun + ", from 10000 to 1000000; 100k also works. Default: 50000.",
+		set:  into(count(10_000, 1_000_000), func(p *parser, n int) { p.Config.Limits.MaxElements[kind] = n }),
 	}
 }
 
@@ -121,7 +121,7 @@ func readEngineFile(path string) (string, error) {
 	case len(content) > maxEngineFileBytes:
 		return "", fmt.Errorf("%s is larger than %d bytes", path, maxEngineFileBytes)
 	case strings.Contains(string(content), "\x00"):
-		return "", fmt.Errorf("%s is not plain text; save it as UTF-8", path)
+		return "", fmt.Errorf("%s is UTF-16 or not text at all; save it as UTF-8", path)
 	}
 	return string(content), err
 }

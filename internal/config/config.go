@@ -81,6 +81,8 @@ type Config struct {
 	// KeepRecentPercent is the share of the memory limit that must be written
 	// after an item's last store or change before that item may be evicted.
 	KeepRecentPercent int
+	// ForcedOverflow comes from ARCUS_FORCED_BTREE_OVERFLOW_ACTION.
+	ForcedOverflow ForcedOverflow
 	// SnapshotFile, if set, keeps the cache while the server is not running.
 	SnapshotFile string
 

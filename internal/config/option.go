@@ -135,6 +135,17 @@ func size(plainUnit, least, most int64) func(string) (int64, error) {
 	}
 }
 
+// count reads a number that may have a size's suffix, so 100k is 102400.
+func count(least, most int64) func(string) (int, error) {
+	return func(text string) (int, error) {
+		n, err := size(1, least, most)(text)
+		if err != nil {
+			return 0, fmt.Errorf("want a whole number from %d to %d (k is 1024), not %q", least, most, text)
+		}
+		return int(n), nil
+	}
+}
+
 func formatSize(bytes int64) string {
 	for _, suffix := range []string{"t", "g", "m", "k"} {
 		if unit := units[suffix]; bytes > 0 && bytes%unit == 0 {

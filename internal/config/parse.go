@@ -50,7 +50,8 @@ type parser struct {
 	engineSettings   []string
 	inEngineFile     bool
 	// ignored names what has no counterpart in Quiver, for one notice.
-	ignored []string
+	ignored    []string
+	strayWords []string
 }
 
 func parse(args, environ []string, readFile func(string) (string, error)) (*Command, error) {
@@ -116,6 +117,7 @@ func (p *parser) notice(format string, args ...any) {
 }
 
 func (p *parser) finish() error {
+	p.applyArcusVariables()
 	for _, step := range []func() error{
 		p.applyEngineSettings, p.checkLimits, p.finishAuth, p.finishCluster, p.finishListeners, p.checkPublishable, p.finishGroup, p.finishTLS,
 	} {
@@ -132,6 +134,7 @@ func (p *parser) finish() error {
 	}
 	c.AllowShutdown = valueOr(p.allowShutdown, c.Dialect == Arcus)
 	c.Process.PortFile = p.env["MEMCACHED_PORT_FILENAME"]
+	p.noticeStrayWords()
 	if len(p.ignored) > 0 {
 		p.notice("these settings do not apply to Quiver and are ignored: %s", strings.Join(p.ignored, ", "))
 	}

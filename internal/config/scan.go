@@ -68,10 +68,26 @@ func scanAs(dialect Dialect, args []string, env map[string]string) ([]setting, e
 	for _, arg := range set.Args() {
 		// An unset variable in a unit file or a script leaves an empty argument.
 		if strings.TrimSpace(arg) != "" {
-			return settings, fmt.Errorf("unexpected argument %q; see --help", arg)
+			settings = append(settings, setting{strayWord, "argument", arg})
 		}
 	}
 	return settings, nil
+}
+
+// strayWord stands for an argument that belongs to no flag. memcached passes over
+// those, so working command lines have them: the program's name after a container
+// image's entry point, or a shell redirection that systemd hands on as words.
+var strayWord = &option{set: into(nonEmpty, func(p *parser, word string) { p.strayWords = append(p.strayWords, word) })}
+
+func (p *parser) noticeStrayWords() {
+	if len(p.strayWords) == 0 {
+		return
+	}
+	hint := ""
+	if slices.ContainsFunc(p.strayWords, func(word string) bool { return strings.Contains(word, ">") }) {
+		hint = "; only a shell can redirect, so the log goes to standard error"
+	}
+	p.notice("these arguments belong to no flag and are ignored: %q%s", p.strayWords, hint)
 }
 
 // expandAbbreviation accepts any unique beginning of a long name, as getopt_long does.

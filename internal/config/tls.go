@@ -92,15 +92,18 @@ func checkKeyFormat(_ *parser, text string) error {
 
 func (p *parser) finishTLS() error {
 	t := &p.Config.TLS
-	verifies := t.ClientAuth != tls.NoClientCert ||
+	asks := t.ClientAuth != tls.NoClientCert
+	requires := t.ClientAuth == tls.RequireAndVerifyClientCert ||
 		slices.ContainsFunc(p.Config.Listeners, func(l Listener) bool { return l.Security == MutualTLS })
 	switch {
-	case !t.Enabled && (verifies || cmp.Or(t.ChainFile, t.KeyFile, t.ClientCAFile) != ""):
+	case !t.Enabled && (asks || requires || cmp.Or(t.ChainFile, t.KeyFile, t.ClientCAFile) != ""):
 		return errors.New("the ssl_ options need -Z; without it connections would not be encrypted")
 	case t.Enabled && t.ChainFile == "":
 		return errors.New("-Z needs a certificate: add --extended ssl_chain_cert=PATH,ssl_key=PATH")
-	case verifies && t.ClientCAFile == "":
-		return errors.New("verifying clients (ssl_verify_mode or mtls:) needs ssl_ca_cert")
+	case requires && t.ClientCAFile == "":
+		return errors.New("requiring client certificates (ssl_verify_mode 2 or 3, or mtls:) needs ssl_ca_cert")
+	case asks && t.ClientCAFile == "":
+		p.notice("ssl_verify_mode=1 without ssl_ca_cert serves clients that bring no certificate, and refuses any that brings one")
 	}
 	t.KeyFile = cmp.Or(t.KeyFile, t.ChainFile)
 	return nil
