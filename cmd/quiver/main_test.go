@@ -23,6 +23,8 @@ func TestCommandLinesOfCommonDeployments(t *testing.T) {
 		"Debian":  "-m 64 -p -1 -u nobody -l 127.0.0.1 -P memcached.pid",
 		"RHEL":    "-p -1 -u nobody -m 64 -c 1024 -l 127.0.0.1",
 		"Docker":  "-p -1",
+		"Compose": "memcached -p -1 --memory-limit=96",
+		"Ansible": "-p -1 -u nobody -m 64 -c 1024 -l 127.0.0.1 >> memcached.log 2>&1",
 		"Bitnami": "-u nobody -p -1 -v -m 128 -c 100 -t 2 -I 2m",
 		"Loki":    "'-m 8192' --extended=modern,track_sizes '-I 5m' '-c 1000' -v '-u nobody' '-p -1'",
 		"Arcus":   "-E lib/default_engine.so -X lib/syslog_logger.so -X lib/ascii_scrub.so -v -R5 -U 0 -D: -b 8192 -m100 -p -1 -c 1000 -t 6 -o 60",
@@ -99,6 +101,35 @@ func TestHangupReloadsUsers(t *testing.T) {
 		q.awaitLog(step.logged)
 		q.expect("set k 0 0 3\r\n"+step.admitted, "STORED")
 		q.expect("set k 0 0 3\r\n"+step.refused, "CLIENT_ERROR authentication failure")
+	}
+}
+
+func TestAnEditOfTheUsersNeedsNoSignal(t *testing.T) {
+	q := prepare(t, "-p", "-1", "-Y", "users")
+	q.write("users", "a:1")
+	q.start()
+	q.write("users", "b@"+must(os.Hostname())+":2")
+	q.awaitLog("reloaded the users")
+	q.expect("set k 0 0 3\r\nb 2", "STORED")
+	q.expect("set k 0 0 3\r\na 1", "CLIENT_ERROR authentication failure")
+}
+
+func TestALimitAboveTheMachinesMemoryGetsAWarning(t *testing.T) {
+	var machine unix.Sysinfo_t
+	check(t, unix.Sysinfo(&machine))
+	above := uint64(machine.Totalram)*uint64(machine.Unit)>>20 + 1
+	for limit, want := range map[uint64]bool{2: false, above: true} {
+		// This engine reserves nothing, whatever the system's rule for overcommitting.
+		q := prepare(t, "-p", "-1", "-E", "simple", "-m", fmt.Sprint(limit))
+		q.launch()
+		warned := false
+		for q.log.Scan() && !strings.Contains(q.log.Text(), `"ready"`) {
+			warned = warned || strings.Contains(q.log.Text(), "may be killed")
+		}
+		q.expect("version", "VERSION")
+		if warned != want {
+			t.Errorf("-m %d: warned %v", limit, warned)
+		}
 	}
 }
 

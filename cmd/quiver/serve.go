@@ -36,6 +36,8 @@ type node struct {
 	// group is nil without --group, and account without --group-login.
 	group   *replication.Group
 	account *auth.Account
+	// These watch the files of users and account, and are nil when those are.
+	usersFile, accountFile *auth.Watcher
 	// snapshot is nil without -e.
 	snapshot *snapshot.File
 	signals  process.Signals
@@ -74,22 +76,6 @@ func (n *node) run(flushLog func()) error {
 	}
 	n.wait(n.signals)
 	return n.stop()
-}
-
-func (n *node) loadSecrets() (err error) {
-	if n.cfg.AuthFile != "" {
-		n.users, err = auth.Load(n.cfg.AuthFile)
-	}
-	if err == nil && n.cfg.Cluster.LoginFile != "" {
-		n.account, err = auth.LoadAccount(n.cfg.Cluster.LoginFile)
-	}
-	if err == nil && n.cfg.TLS.Enabled {
-		n.certs, err = certs.Load(n.cfg.TLS)
-	}
-	if err != nil {
-		return process.WithExitCode(process.ExitUsage, err)
-	}
-	return nil
 }
 
 func (n *node) raiseLimits() error {
@@ -173,6 +159,7 @@ func (n *node) announce() {
 	for _, notice := range n.notices {
 		n.log.Warn().Msg(notice)
 	}
+	n.warnOfMemory()
 	n.warnOfCredentials()
 	if path := n.cfg.Process.PIDFile; path != "" {
 		n.warn(process.WritePIDFile(path), "cannot write the pid file")
@@ -192,11 +179,7 @@ func (n *node) announce() {
 // wait returns when the server should stop.
 func (n *node) wait(signals process.Signals) {
 	// Reloads wait for the disk, which must not delay a stop.
-	go func() {
-		for range signals.Reload {
-			n.reload()
-		}
-	}()
+	go n.keepSecretsCurrent(signals)
 	n.waitFor(nil, signals)
 }
 
@@ -214,27 +197,6 @@ func (n *node) waitFor(event <-chan struct{}, signals process.Signals) bool {
 	return false
 }
 
-func (n *node) reload() {
-	if n.account != nil {
-		n.warn(n.account.Reload(), "keeping the earlier group login")
-	}
-	if n.users != nil {
-		if err := n.users.Reload(); err != nil {
-			n.log.Error().Err(err).Msg("keeping the earlier users")
-		} else {
-			n.warnOfCredentials()
-			n.log.Info().Msg("reloaded the users")
-		}
-	}
-	if n.certs != nil {
-		if err := n.certs.Reload(); err != nil {
-			n.log.Error().Err(err).Msg("keeping the earlier certificates")
-		} else {
-			n.log.Info().Msg("reloaded the certificates")
-		}
-	}
-}
-
 func (n *node) stop() error {
 	n.warn(process.NotifyStopping(), "cannot notify systemd")
 	err := n.leave()
@@ -247,15 +209,11 @@ func (n *node) stop() error {
 	return err
 }
 
-func (n *node) warnOfCredentials() {
-	if n.account != nil && n.account.IsPadded() {
-		n.log.Warn().Str("file", n.cfg.Cluster.LoginFile).Msg(auth.Padded)
-	}
-	if n.users == nil {
-		return
-	}
-	for _, warning := range n.users.Warnings() {
-		n.log.Warn().Str("file", n.cfg.AuthFile).Msg(warning)
+func (n *node) warnOfMemory() {
+	limit := n.cfg.Limits.MemoryBytes
+	if available, owner := process.AvailableMemory(); limit >= available {
+		n.log.Warn().Msgf("-m is %d MiB, but %s has only %d MiB for the whole process, which may be killed as the cache fills",
+			limit>>20, owner, available>>20)
 	}
 }
 

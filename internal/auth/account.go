@@ -37,10 +37,13 @@ func (a *Account) Reload() error {
 	if err != nil {
 		return fmt.Errorf("login file: %w", err)
 	}
+	if err := CheckEncoding(string(content)); err != nil {
+		return fmt.Errorf("login file %s: %w", a.path, err)
+	}
 	line := WithoutBlankLines(string(content))
 	user, password, _ := strings.Cut(line, ":")
 	user = strings.TrimSpace(user)
-	if len(content) > maxAccountBytes || user == "" || password == "" || strings.Contains(user, " ") || strings.ContainsAny(line, "\r\n\x00") {
+	if len(content) > maxAccountBytes || user == "" || password == "" || strings.Contains(user, " ") || strings.ContainsAny(line, "\r\n") {
 		return fmt.Errorf("login file %s must hold one user:password line, of at most %d bytes", a.path, maxAccountBytes)
 	}
 	a.token.Store(new(user + " " + password))

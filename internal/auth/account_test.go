@@ -31,3 +31,10 @@ func TestALoginFileAsPeopleTypeIt(t *testing.T) {
 		}
 	}
 }
+
+func TestALoginFileInUTF16IsNamedAsSuch(t *testing.T) {
+	_, err := LoadAccount(write(t, filepath.Join(t.TempDir(), "login"), "\xff\xfea\x00:\x00b\x00"))
+	if err == nil || !strings.Contains(err.Error(), "UTF-16") {
+		t.Error(err)
+	}
+}

@@ -58,10 +58,14 @@ func Load(path string) (*Users, error) {
 	if err := u.Reload(); err != nil {
 		return nil, err
 	}
+	if len(u.current.Load().logins) == 0 {
+		return nil, fmt.Errorf("credentials file %s: no user:password line", path)
+	}
 	return u, nil
 }
 
 // Reload reads the file again. After an error the earlier users stay in force.
+// A file without users is no error here, or the last one could not be removed.
 func (u *Users) Reload() error {
 	u.reloading.Lock()
 	defer u.reloading.Unlock()
@@ -74,7 +78,8 @@ func (u *Users) Reload() error {
 	if err != nil {
 		return fmt.Errorf("credentials file: %w", err)
 	}
-	loaded, err := parse(string(content))
+	host, _ := os.Hostname() // Without one, users log in by their full names.
+	loaded, err := parse(string(content), host)
 	if err != nil {
 		return fmt.Errorf("credentials file %s: %w", u.path, err)
 	}

@@ -61,6 +61,35 @@ func TestVerify(t *testing.T) {
 	}
 }
 
+func TestAUserAtThisHostLogsInByThePlainName(t *testing.T) {
+	for _, c := range []struct {
+		file, host, user string
+		want             Role
+	}{
+		{"shop@box:pw", "box", "shop", Full},
+		{"shop@box:pw", "box", "shop@box", Full},
+		{"shop@box:pw", "Box.example.com", "shop", Full},
+		{"[read-only]\nshop@box.example.com:pw", "box", "shop", ReadOnly},
+		{"shop@box:pw\n[read-only]\nshop:pw", "box", "shop", ReadOnly},
+		{"shop@box:other", "box", "shop", None},
+		{"shop@box:pw", "box", "shop@other", None},
+		{"shop@other:pw", "box", "shop", None},
+		{"shop@box.a:pw", "box.b", "shop", None},
+		{"shop@:pw", "", "shop", None},
+		{"@box:pw", "box", "", None},
+	} {
+		loaded, err := parse(c.file, c.host)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var users Users
+		users.current.Store(loaded)
+		if got := users.Verify([]byte(c.user), []byte("pw")); got != c.want {
+			t.Errorf("file %q on %q, user %q: role %d, want %d", c.file, c.host, c.user, got, c.want)
+		}
+	}
+}
+
 func TestErrorsNameTheLineButNoSecret(t *testing.T) {
 	var crowd strings.Builder
 	for i := range maxLogins + 1 {
@@ -74,6 +103,8 @@ func TestErrorsNameTheLineButNoSecret(t *testing.T) {
 		{"a:hunter2\n[read-only]\na:hunter2", "line 3: an earlier line"},
 		{"\n# nobody\n", "no user:password line"},
 		{"a\x00:\x00hunter2", "Cyrus"},
+		{"\xff\xfea\x00:\x00b\x00", "is in UTF-16;"},
+		{"\xfe\xff\x00a\x00:\x00b", "is in UTF-16;"},
 		{crowd.String(), "line 1025: more than"},
 		{strings.Repeat("\n", maxFileBytes+1), "larger than"},
 	} {
@@ -103,6 +134,11 @@ func TestReloadIsAllOrNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	check(None, Full)
+	write(t, users.path, "# new:x")
+	if err := users.Reload(); err != nil || len(users.Warnings()) != 1 {
+		t.Fatalf("removing the last user: error %v, warnings %q", err, users.Warnings())
+	}
+	check(None, None)
 }
 
 func TestVerifyAllocatesNothing(t *testing.T) {
@@ -116,14 +152,14 @@ func TestVerifyAllocatesNothing(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add("a:b\r\n[read-only]\n# c\nd:e f")
 	f.Fuzz(func(t *testing.T, content string) {
-		loaded, err := parse(content)
+		loaded, err := parse(content, "host")
 		if err != nil {
 			return
 		}
 		var users Users
 		users.current.Store(loaded)
-		if len(loaded.logins) == 0 || users.Verify(nil, nil) != None {
-			t.Fatal("accepted a file without users, or with an empty one")
+		if len(loaded.logins) > 2*maxLogins || users.Verify(nil, nil) != None {
+			t.Fatal("accepted too many users, or an empty one")
 		}
 	})
 }

@@ -3,12 +3,13 @@ package auth
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
 const (
 	maxFileBytes = 1 << 20
-	// maxLogins bounds Verify, which visits every login on a worker's thread.
+	// maxLogins bounds Verify, which visits every login and its alias on a worker's thread.
 	maxLogins = 1024
 )
 
@@ -16,22 +17,29 @@ const (
 // has a colon and a heading has none, so no such file changes its meaning.
 var headings = map[string]Role{"[read-only]": ReadOnly, "[full]": Full}
 
-func parse(content string) (*accounts, error) {
+// parse reads a credentials file on a machine of the given host name.
+func parse(content, host string) (*accounts, error) {
 	if len(content) > maxFileBytes {
 		return nil, fmt.Errorf("larger than %d bytes", maxFileBytes)
 	}
-	if strings.Contains(content, "\x00") {
-		return nil, errors.New("not plain text: write user:password lines in UTF-8 (neither UTF-16 nor a Cyrus SASL database can be read)")
+	if err := CheckEncoding(content); err != nil {
+		return nil, err
 	}
-	r := reader{role: Full}
+	r := reader{role: Full, host: host}
 	for _, line := range lines(content) {
 		r.lineNumber++
 		if err := r.readLine(line); err != nil {
 			return nil, fmt.Errorf("line %d: %w", r.lineNumber, err)
 		}
 	}
+	// A line that names the plain user itself decides that user's role.
+	for _, alias := range r.aliases {
+		if !slices.ContainsFunc(r.logins, func(l login) bool { return l.digest == alias.digest }) {
+			r.logins = append(r.logins, alias)
+		}
+	}
 	if len(r.logins) == 0 {
-		return nil, errors.New("no user:password line")
+		r.warnings = append(r.warnings, "there is no user:password line, so nobody can log in")
 	}
 	return &r.accounts, nil
 }
@@ -40,6 +48,9 @@ type reader struct {
 	accounts
 	role       Role
 	lineNumber int
+	host       string
+	// aliases are the logins of user@host lines under the plain user name.
+	aliases []login
 }
 
 func (r *reader) readLine(line string) error {
@@ -68,7 +79,20 @@ func (r *reader) readLine(line string) error {
 	if IsPadded(password) {
 		r.warn(Padded)
 	}
+	// memcached's SASL library adds the host's name to a user that has no @, so
+	// its files say user@host while clients log in as user.
+	plain, realm, hasRealm := strings.Cut(user, "@")
+	if hasRealm && plain != "" && sameHost(realm, r.host) {
+		r.aliases = append(r.aliases, login{digestOf([]byte(plain), []byte(password)), r.role})
+	}
 	return r.add(digestOf([]byte(user), []byte(password)))
+}
+
+// sameHost reports whether two names are equal, or one is the other with a domain.
+func sameHost(a, b string) bool {
+	shortA, _, _ := strings.Cut(a, ".")
+	shortB, _, _ := strings.Cut(b, ".")
+	return a != "" && b != "" && (strings.EqualFold(a, b) || strings.EqualFold(shortA, b) || strings.EqualFold(a, shortB))
 }
 
 func (r *reader) add(d digest) error {

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"errors"
 	"slices"
 	"strings"
 )
@@ -10,6 +11,18 @@ const Padded = "the password begins or ends with white space, which counts as pa
 
 // IsPadded reports whether a password may have stray spaces.
 func IsPadded(password string) bool { return password != strings.TrimSpace(password) }
+
+// CheckEncoding refuses a file of secrets that is not plain text. Read as it is,
+// such a file would only show as a wrong password.
+func CheckEncoding(content string) error {
+	switch {
+	case strings.HasPrefix(content, "\xff\xfe") || strings.HasPrefix(content, "\xfe\xff"):
+		return errors.New("the file is in UTF-16; save it as UTF-8")
+	case strings.Contains(content, "\x00"):
+		return errors.New("the file is in UTF-16, or is not text (a Cyrus SASL database cannot be read); save it as UTF-8")
+	}
+	return nil
+}
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
