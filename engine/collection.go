@@ -156,6 +156,10 @@ type Selection interface {
 	// stay valid until Release.
 	Next(element *Element) bool
 
+	// PinnedBytes returns about how much of the engine's memory the selection
+	// keeps from being reused, whether or not others do too.
+	PinnedBytes() int
+
 	// HeapBytes returns the memory that the selection itself takes, outside the
 	// engine's limit.
 	HeapBytes() int

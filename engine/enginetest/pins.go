@@ -65,6 +65,8 @@ func pinnedElements(r *rig) {
 			want(r, "get", status, engine.OK)
 			heap := result.Elements.HeapBytes()
 			want(r, "a selection costs something, and much less than a copy", heap > 0 && heap < total/8, true)
+			pinned := result.Elements.PinnedBytes()
+			want(r, "each selection reports all that it pins", pinned > total*7/8 && pinned < total*9/8, true)
 			selections = append(selections, result.Elements)
 		}
 		r.wantPinned("elements count once for all their readers", total)

@@ -264,6 +264,13 @@ func (s *selection) Next(out *engine.Element) bool {
 	return true
 }
 
+func (s *selection) PinnedBytes() (bytes int) {
+	for _, e := range s.all {
+		bytes += len(e.value)
+	}
+	return bytes
+}
+
 func (s *selection) HeapBytes() int { return 8 * (cap(s.all) + cap(s.pins)) }
 
 func (s *selection) Release() {

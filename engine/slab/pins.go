@@ -58,18 +58,21 @@ func (s *shard) unpinItem(r ref) {
 	}
 }
 
-// pinLeaves adds a reader to the leaf of each span.
-func (s *shard) pinLeaves(spans []span) {
-	bytes := 0
+// pinLeaves adds a reader to the leaf of each span, and returns the size of them all.
+func (s *shard) pinLeaves(spans []span) (total int) {
+	added := 0
 	for _, sp := range spans {
 		n := s.node(sp.leaf)
+		bytes := s.bytesHeldBy(sp.leaf)
 		if n.pins == 0 {
-			bytes += s.bytesHeldBy(sp.leaf)
+			added += bytes
 		}
 		n.pins++
+		total += bytes
 	}
-	s.addPinned(bytes)
+	s.addPinned(added)
 	s.pins++
+	return total
 }
 
 // unpinLeaves undoes pinLeaves, and frees the leaves that only waited for that.

@@ -13,7 +13,7 @@ const (
 	keptSpans      = 256
 
 	// The sizes of a selection and a span on the Go heap.
-	selectionBytes = 128
+	selectionBytes = 144
 	spanBytes      = 16
 )
 
@@ -33,6 +33,8 @@ type selection struct {
 	backwards bool
 	itemType  engine.Type
 	hex       bool
+
+	pinnedBytes int
 
 	// left is what remains of the span before next, and entries is its leaf.
 	next    int
@@ -82,6 +84,8 @@ func (s *selection) viewBlob(i int, element *engine.Element) {
 	element.Value = s.shard.value(s.entries.at(i).blob())
 }
 
+func (s *selection) PinnedBytes() int { return s.pinnedBytes }
+
 func (s *selection) HeapBytes() int { return selectionBytes + cap(s.spans)*spanBytes }
 
 func (s *selection) Release() {
@@ -107,7 +111,7 @@ func (o *operation) lend(backwards bool) {
 		handle: o.handle, shard: o.shard, spans: append(s.spans[:0], o.spans...),
 		backwards: backwards, itemType: o.typeOf(o.entry.item), hex: o.hex,
 	}
-	o.pinLeaves(s.spans)
+	s.pinnedBytes = o.pinLeaves(s.spans)
 	o.result.Elements = s
 }
 

@@ -36,5 +36,9 @@ var (
 	ConnYields = define("conn_yields", "Times that a connection spent its turn and let others run.")
 	IdleKicks  = define("idle_kicks", "Connections closed by the idle timeout.")
 
+	StallKicks     = define("stall_kicks", "Connections closed because they had stalled while holding memory that others needed.")
+	ReadAheadKicks = define("read_ahead_kicks", "Connections closed because they sent more than the buffers hold without reading a reply.")
+	MemoryWaits    = define("memory_waits", "Times that a connection had to wait for cache memory or buffers that others held.")
+
 	TLSHandshakeErrors = define("ssl_handshake_errors", "TLS handshakes that failed.")
 )
