@@ -3,7 +3,6 @@ package snapshot_test
 import (
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
@@ -85,19 +84,48 @@ func TestEveryGracefulStopSavesButACrashDoesNot(t *testing.T) {
 	expect(t, talk(t, quivertest.Start(t, "-e", path), "get k"), "END")
 }
 
+// A save's temporary file exists from its start to its rename, so finding one
+// after the kill proves that the kill landed inside the save.
 func TestAKillDuringASaveLeavesAllOrNothing(t *testing.T) {
-	const items = 2000
-	path, random := filepath.Join(t.TempDir(), "cache"), rand.New(rand.NewPCG(1, 1))
-	server := quivertest.Start(t, "-e", path)
-	for round := range 8 {
-		value := strings.Repeat(fmt.Sprint(round), 2000)
+	const items, wanted, mostRounds = 10_000, 3, 40
+	path := filepath.Join(t.TempDir(), "cache")
+	partial := func() bool {
+		names, _ := filepath.Glob(path + ".saving.*")
+		for _, name := range names {
+			if info, err := os.Stat(name); err == nil && info.Size() > 0 {
+				return true
+			}
+		}
+		return false
+	}
+	saved := func() bool {
+		_, err := os.Stat(path)
+		return err == nil
+	}
+	server, inside := quivertest.Start(t, "-e", path), 0
+	for round := 0; inside < wanted; round++ {
+		if round == mostRounds {
+			t.Fatalf("only %d of %d kills landed inside a save", inside, round)
+		}
+		value := strings.Repeat(fmt.Sprint(round%10), 2000)
 		fill(t, server, items, value)
 		check(t, server.Process.Signal(syscall.SIGTERM))
-		time.Sleep(time.Duration(random.Int64N(int64(250*time.Microsecond) << round))) // Any moment must do.
+		// The first kill comes just after the rename. It leaves an older snapshot for the others to get wrong.
+		for deadline := time.Now().Add(time.Minute); !saved() && (round == 0 || !partial()); {
+			if time.Now().After(deadline) {
+				t.Fatal("the save did not begin")
+			}
+		}
 		server.Kill()
+		interrupted := partial()
 		server = quivertest.Start(t, "-e", path)
-		if log := server.Log(); !strings.Contains(log, "there is no snapshot") {
-			expect(t, fmt.Sprint(strings.Contains(log, fmt.Sprintf(`"items":%d,`, items))), "true")
+		if interrupted {
+			inside++
+			server.AwaitLog("there is no snapshot")
+			expect(t, talk(t, server, "mg k7 v"), "EN")
+			expect(t, fmt.Sprint(partial()), "false")
+		} else {
+			server.AwaitLog(fmt.Sprintf(`"items":%d,`, items))
 			expect(t, talk(t, server, "mg k7 v"), "VA 2000 "+value)
 		}
 	}
