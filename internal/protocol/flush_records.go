@@ -8,7 +8,7 @@ import (
 
 // Cache returns what a snapshot or a dump is taken of.
 func (s *Server) Cache() snapshot.Cache {
-	cache := snapshot.Cache{Engine: s.Engine, Workers: s.Config.Workers, Now: func() engine.Time { return engine.Time(s.Clock().Unix()) }}
+	cache := snapshot.Cache{Engine: s.Engine, Flags: s.Config.Limits, Workers: s.Config.Workers, Now: func() engine.Time { return engine.Time(s.Clock().Unix()) }}
 	f := &s.flushes
 	f.mu.Lock()
 	defer f.mu.Unlock()

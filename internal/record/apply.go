@@ -38,12 +38,16 @@ type Applier struct {
 	WholeOnly bool
 	// Control, if set, is given each control record. Its error ends Apply.
 	Control func(*Control) error
+	// Widen, if set, is used to raise the limits while a collection that is beyond them is stored.
+	Widen ChangeLimits
 	Counts
 
 	engine      engine.Engine
 	handle      engine.Handle
 	reservedCAS uint64
 	open        openItem
+	// widened puts back each limit that was raised for the open item.
+	widened []func()
 
 	// These are fields because locals would escape through the interface.
 	keys      [lookahead][]byte
@@ -68,6 +72,10 @@ type openItem struct {
 	cas   uint64
 	stale bool
 	attrs engine.Attributes
+	// bytes counts a collection's elements so far, as their records have them.
+	bytes int64
+	// widenedFrom is the memory limit from before it was raised for this collection, or 0.
+	widenedFrom int64
 }
 
 // NewApplier applies records to store through one of its handles, which may be
@@ -107,6 +115,7 @@ func (a *Applier) Abandon() {
 	if a.InItem() {
 		a.lose()
 		a.open.next = 0
+		a.narrow()
 	}
 }
 

@@ -18,6 +18,7 @@ func (a *Applier) applyCollection(f *fields) {
 	*open = openItem{next: kindElements, key: append(open.key[:0], key...), left: count, cas: cas, attrs: a.attrs}
 	if open.lost = !a.begin(key, &open.attrs.Expiry, cas); !open.lost {
 		a.remove(key)
+		a.widenForCount()
 		req := a.openRequest(engine.OpCreate)
 		req.Attrs, req.NewCAS = open.attrs, cas
 		req.Attrs.Overflow, req.Attrs.Unreadable = engine.OverflowError, true
@@ -38,6 +39,7 @@ func (a *Applier) applyElements(f *fields) {
 	open, req := &a.open, a.openRequest(engine.OpInsert)
 	f.require(open.next == kindElements)
 	for len(f.rest) > 0 {
+		rest := len(f.rest)
 		switch req.Type {
 		case engine.Map:
 			req.Names = append(req.Names[:0], f.short(engine.MaxFieldBytes))
@@ -47,6 +49,9 @@ func (a *Applier) applyElements(f *fields) {
 		value := f.long()
 		if f.require(open.left > 0); f.bad {
 			return
+		}
+		if !open.lost && !a.widenForBytes(rest-len(f.rest)) {
+			a.lose()
 		}
 		// Another size means that a client has been at the key.
 		if !open.lost && (a.runWith(req, value) != engine.OK || a.result.Size != open.attrs.Count-open.left) {
@@ -65,7 +70,9 @@ func (a *Applier) finishCollection() {
 	if open.left > 0 {
 		return
 	}
-	if open.next = 0; open.lost {
+	defer a.narrow()
+	open.next = 0
+	if open.lost {
 		return
 	}
 	whole := a.find(open.key, open.attrs.Type, open.cas) == engine.OK && a.hasSize(open.key, open.attrs.Count) &&

@@ -50,7 +50,8 @@ const (
 
 // Control records. Each names the fields of [Control] that it uses.
 const (
-	// Header opens a snapshot or a dump: Time, and about how many Items follow.
+	// Header opens a snapshot or a dump: Time, about how many Items follow, and
+	// Numbers that describe the source's memory.
 	Header Kind = 64 + iota
 	// CASBound gives in CAS a bound on the values that the source has picked.
 	CASBound

@@ -35,6 +35,8 @@ type mirror struct {
 	applier  *record.Applier
 	term     uint64
 	schedule *protocol.FlushSchedule
+	// putBackLimits is set while a copy is being stored under raised limits.
+	putBackLimits func()
 
 	mu     sync.Mutex
 	held   holding
@@ -124,6 +126,34 @@ func (m *mirror) begin(term uint64, resumed bool) {
 	}
 	m.applier, m.term, m.schedule = record.NewApplier(m.server.Engine, m.handle), term, nil
 	m.applier.Control = m.control
+	if !resumed {
+		m.raiseLimits()
+	}
+}
+
+// raiseLimits lets a copy hold what its master holds under the same flags. The
+// master's flags are not known, so what may not be evicted gets a bounded margin.
+func (m *mirror) raiseLimits() {
+	// A small cache needs more than its quarter, for pages that are partly filled.
+	withMargin := func(bytes int64) int64 { return bytes + bytes/4 + min(bytes, 2<<20) }
+	limits := m.server.Engine.Limits()
+	floor := engine.Limits{MaxElementBytes: record.MostElementBytes}
+	if limits.StickyBytes > 0 {
+		floor.StickyBytes = withMargin(limits.StickyBytes) + int64(limits.MaxItemBytes)
+		floor.MemoryBytes = withMargin(limits.StickyBytes)
+	}
+	if m.server.Config.NoEviction {
+		floor.MemoryBytes = withMargin(limits.MemoryBytes)
+	}
+	m.applier.Widen = m.server.ChangeLimits
+	m.putBackLimits = m.applier.Widen.Raise(floor)
+}
+
+func (m *mirror) restoreLimits() {
+	if m.putBackLimits != nil && !m.applier.InItem() {
+		m.putBackLimits()
+		m.putBackLimits, m.applier.Widen = nil, nil
+	}
 }
 
 func (m *mirror) apply(records []byte) error {
@@ -134,6 +164,7 @@ func (m *mirror) apply(records []byte) error {
 // end keeps a complete copy, which a failover may need, and no other.
 func (m *mirror) end() {
 	m.applier.Abandon()
+	m.restoreLimits()
 	m.lossy = m.lossy || m.applier.Dropped > 0
 	if held, _ := m.holding(); held.Copy == 0 {
 		m.clear()
@@ -165,6 +196,7 @@ func (m *mirror) reach(latest mark) {
 	held, _ := m.holding()
 	if held.Copy != 0 || latest.echo > 0 {
 		held = holding{Copy: m.serial, Term: m.term, Position: latest.position}
+		m.restoreLimits()
 	}
 	m.ahead = false
 	m.hold(held, latest)

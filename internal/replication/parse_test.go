@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/record"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
@@ -71,7 +72,7 @@ func FuzzMirror(f *testing.F) {
 	f.Add(mark{position: 1}.appendTo(item))
 	f.Add(mark{echo: 1}.appendTo(record.AppendControl(append(flushes, item...), &record.Control{Kind: record.DelayedPrefixFlush, Data: []byte("p")})))
 	f.Fuzz(func(t *testing.T, records []byte) {
-		server := &protocol.Server{Engine: recordtest.New(t, "simple"), Clock: time.Now}
+		server := &protocol.Server{Config: new(config.Default()), Engine: recordtest.New(t, "simple"), Clock: time.Now}
 		m := newMirror(server, new(atomic.Uint64))
 		m.begin(1, false)
 		_ = m.apply(records)

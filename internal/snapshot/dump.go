@@ -20,6 +20,8 @@ const frameBytes = 32 << 10
 type Cache struct {
 	Engine engine.Engine
 	Now    func() engine.Time
+	// Flags are the limits that the server was started with, if they may have changed since.
+	Flags engine.Limits
 	// Workers is how many handles the engine was built to keep busy.
 	Workers int
 	// DelayedFlushes are those that wait, as their control records.
@@ -32,6 +34,7 @@ type Dump struct {
 	Expected uint64
 
 	cache         Cache
+	origin        origin
 	exporter      *record.Exporter
 	encoder       record.Encoder
 	records       []byte
@@ -40,7 +43,8 @@ type Dump struct {
 
 // NewDump reads a cache through one of its handles. The caller must Close it.
 func NewDump(cache Cache, handle engine.Handle) *Dump {
-	return &Dump{Expected: uint64(cache.Engine.Stats().Items), cache: cache, exporter: record.NewExporter(handle)}
+	stats := cache.Engine.Stats()
+	return &Dump{Expected: uint64(stats.Items), cache: cache, origin: originOf(&cache, &stats), exporter: record.NewExporter(handle)}
 }
 
 // Items returns how many items and collections have been begun.
@@ -58,7 +62,7 @@ func (d *Dump) Step(dst []byte) []byte {
 	d.records = d.records[:0]
 	if !d.started {
 		d.started = true
-		d.add(&record.Control{Kind: record.Header, Time: d.cache.Now(), Items: d.Expected})
+		d.add(&record.Control{Kind: record.Header, Time: d.cache.Now(), Items: d.Expected, Numbers: d.origin.numbers()})
 		d.addCASBound()
 	}
 	for steps := mostSteps; steps > 0 && len(d.records) < frameBytes && !d.done; steps-- {

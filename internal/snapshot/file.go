@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -126,8 +125,12 @@ func (f *File) Load(ctx context.Context, cache *Cache) error {
 		return err
 	}
 	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
 	meter := f.meter("loading the cache")
-	counts, err := read(ctx, bufio.NewReaderSize(file, ioBytes), cache, meter)
+	counts, err := read(ctx, io.NewSectionReader(file, 0, info.Size()), cache, meter)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"io"
@@ -36,10 +37,26 @@ func (l *lane) run() error {
 	return nil
 }
 
+// sizedReader is a stream that knows its length.
+type sizedReader interface {
+	io.Reader
+	Size() int64
+}
+
 // read stores a whole stream in a cache that nothing else uses, or else leaves it empty.
-func read(ctx context.Context, source io.Reader, cache *Cache, meter *meter) (counts record.Counts, err error) {
+// The cache may end up above its limits; see origin.room.
+func read(ctx context.Context, source sizedReader, cache *Cache, meter *meter) (counts record.Counts, err error) {
 	o := &outline{now: cache.Now(), keepsFlushes: true}
 	cache.Engine.Tick(o.now)
+	buffered := bufio.NewReaderSize(source, ioBytes)
+	reader := record.NewReader(buffered)
+	first, err := o.next(reader)
+	if err != nil {
+		return counts, err
+	}
+	putBack := record.LimitsOf(cache.Engine).Raise(o.origin.room(cache.Engine.Limits(), source.Size()))
+	defer putBack()
+
 	running, ctx := errgroup.WithContext(ctx)
 	lanes := make([]lane, min(max(cache.Workers, 1), maxLanes))
 	for i := range lanes {
@@ -49,7 +66,9 @@ func read(ctx context.Context, source io.Reader, cache *Cache, meter *meter) (co
 		}
 		running.Go(lanes[i].run)
 	}
-	err = deal(ctx, source, o, lanes, meter)
+	if err = deal(ctx, first, reader, o, lanes, meter); err == nil {
+		err = requireEnd(buffered)
+	}
 	for _, l := range lanes {
 		close(l.full)
 	}
@@ -64,13 +83,9 @@ func read(ctx context.Context, source io.Reader, cache *Cache, meter *meter) (co
 	return counts, nil
 }
 
-func deal(ctx context.Context, source io.Reader, o *outline, lanes []lane, meter *meter) error {
-	reader := record.NewReader(source)
-	for turn := 0; !o.ended; meter.report(o.items, o.expected) {
-		records, err := o.next(reader)
-		if err = cmp.Or(ctx.Err(), err); err != nil {
-			return err
-		}
+// deal gives the lanes the frame that has been read, and then all the others.
+func deal(ctx context.Context, records []byte, reader *record.Reader, o *outline, lanes []lane, meter *meter) (err error) {
+	for turn := 0; ctx.Err() == nil; {
 		if !record.Continues(records) {
 			turn = (turn + 1) % len(lanes)
 		}
@@ -80,6 +95,13 @@ func deal(ctx context.Context, source io.Reader, o *outline, lanes []lane, meter
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+		meter.report(o.items, o.expected)
+		if o.ended {
+			return nil
+		}
+		if records, err = o.next(reader); err != nil {
+			return err
+		}
 	}
-	return requireEnd(source)
+	return ctx.Err()
 }

@@ -21,6 +21,7 @@ type outline struct {
 	// expected is about how many items there are, and items how many have begun.
 	expected, items uint64
 	started, ended  bool
+	origin          origin
 
 	// now is our time at the start, and ahead how far the source's was past it.
 	// No item may gain life by that.
@@ -76,6 +77,7 @@ func (o *outline) control(c *record.Control) error {
 		return damaged("it holds more than one stream")
 	case c.Kind == record.Header:
 		o.started, o.expected, o.ahead = true, c.Items, c.Time-min(c.Time, o.now)
+		o.origin = originIn(c)
 		o.flushPrefix = map[string]engine.Time{}
 	case c.Kind == record.End && c.Items != o.items:
 		return damaged(fmt.Sprintf("it has %d items, but says %d", o.items, c.Items))

@@ -5,6 +5,7 @@ package recordtest
 import (
 	"fmt"
 	"hash/crc64"
+	"maps"
 	"slices"
 	"testing"
 
@@ -91,8 +92,8 @@ func describeCollection(h engine.Handle, key string) string {
 // RequireEqual fails the test unless got is want.
 func (want Contents) RequireEqual(t testing.TB, got Contents) {
 	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Fatalf("the copy differs (-source +copy):\n%.3000s", diff)
+	if !maps.Equal(want, got) {
+		t.Fatalf("the copy differs (-source +copy):\n%.3000s", cmp.Diff(want, got))
 	}
 }
 
