@@ -67,11 +67,16 @@ linters:
             - github.com/quiver-cache/quiver/client
             - github.com/quiver-cache/quiver/internal/cluster/ring
             - github.com/quiver-cache/quiver/internal/cluster/zookeeper
+            - github.com/quiver-cache/quiver/internal/textconn$
           deny:
             - pkg: github.com/quiver-cache/quiver
               desc: the client is importable without the server
         shared-with-client:
-          files: ["${config-path}/internal/cluster/ring/*.go", "${config-path}/internal/cluster/zookeeper/*.go", "!$test"]
+          files:
+            - "${config-path}/internal/cluster/ring/*.go"
+            - "${config-path}/internal/cluster/zookeeper/*.go"
+            - "${config-path}/internal/textconn/*.go"
+            - "!$test"
           deny:
             - pkg: github.com/quiver-cache/quiver
               desc: the client would import this too

@@ -220,6 +220,7 @@ func TestTLSAndLogin(t *testing.T) {
 		}
 		return echo(commands)
 	})
+	a.locked(func() { a.wantsLogin = true })
 	get := func(config *tls.Config, password string) error {
 		_, err := connect(t, Config{Servers: []string{a.addr}, TLS: config, Username: "ann", Password: password}).Get(t.Context(), "k")
 		return err
@@ -229,6 +230,13 @@ func TestTLSAndLogin(t *testing.T) {
 	if err := get(&tls.Config{}, "open sesame"); !errors.As(err, new(*tls.CertificateVerificationError)) {
 		t.Errorf("an unknown certificate gave %v", err)
 	}
+}
+
+func TestAServerThatWantsNoLoginIsSentNoPassword(t *testing.T) {
+	a := serve(t, echo)
+	_, err := connect(t, Config{Servers: []string{a.addr}, Username: "ann", Password: "secret"}).Get(t.Context(), "k")
+	matches(t, err, nil)
+	same(t, a.received(), [][]string{{"gets k"}})
 }
 
 func TestUnixSocket(t *testing.T) {

@@ -2,10 +2,13 @@ package client
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"strings"
+
+	"github.com/quiver-cache/quiver/internal/textconn"
 )
 
 // features are what a request needs and only some servers have. A request is
@@ -59,7 +62,7 @@ func handshake(sock *socket, addr string, cfg *Config) (*stream, error) {
 }
 
 func (s *stream) ask(request string) (string, error) {
-	if _, err := io.WriteString(s.out, request); err != nil {
+	if _, err := io.WriteString(s.out, request+"\r\n"); err != nil {
 		return "", err
 	}
 	reply := string(s.in.line())
@@ -67,17 +70,15 @@ func (s *stream) ask(request string) (string, error) {
 }
 
 func (s *stream) login(token string) error {
-	// A server that wants no login takes this for a store. The expiry, a date in
-	// 1970, keeps the password out of its cache.
-	reply, err := s.ask(fmt.Sprintf("set quiver:login 0 %d %d\r\n%s\r\n", maxRelativeSeconds+1, len(token), token))
-	if err == nil && reply != "STORED" {
-		return fmt.Errorf("%w: %w", ErrAuth, &ServerError{reply})
+	err := textconn.Login(s.ask, token)
+	if refusal, ok := errors.AsType[*textconn.ReplyError](err); ok {
+		return fmt.Errorf("%w: %w", ErrAuth, &ServerError{refusal.Reply})
 	}
 	return err
 }
 
 func (s *stream) identify() error {
-	reply, err := s.greet("version\r\n")
+	reply, err := s.greet("version")
 	if err != nil {
 		return err
 	}
@@ -90,7 +91,7 @@ func (s *stream) identify() error {
 		return nil
 	}
 	// In memcached's dialect Quiver gives memcached's version, but knows "ready".
-	reply, err = s.greet("ready\r\n")
+	reply, err = s.greet("ready")
 	if reply == "READY" || reply == "NOT_READY" {
 		s.features = arcusCommands
 	}

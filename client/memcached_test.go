@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
 
 func TestKeyValueCommandsOnMemcached(t *testing.T) {
@@ -30,7 +32,7 @@ func TestLoginToMemcached(t *testing.T) {
 	matches(t, connect(t, Config{Servers: guarded, Username: "ann", Password: "wrong"}).Ping(t.Context()), ErrAuth)
 	matches(t, connect(t, Config{Servers: guarded}).Ping(t.Context()), ErrAuth)
 
-	// A server that wants no login must not keep the password as an item.
-	open := connect(t, Config{Servers: []string{realServer(t, "memcached", "-u", "root")}, Username: "ann", Password: "secret"})
-	valueOf(t, open, "quiver:login").fails(t, ErrNotFound)
+	open := realServer(t, "memcached", "-u", "root")
+	matches(t, connect(t, Config{Servers: []string{open}, Username: "ann", Password: "secret"}).Ping(t.Context()), nil)
+	same(t, texttest.Dial(t, open).Stats().Get("cmd_set"), "0")
 }

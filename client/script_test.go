@@ -33,11 +33,13 @@ type scripted struct {
 	listener net.Listener
 	handle   func(commands []string) string
 
-	mu       sync.Mutex
-	version  string
-	requests [][]string
-	conns    []net.Conn
-	open     int
+	mu      sync.Mutex
+	version string
+	// wantsLogin refuses the first command of each connection.
+	wantsLogin bool
+	requests   [][]string
+	conns      []net.Conn
+	open       int
 }
 
 func serve(t testing.TB, handle func(commands []string) string) *scripted {
@@ -140,13 +142,18 @@ func (s *scripted) converse(c net.Conn) {
 	defer s.locked(func() { s.open-- })
 	defer c.Close()
 	in := bufio.NewReader(c)
-	for refused := false; ; {
+	for first, refused := true, false; ; first = false {
 		commands, reply := readRequest(in), ""
 		switch {
 		case commands == nil:
 			return
 		case commands[0] == "version":
-			s.locked(func() { reply = lines(s.version) })
+			s.locked(func() {
+				reply = lines(s.version)
+				if first && s.wantsLogin {
+					reply = "CLIENT_ERROR unauthenticated\r\n"
+				}
+			})
 		case refused:
 			reply = "REPL_SLAVE\r\n"
 		default:

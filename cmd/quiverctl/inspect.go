@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quiver-cache/quiver/internal/ctl"
+	"github.com/quiver-cache/quiver/internal/textconn"
 )
 
 func init() { register(topCommand, statsCommand, keysCommand, flushPrefixCommand) }
@@ -30,7 +31,7 @@ func statsCommand(a *app) *cobra.Command {
 		Use:     "stats [GROUP [ARGUMENT...]]",
 		Short:   "Print the general statistics, or a group of them",
 		Example: "  quiverctl stats\n  quiverctl stats settings --json\n  quiverctl stats hotkeys 50",
-		RunE:    a.connected(func(c *ctl.Conn, args []string) error { return ctl.PrintStats(c, a.out, args) }),
+		RunE:    a.connected(func(c *textconn.Conn, args []string) error { return ctl.PrintStats(c, a.out, args) }),
 	}
 }
 
@@ -42,7 +43,7 @@ func keysCommand(a *app) *cobra.Command {
 		Example: "  quiverctl keys --prefix user --long\n  quiverctl keys 'user:*:cart' --limit 10",
 		Args:    cobra.MaximumNArgs(1),
 	}
-	cmd.RunE = a.connected(func(c *ctl.Conn, args []string) error {
+	cmd.RunE = a.connected(func(c *textconn.Conn, args []string) error {
 		// An unset shell variable must not widen a listing to every key.
 		if query.Glob = strings.Join(args, ""); len(args) > 0 && query.Glob == "" || cmd.Flags().Changed("prefix") && query.Prefix == "" {
 			return errors.New("the glob or prefix is empty")
@@ -62,7 +63,7 @@ func flushPrefixCommand(a *app) *cobra.Command {
 		Short:   "Remove every item that has this text before its key's first colon",
 		Example: "  quiverctl flush-prefix user\n  quiverctl flush-prefix '<null>' --delay 5m",
 		Args:    cobra.ExactArgs(1),
-		RunE:    a.connected(func(c *ctl.Conn, args []string) error { return ctl.FlushPrefix(c, a.out, args[0], delay) }),
+		RunE:    a.connected(func(c *textconn.Conn, args []string) error { return ctl.FlushPrefix(c, a.out, args[0], delay) }),
 	}
 	cmd.Flags().DurationVar(&delay, "delay", 0, "flush after this long instead of now")
 	return cmd

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/quiver-cache/quiver/internal/ctl"
+	"github.com/quiver-cache/quiver/internal/textconn"
 	"github.com/quiver-cache/quiver/internal/version"
 )
 
@@ -31,7 +32,7 @@ type app struct {
 }
 
 // connected makes a command's RunE of work that needs a connection to --server.
-func (a *app) connected(work func(c *ctl.Conn, args []string) error) func(*cobra.Command, []string) error {
+func (a *app) connected(work func(c *textconn.Conn, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		c, err := a.Dial(cmd.Context())
 		if err != nil {

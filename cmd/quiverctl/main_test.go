@@ -8,10 +8,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/quiver-cache/quiver/internal/ctl"
 	"github.com/quiver-cache/quiver/internal/quivertest"
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
 
 func TestMain(m *testing.M) { quivertest.Main(m) }
@@ -76,14 +75,7 @@ func (s shell) store(keys ...string) {
 // send sends requests that have no reply.
 func (s shell) send(requests string) {
 	s.Helper()
-	c, err := (&ctl.Options{Server: s.env["QUIVERCTL_SERVER"], Timeout: time.Minute}).Dial(s.Context())
-	if err == nil {
-		defer c.Close()
-		err = c.Expect(requests+"mn", "MN")
-	}
-	if err != nil {
-		s.Fatal(err)
-	}
+	texttest.Dial(s, s.env["QUIVERCTL_SERVER"]).Expect(requests+"mn", "MN")
 }
 
 func TestKeysAndFlushPrefixAgreeOnWhatAPrefixIs(t *testing.T) {
@@ -200,11 +192,16 @@ func TestLoginOverMutualTLS(t *testing.T) {
 	}
 }
 
-func TestANeedlessLoginLeavesNoPasswordInTheCache(t *testing.T) {
-	s := shellFor(t, quivertest.Start(t).Addr)
-	s.env["QUIVERCTL_PASSWORD"] = "secret"
-	s.prints("keys -u ann")
-	s.send("mg quiverctl-login v q\r\n")
+func TestANeedlessLoginStoresNothing(t *testing.T) {
+	for _, flags := range [][]string{nil, {"--dialect", "arcus", "-g", "8"}} {
+		address := quivertest.Start(t, flags...).Addr
+		s := shellFor(t, address)
+		s.env["QUIVERCTL_PASSWORD"] = "secret"
+		s.prints("keys -u ann")
+		if sets := texttest.Dial(t, address).Stats().Get("cmd_set"); sets != "0" {
+			t.Errorf("%q: the server has counted %q sets", flags, sets)
+		}
+	}
 }
 
 func TestASilentServerTimesOut(t *testing.T) {

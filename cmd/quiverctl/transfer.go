@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quiver-cache/quiver/internal/ctl"
+	"github.com/quiver-cache/quiver/internal/textconn"
 )
 
 func init() { register(dumpCommand, restoreCommand) }
@@ -21,7 +22,7 @@ func dumpCommand(a *app) *cobra.Command {
 		Example: "  quiverctl dump cache.snapshot\n  quiverctl dump - | zstd > cache.snapshot.zst\n  quiverctl -s old dump --to new",
 		Args:    fileOrServer(&other),
 	}
-	cmd.RunE = a.connected(func(source *ctl.Conn, args []string) error {
+	cmd.RunE = a.connected(func(source *textconn.Conn, args []string) error {
 		if other == "" {
 			return a.transfer().DumpToFile(source, args[0])
 		}
@@ -44,7 +45,7 @@ func restoreCommand(a *app) *cobra.Command {
 		Example: "  quiverctl restore cache.snapshot\n  zstdcat cache.snapshot.zst | quiverctl restore -\n  quiverctl -s new restore --from old",
 		Args:    fileOrServer(&other),
 	}
-	cmd.RunE = a.connected(func(target *ctl.Conn, args []string) error {
+	cmd.RunE = a.connected(func(target *textconn.Conn, args []string) error {
 		if other == "" {
 			return a.transfer().RestoreFromFile(target, args[0], os.Stdin)
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/quiver-cache/quiver/internal/ctl"
 	"github.com/quiver-cache/quiver/internal/quivertest"
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
 
 func TestDumpAndRestoreMoveEveryItem(t *testing.T) {
@@ -36,6 +38,32 @@ func TestDumpAndRestoreMoveEveryItem(t *testing.T) {
 		target.prints("keys", "a", "b:1", "own")
 	}
 	shellFor(t, quivertest.Start(t, "-e", path).Addr).prints("keys", "a", "b:1", "large")
+}
+
+func TestATransferSaysWhatAFullTargetEvictedOrRefused(t *testing.T) {
+	const items = 4000
+	from := quivertest.Start(t).Addr
+	source, value := texttest.Dial(t, from), strings.Repeat("v", 8000)
+	for i := range items {
+		source.Send(fmt.Sprintf("set k%d 0 0 %d noreply\r\n%s\r\n", i, len(value), value))
+	}
+	source.Expect("mn", "MN")
+	for _, flags := range [][]string{{"-m", "16"}, {"-m", "16", "-M"}} {
+		to, evicts := quivertest.Start(t, flags...).Addr, len(flags) == 2
+		target := texttest.Dial(t, to)
+		for range 2 { // The second transfer must not count the evictions of the first.
+			target.Expect("flush_all", "OK")
+			var r ctl.Restored
+			shellFor(t, from).decode(&r, "dump", "--to", to)
+			kept := uint64(strings.Count(shellFor(t, to).output("keys"), "\n"))
+			if r.Items+r.Refused != items || r.Items-r.Evicted != kept || kept == items {
+				t.Errorf("%q: %+v, and the target has %d items", flags, r, kept)
+			}
+		}
+		if output := shellFor(t, to).output("restore", "--from", from); strings.Contains(output, to+" was full and evicted") != evicts {
+			t.Errorf("%q:\n%s", flags, output)
+		}
+	}
 }
 
 func TestADamagedFileRestoresNothing(t *testing.T) {

@@ -3,9 +3,6 @@
 package cluster_test
 
 import (
-	"bufio"
-	"fmt"
-	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +12,7 @@ import (
 
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/quivertest"
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 	"github.com/quiver-cache/quiver/internal/zktest"
 )
 
@@ -116,31 +114,25 @@ func (s *service) requireExit(node *quivertest.Server, code int, message string)
 // console is a text connection to a node.
 type console struct {
 	*service
-	conn   net.Conn
-	reader *bufio.Reader
+	conn *texttest.Conn
 }
 
 func (s *service) dial(addr string) *console {
 	s.Helper()
-	conn, err := net.Dial("tcp", addr)
-	s.check(err)
-	s.Cleanup(func() { _ = conn.Close() })
-	return &console{s, conn, bufio.NewReader(conn)}
+	return &console{s, texttest.Dial(s, addr)}
 }
 
 // ask returns the lines of the reply, joined by bars.
 func (c *console) ask(request string) string {
 	c.Helper()
-	c.check(c.conn.SetDeadline(time.Now().Add(patience)))
-	_, err := fmt.Fprintf(c.conn, "%s\r\n", request)
-	c.check(err)
+	c.conn.Send(request + "\r\n")
 	words := strings.Fields(request)
 	long := words[0] == "get" || words[0] == "stats" || words[0] == "config" && len(words) == 2
 	var lines []string
 	for {
-		line, err := c.reader.ReadString('\n')
-		c.check(err)
-		if lines = append(lines, strings.TrimSpace(line)); !long || line == "END\r\n" || strings.Contains(line, "ERROR") {
+		line := c.conn.Line()
+		lines = append(lines, strings.TrimSpace(line))
+		if !long || line == "END" || strings.Contains(line, "ERROR") {
 			return strings.Join(lines, "|")
 		}
 	}

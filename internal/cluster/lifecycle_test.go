@@ -130,7 +130,7 @@ func leavesBeforeClosing(s *service) {
 	c := s.dial(node.Addr)
 	c.expect("ready", "READY")
 	s.check(node.Process.Signal(syscall.SIGTERM))
-	_, _ = c.reader.ReadByte() // Until the node closes.
+	_, _ = c.conn.Conn.Line() // Until the node closes.
 	s.requireListed()
 	s.requireExit(node, 0, "stopping")
 
@@ -188,13 +188,12 @@ func pausesOnExpiry(s *service) {
 
 	// A rejoin that fails leaves the node paused, and holds up no worker meanwhile.
 	proxy.Cut()
-	_, err := c.conn.Write([]byte("zkensemble rejoin\r\n"))
-	s.check(err)
+	c.conn.Send("zkensemble rejoin\r\n")
 	for range 2 {
 		s.dial(node.Addr).expect("ready", "NOT_READY")
 	}
 	c.expect("config zkfailstop on", "ERROR failed to rejoin ensemble")
-	_, _ = c.reader.ReadString('\n')
+	_, _ = c.conn.Conn.Line()
 	proxy.Restore()
 	c.expect("zkensemble rejoin", "Successfully rejoined", "ready", "READY", "get arcus:k", "VALUE arcus:k 0 1|v|END")
 	s.requireListed(node)

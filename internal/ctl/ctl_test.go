@@ -1,7 +1,6 @@
 package ctl
 
 import (
-	"bufio"
 	"io"
 	"net"
 	"strconv"
@@ -12,11 +11,13 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/rivo/uniseg"
+
+	"github.com/quiver-cache/quiver/internal/textconn"
 )
 
-func statsOf(text string) (stats Stats) {
+func statsOf(text string) (stats textconn.Stats) {
 	for words := strings.Fields(text); len(words) > 0; words = words[2:] {
-		stats = append(stats, Stat{words[0], words[1]})
+		stats = append(stats, textconn.Stat{Name: words[0], Value: words[1]})
 	}
 	return stats
 }
@@ -75,30 +76,35 @@ func TestAmounts(t *testing.T) {
 	}
 }
 
-func TestEndpoints(t *testing.T) {
+func TestTheDefaultPort(t *testing.T) {
 	for server, want := range map[string]string{
-		"cache": "tcp cache:11211", "cache:1": "tcp cache:1", "./socket": "unix ./socket",
-		"::1": "tcp [::1]:11211", "[::1]": "tcp [::1]:11211", "[::1]:1": "tcp [::1]:1",
+		"cache": "cache:11211", "cache:1": "cache:1", "./socket": "./socket",
+		"::1": "[::1]:11211", "[::1]": "[::1]:11211", "[::1]:1": "[::1]:1",
 	} {
-		if network, address := endpoint(server); network+" "+address != want {
-			t.Errorf("%s: %s %s, want %s", server, network, address, want)
+		if address := withPort(server); address != want {
+			t.Errorf("%s: %s, want %s", server, address, want)
 		}
 	}
 }
 
-// sink takes any request.
-type sink struct{ net.Conn }
+// canned takes any request, and answers with a fixed text.
+type canned struct {
+	net.Conn
+	reply io.Reader
+}
 
-func (sink) Write(p []byte) (int, error)      { return len(p), nil }
-func (sink) SetWriteDeadline(time.Time) error { return nil }
+func (c canned) Read(p []byte) (int, error)     { return c.reply.Read(p) }
+func (canned) Write(p []byte) (int, error)      { return len(p), nil }
+func (canned) SetReadDeadline(time.Time) error  { return nil }
+func (canned) SetWriteDeadline(time.Time) error { return nil }
 
 func FuzzNoReplyControlsTheTerminal(f *testing.F) {
 	f.Add("STAT a\x1b \x9b1\r\nSTAT n 007\r\nEND\r\n")
 	f.Add("KEYS 2 0\r\n\x1b[2J K 0\r\nk \x1b \x1b\r\nEND\r\n")
 	f.Add("STAT limit_maxbytes -5\nSTAT bytes NaN\nEND\nSTAT 0:operations 1\nEND\nERROR \x1b\nPREFIXES 1 0\n\a -1 x 0\nEND\n")
 	f.Fuzz(func(t *testing.T, reply string) {
-		conn := func() *Conn {
-			return &Conn{socket: socket{Conn: sink{}}, reader: bufio.NewReader(strings.NewReader(reply))}
+		conn := func() *textconn.Conn {
+			return textconn.New(canned{reply: strings.NewReader(reply)}, time.Minute)
 		}
 		var output strings.Builder
 		out := Output{Writer: &output}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/keytext"
+	"github.com/quiver-cache/quiver/internal/textconn"
 )
 
 // scanCount is the most that a server examines for one page.
@@ -21,7 +22,7 @@ const scanCount = 2000
 var errEnough = errors.New("enough")
 
 // scanPage visits the words of each line of one page, and returns the next cursor.
-func (c *Conn) scanPage(kind, cursor, glob string, visit func(words []string) error) (next string, err error) {
+func scanPage(c *textconn.Conn, kind, cursor, glob string, visit func(words []string) error) (next string, err error) {
 	request := fmt.Sprintf("scan %s %s count %d", kind, cursor, scanCount)
 	if glob != "" {
 		request += " match " + glob
@@ -30,16 +31,16 @@ func (c *Conn) scanPage(kind, cursor, glob string, visit func(words []string) er
 		words := strings.Split(line, " ")
 		switch {
 		case len(words) < 3:
-			return &ReplyError{line}
+			return &textconn.ReplyError{Reply: line}
 		case next == "":
 			next = words[2]
-			return CheckWord("the server's cursor", next)
+			return textconn.CheckWord("the server's cursor", next)
 		default:
 			return visit(words)
 		}
 	})
 	if err == nil && next == "" {
-		err = &ReplyError{"END"}
+		err = &textconn.ReplyError{Reply: "END"}
 	}
 	return next, err
 }
@@ -66,7 +67,7 @@ type listedKey struct {
 var typeNames = map[string]string{"K": "kv", "L": "list", "S": "set", "M": "map", "B": "btree"}
 
 // PrintKeys lists keys as they arrive, one to a line.
-func PrintKeys(c *Conn, out Output, query KeyQuery) error {
+func PrintKeys(c *textconn.Conn, out Output, query KeyQuery) error {
 	glob, wanted, err := query.plan()
 	if err != nil {
 		return err
@@ -78,8 +79,8 @@ func PrintKeys(c *Conn, out Output, query KeyQuery) error {
 		if !wanted(words[0]) {
 			return nil
 		}
-		if !decimal.MatchString(words[2]) {
-			return &ReplyError{strings.Join(words, " ")}
+		if !textconn.IsNumber(words[2]) {
+			return &textconn.ReplyError{Reply: strings.Join(words, " ")}
 		}
 		if err := query.print(out, listedKey{Key: words[0], Type: typeNames[words[1]], TTL: json.Number(words[2])}); err != nil {
 			return err
@@ -90,7 +91,7 @@ func PrintKeys(c *Conn, out Output, query KeyQuery) error {
 		return nil
 	}
 	for cursor := "0"; ; {
-		cursor, err = c.scanPage("key", cursor, glob, visit)
+		cursor, err = scanPage(c, "key", cursor, glob, visit)
 		if errors.Is(err, errEnough) {
 			return buffer.Flush()
 		}
@@ -113,7 +114,7 @@ func (q KeyQuery) plan() (glob string, wanted func(key string) bool, err error) 
 		if _, ok := keytext.ParseGlob([]byte(q.Glob)); !ok {
 			return "", nil, errors.New(`a glob has at most 64 bytes and 4 stars, and \ goes only before *, ? or \`)
 		}
-		return q.Glob, all, CheckWord("the glob", q.Glob)
+		return q.Glob, all, textconn.CheckWord("the glob", q.Glob)
 	case q.Prefix == "":
 		return "", all, nil
 	}
@@ -162,12 +163,12 @@ func prefixName(typed string) (string, error) {
 	if strings.Contains(name, ":") {
 		return "", fmt.Errorf("%q is no prefix: a prefix is the text before a key's first colon", typed)
 	}
-	return name, CheckWord("the prefix", name)
+	return name, textconn.CheckWord("the prefix", name)
 }
 
 // FlushPrefix removes a prefix's items, now or after a delay. A prefix without
 // items is no error, since it is already as it should be.
-func FlushPrefix(c *Conn, out Output, prefix string, delay time.Duration) error {
+func FlushPrefix(c *textconn.Conn, out Output, prefix string, delay time.Duration) error {
 	const longestDelay = 30 * 24 * time.Hour // The server would read more as a date.
 	name, err := prefixName(prefix)
 	if err != nil {
@@ -184,7 +185,7 @@ func FlushPrefix(c *Conn, out Output, prefix string, delay time.Duration) error 
 	case reply == "NOT_FOUND":
 		message = "no items have the prefix " + name
 	case reply != "OK":
-		return &ReplyError{reply}
+		return &textconn.ReplyError{Reply: reply}
 	case delay > 0:
 		message = fmt.Sprintf("%s will be flushed in %v", name, delay)
 	}

@@ -5,6 +5,7 @@
 package ctl
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/quiver-cache/quiver/internal/auth"
+	"github.com/quiver-cache/quiver/internal/textconn"
 )
 
 const defaultPort = "11211"
@@ -39,14 +41,38 @@ type Options struct {
 	PasswordFile, Password string
 }
 
-func endpoint(server string) (network, address string) {
-	if strings.Contains(server, "/") {
-		return "unix", server
+// Dial connects to o.Server. The end of ctx closes the connection.
+func (o *Options) Dial(ctx context.Context) (*textconn.Conn, error) {
+	return o.DialServer(ctx, o.Server)
+}
+
+// DialServer is Dial for another server with the same settings.
+func (o *Options) DialServer(ctx context.Context, server string) (*textconn.Conn, error) {
+	if o.Timeout <= 0 {
+		return nil, errors.New("--timeout must be positive")
 	}
-	if _, _, err := net.SplitHostPort(server); err != nil {
-		return "tcp", net.JoinHostPort(strings.Trim(server, "[]"), defaultPort)
+	token, err := o.loginToken()
+	if err != nil {
+		return nil, err
 	}
-	return "tcp", server
+	config, err := o.tlsConfig()
+	if err != nil {
+		return nil, err
+	}
+	dialer := textconn.Dialer{Timeout: o.Timeout, TLS: config, Token: token, LoginHint: "log in with --user"}
+	c, err := dialer.Dial(ctx, withPort(server))
+	if _, refused := errors.AsType[*textconn.ReplyError](err); refused && auth.IsPadded(o.Password) {
+		err = fmt.Errorf("%w; %s", err, auth.Padded)
+	}
+	return c, err
+}
+
+// withPort adds the default port to a host that has none.
+func withPort(server string) string {
+	if _, _, err := net.SplitHostPort(server); err == nil || strings.Contains(server, "/") {
+		return server
+	}
+	return net.JoinHostPort(strings.Trim(server, "[]"), defaultPort)
 }
 
 // tlsConfig returns nil for a plain connection.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/quiver-cache/quiver/internal/textconn"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 // sample is what a server says at one moment. It may refuse any part but the first.
 type sample struct {
 	at                    time.Time
-	general, workers, hot Stats
+	general, workers, hot textconn.Stats
 	prefixes              []prefixRow
 	notes                 notes
 }
@@ -86,7 +88,7 @@ type notes struct {
 	Prefixes string `json:"prefixes,omitempty"`
 }
 
-func takeSample(c *Conn) (*sample, error) {
+func takeSample(c *textconn.Conn) (*sample, error) {
 	general, err := c.Stats()
 	if err != nil {
 		return nil, err
@@ -104,17 +106,17 @@ func takeSample(c *Conn) (*sample, error) {
 }
 
 func noteRefusal(note *string, err error) error {
-	if refusal, ok := errors.AsType[*ReplyError](err); ok {
+	if refusal, ok := errors.AsType[*textconn.ReplyError](err); ok {
 		*note = "not available: " + refusal.Reply
 		return nil
 	}
 	return err
 }
 
-func (s *sample) readPrefixes(c *Conn) (err error) {
+func (s *sample) readPrefixes(c *textconn.Conn) (err error) {
 	cursor := "0"
 	for range prefixPages {
-		cursor, err = c.scanPage("prefix", cursor, "", func(words []string) error {
+		cursor, err = scanPage(c, "prefix", cursor, "", func(words []string) error {
 			items, _ := strconv.ParseInt(words[1], 10, 64)
 			size, _ := strconv.ParseInt(words[2], 10, 64)
 			s.prefixes = append(s.prefixes, prefixRow{words[0], items, size})
@@ -135,7 +137,7 @@ func (s *sample) readPrefixes(c *Conn) (err error) {
 }
 
 // rate is how fast a counter has grown. One that has fallen was reset, and has grown from 0.
-func rate(before, after Stats, name string, elapsed time.Duration) float64 {
+func rate(before, after textconn.Stats, name string, elapsed time.Duration) float64 {
 	growth := after.Number(name) - before.Number(name)
 	if growth < 0 {
 		growth = after.Number(name)
@@ -180,7 +182,7 @@ func newFrame(server string, before, s *sample) *frame {
 	return f
 }
 
-func hotRows(hot Stats) []hotRow {
+func hotRows(hot textconn.Stats) []hotRow {
 	rows := []hotRow{}
 	for rank := 1; hot.Get(fmt.Sprint(rank, ":key")) != ""; rank++ {
 		requests := hot.Number(fmt.Sprint(rank, ":requests"))

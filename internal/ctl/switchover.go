@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
+	"github.com/quiver-cache/quiver/internal/textconn"
 )
 
 // Switchover has a group's master hand over to the replica at an address, or to
@@ -15,7 +16,7 @@ func (cl *Cluster) Switchover(ctx context.Context, o *Options, out Output, group
 	if err := zookeeper.CheckGroup(group); err != nil {
 		return err
 	}
-	if err := CheckWord("--to", to); to != "" && err != nil {
+	if err := textconn.CheckWord("--to", to); to != "" && err != nil {
 		return err
 	}
 	master, err := cl.masterOf(ctx, o, group)
@@ -30,7 +31,7 @@ func (cl *Cluster) Switchover(ctx context.Context, o *Options, out Output, group
 	reply, err := c.Ask(strings.TrimSpace("switchover " + to))
 	successor, ok := strings.CutPrefix(reply, "OK ")
 	if err == nil && !ok {
-		err = &ReplyError{reply}
+		err = &textconn.ReplyError{Reply: reply}
 	}
 	if err != nil {
 		return fmt.Errorf("asking %s to hand over: %w", master, err)

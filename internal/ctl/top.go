@@ -68,7 +68,7 @@ func (t Top) follow(ctx context.Context, o *Options, show func(*frame) bool) err
 		if err != nil {
 			return err
 		}
-		if before != nil && !show(newFrame(c.Server, before, now)) || !sleep(ctx, t.Interval-time.Since(now.at)) {
+		if before != nil && !show(newFrame(c.Addr, before, now)) || !sleep(ctx, t.Interval-time.Since(now.at)) {
 			return nil
 		}
 		before = now

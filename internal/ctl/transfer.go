@@ -14,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/quiver-cache/quiver/internal/snapshot"
+	"github.com/quiver-cache/quiver/internal/textconn"
 )
 
 // Transfer moves a server's contents. Its bar goes to Progress, if that is a terminal.
@@ -22,15 +23,17 @@ type Transfer struct {
 	Progress *os.File
 }
 
-// Restored is what a server made of a stream.
+// Restored is what a server says that it made of a stream.
 type Restored struct {
 	Items   uint64 `json:"items"`
 	Expired uint64 `json:"expired"`
 	Refused uint64 `json:"refused"`
+	// Evicted counts the server's evictions during the transfer, of old items and new alike.
+	Evicted uint64 `json:"evicted"`
 }
 
 // DumpToFile replaces the file only by a whole dump. The path "-" is Out.
-func (t Transfer) DumpToFile(source *Conn, path string) error {
+func (t Transfer) DumpToFile(source *textconn.Conn, path string) error {
 	if path == "-" {
 		if isTerminal(t.Out.Writer) {
 			return errors.New("a dump is not text; name a file, or redirect the output")
@@ -53,28 +56,29 @@ func (t Transfer) DumpToFile(source *Conn, path string) error {
 	return t.Out.Result(map[string]any{"items": items, "file": path}, []string{"items", fmt.Sprint(items)}, []string{"file", path})
 }
 
-func (t Transfer) dump(source *Conn, dst io.Writer) (items uint64, err error) {
+func (t Transfer) dump(source *textconn.Conn, dst io.Writer) (items uint64, err error) {
 	if err := beginTransfer(source, "dump"); err != nil {
 		return 0, err
 	}
-	return t.relay("dumping", dst, source, "the dump of "+source.Server)
+	return t.relay("dumping", dst, source, "the dump of "+source.Addr)
 }
 
-// Copy pours one server into another.
-func (t Transfer) Copy(source, target *Conn) error {
+// Copy stores one server's items in another.
+func (t Transfer) Copy(source, target *textconn.Conn) error {
 	// The source may refuse, and then the target need never hear of it.
 	if err := beginTransfer(source, "dump"); err != nil {
 		return err
 	}
-	return t.restore(target, source, "the dump of "+source.Server)
+	return t.restore(target, source, "the dump of "+source.Addr)
 }
 
 // RestoreFromFile sends a dump or a snapshot. The path "-" is stdin. A regular
 // file is checked first, so that a damaged one changes nothing.
-func (t Transfer) RestoreFromFile(target *Conn, path string, stdin *os.File) (err error) {
+func (t Transfer) RestoreFromFile(target *textconn.Conn, path string, stdin *os.File) (err error) {
 	file := stdin
 	if path == "-" {
-		if path = "the standard input"; isTerminal(stdin) {
+		path = "the standard input"
+		if isTerminal(stdin) {
 			return errors.New("a dump is not text; name a file, or redirect the input")
 		}
 	} else {
@@ -86,7 +90,8 @@ func (t Transfer) RestoreFromFile(target *Conn, path string, stdin *os.File) (er
 	if start, err := file.Seek(0, io.SeekCurrent); err == nil {
 		progress, done := t.bar("checking")
 		err := snapshot.Verify(bufio.NewReader(file), progress)
-		if done(); err != nil {
+		done()
+		if err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 		if _, err := file.Seek(start, io.SeekStart); err != nil {
@@ -96,45 +101,71 @@ func (t Transfer) RestoreFromFile(target *Conn, path string, stdin *os.File) (er
 	return t.restore(target, bufio.NewReader(file), path)
 }
 
-func (t Transfer) restore(target *Conn, source io.Reader, name string) error {
-	if err := beginTransfer(target, "restore"); err != nil {
-		return err
+func (t Transfer) restore(target *textconn.Conn, source io.Reader, name string) error {
+	before, err := target.Stats()
+	if err != nil {
+		return fmt.Errorf("%s: %w", target.Addr, err)
 	}
-	if _, err := t.relay("restoring", restoreWriter{target}, source, name); err != nil {
-		return fmt.Errorf("%w; %s keeps the items that it has received", err, target.Server)
-	}
-	reply, err := target.Line()
+	r, err := t.send(target, source, name)
 	if err != nil {
 		return err
 	}
-	var r Restored
-	if _, err := fmt.Sscanf(reply, "RESTORED %d %d %d", &r.Items, &r.Expired, &r.Refused); err != nil {
-		return fmt.Errorf("%s: %w", target.Server, &ReplyError{reply})
+	after, err := target.Stats()
+	if err != nil {
+		return fmt.Errorf("%s stored %d items, but did not say whether it evicted any: %w", target.Addr, r.Items, err)
+	}
+	r.Evicted = uint64(after.Number("evictions"))
+	if earlier := uint64(before.Number("evictions")); earlier <= r.Evicted { // Otherwise the stats were reset meanwhile.
+		r.Evicted -= earlier
 	}
 	row := func(name string, n uint64) []string { return []string{name, strconv.FormatUint(n, 10)} }
-	return t.Out.Result(r, row("items", r.Items), row("expired", r.Expired), row("refused", r.Refused))
+	rows := [][]string{row("items", r.Items), row("expired", r.Expired), row("refused", r.Refused), row("evicted", r.Evicted)}
+	if r.Evicted > 0 {
+		rows = append(rows, []string{"warning", fmt.Sprintf(
+			"%s was full and evicted %d items during the transfer, so the copy may be incomplete; it now holds %.0f items",
+			target.Addr, r.Evicted, after.Number("curr_items"))})
+	}
+	return t.Out.Result(r, rows...)
+}
+
+// send streams source to the target, and returns the target's own counts.
+func (t Transfer) send(target *textconn.Conn, source io.Reader, name string) (r Restored, err error) {
+	if err := beginTransfer(target, "restore"); err != nil {
+		return r, err
+	}
+	if _, err := t.relay("restoring", restoreWriter{target}, source, name); err != nil {
+		return r, fmt.Errorf("%w; %s keeps those that it has stored, which may be fewer", err, target.Addr)
+	}
+	reply, err := target.Line()
+	if err != nil {
+		return r, err
+	}
+	if _, err := fmt.Sscanf(reply, "RESTORED %d %d %d", &r.Items, &r.Expired, &r.Refused); err != nil {
+		return r, fmt.Errorf("%s: %w", target.Addr, &textconn.ReplyError{Reply: reply})
+	}
+	return r, nil
 }
 
 // restoreWriter explains a failed write by the reason that the server gave before it closed.
-type restoreWriter struct{ *Conn }
+type restoreWriter struct{ *textconn.Conn }
 
 func (w restoreWriter) Write(b []byte) (int, error) {
 	n, err := w.Conn.Write(b)
 	if err != nil {
 		if reply, unanswered := w.Line(); unanswered == nil {
-			err = &ReplyError{reply}
+			err = &textconn.ReplyError{Reply: reply}
 		}
 	}
 	return n, err
 }
 
-func beginTransfer(c *Conn, action string) error {
+func beginTransfer(c *textconn.Conn, action string) error {
 	err := c.Expect("snapshot "+action, "OK")
-	if refusal, ok := errors.AsType[*ReplyError](err); ok && strings.HasPrefix(refusal.Reply, "ERROR") {
-		return fmt.Errorf("%s cannot %s, so it may not be Quiver: %w", c.Server, action, err)
+	if refusal, ok := errors.AsType[*textconn.ReplyError](err); ok && strings.HasPrefix(refusal.Reply, "ERROR") {
+		return fmt.Errorf("%s cannot %s, so it may not be Quiver: %w", c.Addr, action, err)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", c.Server, err)
+		return fmt.Errorf("%s: %w", c.Addr, err)
 	}
 	return nil
 }
@@ -144,7 +175,7 @@ func (t Transfer) relay(doing string, dst io.Writer, source io.Reader, name stri
 	defer done()
 	items, err := snapshot.Relay(dst, source, progress)
 	if err != nil {
-		return items, fmt.Errorf("%s, after %d items: %w", name, items, err)
+		return items, fmt.Errorf("%s, after reading %d items: %w", name, items, err)
 	}
 	return items, nil
 }

@@ -2,38 +2,30 @@ package replication
 
 import (
 	"context"
-	"crypto/tls"
-	"fmt"
 	"net"
 	"time"
 
 	"github.com/quiver-cache/quiver/internal/auth"
 	"github.com/quiver-cache/quiver/internal/certs"
+	"github.com/quiver-cache/quiver/internal/textconn"
 )
 
-// dialer reaches a master as this node expects to be reached itself. Nothing in
-// ZooKeeper can talk it out of TLS.
+// dialer reaches a master with the security of this node's own listener, so that
+// nothing written to ZooKeeper can turn TLS off.
 type dialer struct {
 	// certs is nil without TLS, and account if there are no logins.
 	certs   *certs.Store
 	account *auth.Account
 }
 
-func (d *dialer) dial(ctx context.Context, master seat, timeout time.Duration) (net.Conn, error) {
-	plain := &net.Dialer{Timeout: timeout}
-	if d.certs == nil {
-		return plain.DialContext(ctx, "tcp", master.Addr)
+func (d *dialer) dial(ctx context.Context, master seat, timeout time.Duration) (*textconn.Conn, error) {
+	peer := textconn.Dialer{Timeout: timeout, LoginHint: "give this node --group-login"}
+	if d.certs != nil {
+		ip, _, _ := net.SplitHostPort(master.Addr)
+		peer.TLS = d.certs.PeerConfig(ip, master.Hostname)
 	}
-	ip, _, _ := net.SplitHostPort(master.Addr)
-	return (&tls.Dialer{NetDialer: plain, Config: d.certs.PeerConfig(ip, master.Hostname)}).DialContext(ctx, "tcp", master.Addr)
-}
-
-// login returns the command that logs in, or nothing. A server that wants no
-// login takes it for a store, so the item is born expired, in either dialect.
-func (d *dialer) login() string {
-	if d.account == nil {
-		return ""
+	if d.account != nil {
+		peer.Token = d.account.Token()
 	}
-	token := d.account.Token()
-	return fmt.Sprintf("set replica-login 0 -2 %d\r\n%s\r\n", len(token), token)
+	return peer.Dial(ctx, master.Addr)
 }

@@ -3,7 +3,6 @@
 package replication_test
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -76,15 +75,14 @@ func pausedMaster(s *site) {
 	replica.awaitAll(10, "old")
 	waiting := master.dial()
 	defer waiting.Close()
-	s.check(waiting.Expect(store, "STORED"))
+	waiting.Expect(store, "STORED")
 
 	master.pause()
-	_, err := fmt.Fprint(waiting, store+"\r\n")
-	s.check(err)
+	waiting.Send(store + "\r\n")
 	s.awaitMaster(replica)
 	replica.fill(10, "new")
 	master.resume()
-	if reply, err := waiting.Line(); reply != noMaster {
+	if reply, err := waiting.Conn.Line(); reply != noMaster {
 		s.Fatalf("the write that waited for the old master got %q, %v", reply, err)
 	}
 

@@ -1,24 +1,21 @@
 package replication
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"io"
-	"net"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/quiver-cache/quiver/internal/record"
+	"github.com/quiver-cache/quiver/internal/textconn"
 )
 
 const (
 	ackInterval = 50 * time.Millisecond
 	// A replica that cannot keep up must not make its master copy without a pause.
 	minRedialDelay, maxRedialDelay = 20 * time.Millisecond, 5 * time.Second
-	readBufferBytes                = 128 << 10
 )
 
 // follower is a replica's end of the link to one master. It has the mirror from
@@ -76,17 +73,6 @@ func (f *follower) run(ctx context.Context) {
 	}
 }
 
-// patientConn gives each read the whole of its patience.
-type patientConn struct {
-	net.Conn
-	patience time.Duration
-}
-
-func (c patientConn) Read(p []byte) (int, error) {
-	_ = c.SetReadDeadline(time.Now().Add(c.patience)) // It fails only when Read will.
-	return c.Conn.Read(p)
-}
-
 // follow runs one link, and returns why it has ended.
 func (f *follower) follow(ctx context.Context) error {
 	conn, err := f.dialer.dial(ctx, f.master, f.patience)
@@ -95,12 +81,11 @@ func (f *follower) follow(ctx context.Context) error {
 	}
 	var acking sync.WaitGroup
 	defer acking.Wait()
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
-	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer conn.Close()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 
-	in := bufio.NewReaderSize(patientConn{conn, f.patience}, readBufferBytes)
-	resumed, err := f.greet(conn, in)
+	resumed, err := f.greet(conn)
 	if err != nil {
 		return err
 	}
@@ -112,35 +97,18 @@ func (f *follower) follow(ctx context.Context) error {
 
 	urgent := make(chan struct{}, 1)
 	acking.Go(func() { f.acknowledge(ctx, conn, urgent) })
-	return f.applyAll(in, urgent)
+	return f.applyAll(conn, urgent)
 }
 
-func (f *follower) greet(conn io.Writer, in *bufio.Reader) (resumed bool, err error) {
-	if login := f.dialer.login(); login != "" {
-		if reply, err := ask(conn, in, login); err != nil || reply != "STORED\r\n" {
-			return false, refusal("the login", reply, err)
-		}
+func (f *follower) greet(conn *textconn.Conn) (resumed bool, err error) {
+	reply, err := conn.Ask(f.mirror.request(f.term, f.member).line())
+	if err == nil && reply != replyCopy && reply != replyResume {
+		err = &textconn.ReplyError{Reply: reply}
 	}
-	reply, err := ask(conn, in, f.mirror.request(f.term, f.member).line())
-	if reply != replyCopy && reply != replyResume {
-		return false, refusal("the request", reply, err)
+	if err != nil {
+		return false, fmt.Errorf("asking to replicate: %w", err)
 	}
 	return reply == replyResume, nil
-}
-
-func ask(conn io.Writer, in *bufio.Reader, text string) (string, error) {
-	if _, err := io.WriteString(conn, text); err != nil {
-		return "", err
-	}
-	reply, err := in.ReadSlice('\n')
-	return string(reply), err
-}
-
-func refusal(what, reply string, err error) error {
-	if err != nil {
-		return fmt.Errorf("no answer to %s: %w", what, err)
-	}
-	return fmt.Errorf("the master answered %s with %.200q", what, strings.TrimSpace(reply))
 }
 
 func (f *follower) applyAll(in io.Reader, urgent chan<- struct{}) error {
@@ -161,7 +129,7 @@ func (f *follower) applyAll(in io.Reader, urgent chan<- struct{}) error {
 }
 
 // acknowledge has a goroutine of its own, so that a replica that is busy is not taken for dead.
-func (f *follower) acknowledge(ctx context.Context, conn io.Writer, urgent <-chan struct{}) {
+func (f *follower) acknowledge(ctx context.Context, conn *textconn.Conn, urgent <-chan struct{}) {
 	ticker := time.NewTicker(ackInterval)
 	defer ticker.Stop()
 	for {
@@ -173,7 +141,8 @@ func (f *follower) acknowledge(ctx context.Context, conn io.Writer, urgent <-cha
 		}
 		_, latest := f.mirror.holding()
 		if _, err := conn.Write(latest.ack()); err != nil {
-			return // The reader will fail too.
+			conn.Close() // This makes the reader fail too.
+			return
 		}
 	}
 }

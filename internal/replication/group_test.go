@@ -4,6 +4,8 @@ package replication_test
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -241,7 +243,10 @@ func securedLink(s *site) {
 			"--extended", "ssl_verify_mode=2,ssl_chain_cert=" + cert + ",ssl_key=" + key + ",ssl_ca_cert=" + cert}
 	}
 	cert, key := quivertest.Certificate(s.T)
-	s.options.User, s.options.Password, s.options.CAFile, s.options.CertFile, s.options.KeyFile = "admin", "secret", cert, cert, key
+	pair, err := tls.LoadX509KeyPair(cert, key)
+	s.check(err)
+	s.dialer.Token, s.dialer.TLS = "admin secret", &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{pair}}
+	s.dialer.TLS.RootCAs.AddCert(pair.Leaf)
 	master := s.join(secured(cert, key, "admin:secret\r\n")...)
 	master.fill(10, "v")
 	s.join(secured(cert, key, "admin:secret")...).requireAll(10, "v")

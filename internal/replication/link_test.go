@@ -117,8 +117,8 @@ func TestASilentReplicaIsDroppedAndPinsNothing(t *testing.T) {
 	source := master.lead(1, lineage{}, nil)
 	recordtest.Fill(master.handle(), "long", engine.List, 3000, 10_000)
 	silent := master.Dial()
-	silent.Send(request{term: 1, member: 1, nextCopy: 1}.line())
-	silent.Expect(replyCopy)
+	silent.Send(request{term: 1, member: 1, nextCopy: 1}.line() + "\r\n")
+	silent.Expect(replyCopy + "\r\n")
 	pins := func() int64 { return master.Shared().Engine.Stats().Pins }
 	servertest.Eventually(t, "the list is on its way", func() bool { return pins() > 0 })
 	for range silentTicks + 1 {
@@ -224,8 +224,8 @@ func TestRequestsToReplicateAreChecked(t *testing.T) {
 			t.Errorf("%s: got %q", line, reply)
 		}
 	}
-	c.Send(request{term: 1, member: 1, nextCopy: 1}.line())
-	c.Expect(replyCopy)
+	c.Send(request{term: 1, member: 1, nextCopy: 1}.line() + "\r\n")
+	c.Expect(replyCopy + "\r\n")
 	c.Send(string(mark{position: 1 << 40, echo: 1}.ack()))
 	servertest.Eventually(t, "a false ack has ended the link", func() bool { return len(source.standings()) == 0 })
 

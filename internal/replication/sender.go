@@ -50,8 +50,9 @@ type sender struct {
 func newSender(session *protocol.Session, source *source, r *replica, resumed bool) *sender {
 	s := &sender{session: session, source: source, replica: r, feed: source.feed, exporter: record.NewExporter(session.Engine)}
 	s.due.Store(true)
-	if s.unsent = []byte(replyCopy); resumed {
-		s.unsent = []byte(replyResume)
+	s.unsent = []byte(replyCopy + "\r\n")
+	if resumed {
+		s.unsent = []byte(replyResume + "\r\n")
 		s.exporter.Close()
 	}
 	return s

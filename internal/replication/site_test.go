@@ -3,7 +3,6 @@
 package replication_test
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"os/exec"
@@ -18,8 +17,9 @@ import (
 
 	"github.com/quiver-cache/quiver/client"
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
-	"github.com/quiver-cache/quiver/internal/ctl"
 	"github.com/quiver-cache/quiver/internal/quivertest"
+	"github.com/quiver-cache/quiver/internal/textconn"
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 	"github.com/quiver-cache/quiver/internal/zktest"
 )
 
@@ -39,14 +39,14 @@ type site struct {
 	conn    *zk.Conn
 	service string
 	timeout time.Duration
-	// options are for reaching the nodes.
-	options ctl.Options
+	// dialer reaches the nodes.
+	dialer textconn.Dialer
 }
 
 func newSite(t *testing.T, server *zktest.Server, conn *zk.Conn) *site {
 	return &site{
 		T: t, zk: server, conn: conn, service: t.Name()[strings.LastIndexByte(t.Name(), '/')+1:],
-		timeout: longTimeout, options: ctl.Options{Timeout: patience},
+		timeout: longTimeout,
 	}
 }
 
@@ -146,11 +146,9 @@ func (s *site) mustSwitchOver(to node) {
 	})
 }
 
-func (n node) dial() *ctl.Conn {
+func (n node) dial() *texttest.Conn {
 	n.site.Helper()
-	c, err := n.site.options.DialServer(context.Background(), n.Addr)
-	n.site.check(err)
-	return c
+	return texttest.DialWith(n.site, n.site.dialer, n.Addr)
 }
 
 // ask returns the first line of the reply, error or not, on a new connection.
@@ -158,11 +156,7 @@ func (n node) ask(request string) string {
 	n.site.Helper()
 	c := n.dial()
 	defer c.Close()
-	_, err := fmt.Fprintf(c, "%s\r\n", request)
-	n.site.check(err)
-	reply, err := c.Line()
-	n.site.check(err)
-	return reply
+	return c.Ask(request)
 }
 
 func (n node) expect(request, want string) {
@@ -176,9 +170,7 @@ func (n node) stat(name string) string {
 	n.site.Helper()
 	c := n.dial()
 	defer c.Close()
-	stats, err := c.Stats()
-	n.site.check(err)
-	return stats.Get(name)
+	return c.Stats().Get(name)
 }
 
 // fill stores the keys k0, k1 and so on.

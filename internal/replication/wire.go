@@ -19,8 +19,8 @@ import (
 const (
 	linkVersion = 1
 
-	replyCopy   = "COPY\r\n"
-	replyResume = "RESUME\r\n"
+	replyCopy   = "COPY"
+	replyResume = "RESUME"
 )
 
 // holding names what a node holds of its group's contents.
@@ -41,7 +41,7 @@ type request struct {
 }
 
 func (r request) line() string {
-	return fmt.Sprintf("replicate %d %d %d %d %d %d %d\r\n", linkVersion, r.term, r.member, r.nextCopy, r.held.Copy, r.held.Term, r.held.Position)
+	return fmt.Sprintf("replicate %d %d %d %d %d %d %d", linkVersion, r.term, r.member, r.nextCopy, r.held.Copy, r.held.Term, r.held.Position)
 }
 
 var errBadRequest = errors.New("malformed request to replicate")
