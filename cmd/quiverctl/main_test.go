@@ -185,6 +185,7 @@ func TestLoginOverMutualTLS(t *testing.T) {
 	s.env["QUIVERCTL_PASSWORD"] = "other"
 	s.fails("authentication failure", "stats", "-u", "ann")
 	s.prints("flush-prefix <null> -u ann --password-file "+quivertest.File(t, " \r\na secret\r\n\t\r\n"), "flushed <null>")
+	s.fails("is in UTF-16", "stats", "-u", "ann", "--password-file", quivertest.File(t, "\xff\xfea\x00"))
 	s.fails("ends with white space", "stats", "-u", "ann", "--password-file", quivertest.File(t, "a secret \n"))
 	s.fails("denied", "flush-prefix", "<null>", "-u", "bob")
 	if output := s.output("top", "-n1", "-i10ms", "-u", "bob"); strings.Count(output, "not available") != 1 {

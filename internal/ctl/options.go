@@ -108,6 +108,9 @@ func (o *Options) tlsConfig() (*tls.Config, error) {
 func (o *Options) loginToken() (string, error) {
 	if o.PasswordFile != "" {
 		content, err := os.ReadFile(o.PasswordFile)
+		if err == nil {
+			err = auth.CheckEncoding(string(content))
+		}
 		if err != nil {
 			return "", fmt.Errorf("--password-file: %w", err)
 		}
