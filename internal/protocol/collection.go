@@ -25,6 +25,9 @@ func (s *Session) Collection(req *engine.CollectionRequest, result *engine.Colle
 			return status
 		}
 	}
+	if req.Type == engine.BTree && s.Server.Config.ForcedOverflow.Covers(req.Key) {
+		req.Attrs.Overflow = s.Server.Config.ForcedOverflow.Action
+	}
 	status := s.operate(req, result)
 	if command := stats.CommandOf(req.Type, req.Op); command != nil {
 		command.Count(&s.Counters, status)
@@ -81,7 +84,21 @@ func (s *Session) SetAttributes(key []byte, attrs *engine.Attributes, which engi
 	if status := s.AdmitWrite(); status != engine.OK {
 		return status
 	}
+	if which&engine.AttrOverflow != 0 && s.Server.Config.ForcedOverflow.Covers(key) {
+		s.forceOverflow(key, attrs)
+	}
 	return s.countAttributes(stats.SetAttr, key, s.Engine.SetAttributes(key, attrs, which))
+}
+
+// forceOverflow replaces an overflow action with the operator's if key holds a
+// b+tree. An action that no b+tree can have is left, so that it is still refused.
+func (s *Session) forceOverflow(key []byte, attrs *engine.Attributes) {
+	asked := *attrs // The caller's copy is borrowed, since a local would escape and allocate.
+	isTree := s.Engine.Attributes(key, attrs) == engine.OK && attrs.Type == engine.BTree
+	*attrs = asked
+	if _, valid := asked.Overflow.For(engine.BTree); valid && isTree {
+		attrs.Overflow = s.Server.Config.ForcedOverflow.Action
+	}
 }
 
 func (s *Session) countAttributes(command *stats.Command, key []byte, status engine.Status) engine.Status {

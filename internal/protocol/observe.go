@@ -194,6 +194,12 @@ const (
 // End notes why the connection is about to end. The first reason stands.
 func (s *Session) End(reason Ending) { s.ending = cmp.Or(s.ending, reason) }
 
+// QuitCommand is Quit for the command of that name, which is counted.
+func (s *Session) QuitCommand() Step {
+	s.Counters.Inc(stats.Quits)
+	return s.Quit()
+}
+
 // Quit returns the step of a client's request to close. Any other Close is taken for an error.
 func (s *Session) Quit() Step {
 	s.End(EndedNormally)

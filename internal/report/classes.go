@@ -52,7 +52,7 @@ func (r *Report) classesSinceReset() (base, now *protocol.Snapshot) {
 // inOneClass adds every class up into class 0. As in Arcus, the chunks of that
 // class are the blocks from which items are cut: here, whole pages.
 func inOneClass(of *protocol.Snapshot) *protocol.Snapshot {
-	one := &protocol.Snapshot{Engine: engine.Stats{UsedBytes: of.Engine.UsedBytes}}
+	one := &protocol.Snapshot{Engine: engine.Stats{UsedBytes: of.Engine.UsedBytes, StickyItems: of.Engine.StickyItems}, Limits: of.Limits}
 	sum := &one.Engine.Classes[0]
 	for id, class := range of.Engine.Classes {
 		sum.ChunkBytes = max(sum.ChunkBytes, class.ChunkBytes)
@@ -86,6 +86,9 @@ func (r *Report) itemClasses(ages *[engine.Classes]int64) {
 		}
 		prefix := "items:" + strconv.Itoa(id) + ":"
 		r.add(prefix+"number", class.Items)
+		if r.Dialect.OneClass {
+			r.add(prefix+"sticky", now.Engine.StickyItems)
+		}
 		r.add(prefix+"age", ages[id])
 		r.add(prefix+"mem_requested", class.Bytes)
 		r.add(prefix+"evicted", class.Evicted-was.Evicted)
@@ -122,10 +125,16 @@ func (r *Report) slabs() {
 		r.add(prefix+"total_chunks", chunks)
 		r.add(prefix+"used_chunks", class.UsedChunks)
 		r.add(prefix+"free_chunks", max(chunks-class.UsedChunks, 0))
+		if r.Dialect.OneClass {
+			r.add(prefix+"mem_requested", class.Bytes)
+		}
 		for counter, name := range classCounterNames {
 			r.add(prefix+name, now.Classes[id][counter]-base.Classes[id][counter])
 		}
 	}
 	r.add("active_slabs", active)
+	if r.inArcusDialect() {
+		r.add("memory_limit", now.Limits.MemoryBytes)
+	}
 	r.add("total_malloced", now.Engine.UsedBytes)
 }

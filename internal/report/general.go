@@ -35,7 +35,10 @@ func (r *Report) general() {
 		if figure.Kind == Counter {
 			value -= figure.Read(base)
 		}
-		r.add(figure.Name, value)
+		r.addFigure(figure.Name, value)
+	}
+	if r.inArcusDialect() {
+		r.arcusGeneral(now)
 	}
 	r.group()
 	r.countPrefixes()

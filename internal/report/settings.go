@@ -40,6 +40,9 @@ func (r *Report) settings() {
 	r.add("stat_key_prefix", keytext.Word([]byte{cfg.DetailDelimiter}))
 	r.add("track_sizes", yesNo(cfg.TrackSizes))
 	r.add("auth_enabled_sasl", yesNo(cfg.SASL))
+	if r.inArcusDialect() {
+		r.add("auth_required_sasl", yesNo(cfg.SASL))
+	}
 	r.add("auth_enabled_ascii", yesNo(cfg.TextAuth))
 	r.tlsSettings(&cfg.TLS)
 	r.add("engine", cfg.Engine)

@@ -113,6 +113,17 @@ func (d *Detail) Prefixes(shard int) (prefixes []string) {
 	return prefixes
 }
 
+// Len returns how many prefixes have counts.
+func (d *Detail) Len() (n int) {
+	for i := range d.shards {
+		shard := &d.shards[i]
+		shard.mu.Lock()
+		n += len(shard.rows)
+		shard.mu.Unlock()
+	}
+	return n
+}
+
 // Forget drops the counts of a prefix.
 func (d *Detail) Forget(prefix []byte) {
 	shard := d.lock(prefix)

@@ -34,6 +34,7 @@ var (
 	AuthErrors = define("auth_errors", "Failed attempts to log in.")
 
 	ConnYields = define("conn_yields", "Times that a connection spent its turn and let others run.")
+	Quits      = define("quit_connections", "Connections that their client ended with `quit`.")
 	IdleKicks  = define("idle_kicks", "Connections closed by the idle timeout.")
 
 	StallKicks     = define("stall_kicks", "Connections closed because they had stalled while holding memory that others needed.")

@@ -19,7 +19,7 @@ func (c *Codec) version(request) protocol.Step { return c.answer(outcome{text: c
 
 func (c *Codec) quit(request) protocol.Step {
 	c.conclude(engine.OK, 0)
-	return c.Quit()
+	return c.QuitCommand()
 }
 
 func (c *Codec) offersSASL() bool { return c.Server.Config.SASL && c.Server.Users != nil }

@@ -17,7 +17,7 @@ const replyError = "ERROR\r\n"
 func adminVerbs() []verb {
 	return []verb{
 		{name: "version", run: (*Codec).version},
-		{name: "quit", run: func(c *Codec, _ [][]byte) protocol.Step { return c.Quit() }},
+		{name: "quit", run: func(c *Codec, _ [][]byte) protocol.Step { return c.QuitCommand() }},
 		{name: "flush_all", usage: "[<delay>] [noreply]", maxArgs: 2, noreply: true, run: (*Codec).flushAll},
 		{name: "verbosity", usage: "<level> [noreply]", minArgs: 1, maxArgs: 2, noreply: true, admin: true, run: (*Codec).verbosity},
 		{name: "stats", usage: "[<group> [<argument>...]]", maxArgs: -1, longLine: true, run: (*Codec).stats},
