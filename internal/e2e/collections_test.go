@@ -40,9 +40,13 @@ func TestCollectionsKeepTheirRulesInTheMemcachedDialect(t *testing.T) {
 			< CLIENT_ERROR bad command line format
 			< CLIENT_ERROR bad command line format
 			< CLIENT_ERROR bad command line format
-			=== a bad line leaves its data, and keys have 250 bytes
+			=== a bad line has its data skipped, and keys have 250 bytes
 			> lop insert {k*251} 0 2 create 0
 			> mn
+			> lop insert k first 2
+			> mn
+			> mn
+			< CLIENT_ERROR bad command line format
 			< CLIENT_ERROR bad command line format
 			< MN
 			> mget 251 1

@@ -68,7 +68,7 @@ var limits = []limit{
 	{"Element", config.Arcus, 16382, filling("lop insert l 0 %[2]d create 0|%[1]s|"), "STORED|", "CLIENT_ERROR too large value|"},
 	{"Elements in a collection", config.Arcus, 4000, inserting(0), "STORED|", "OVERFLOWED|"},
 	{"`maxcount`", config.Arcus, 50000, inserting(999999), "STORED|", "OVERFLOWED|"},
-	{"Map field", config.Arcus, 250, filling("mop update m %[1]s 0||"), "NOT_FOUND|", "CLIENT_ERROR too long field name|ERROR no matching command|"},
+	{"Map field", config.Arcus, 250, filling("mop update m %[1]s 0||"), "NOT_FOUND|", "CLIENT_ERROR too long field name|"},
 	{"Fields of `mop get`", config.Arcus, 50000, naming("mop get m %s"), "NOT_FOUND|", badValue},
 	{"Hex bkey", config.Arcus, 31, func(n int) string { return "bop get b 0x" + strings.Repeat("AB", n) + "|" }, "NOT_FOUND|", badFormat},
 	{"Values in a filter", config.Arcus, 100, func(n int) string { return "bop get b 1 0 EQ 0x01" + strings.Repeat(",0x01", n-1) + "|" },

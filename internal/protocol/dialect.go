@@ -35,9 +35,14 @@ type Dialect struct {
 	StickyItems bool
 	// NegativeFlushDelay reads one as "now" rather than as an error.
 	NegativeFlushDelay bool
-	// SwallowAfterBadLine skips the value of a malformed store whose length could
-	// be read. Otherwise the value is read as a command.
-	SwallowAfterBadLine bool
+	// WideNumbers lets an exptime, and the length of a value that is to be skipped,
+	// have 64 bits rather than 32.
+	WideNumbers bool
+	// SkipAfterMalformed skips the data of a malformed line whose length could be
+	// read. The data of a line that only exceeds a limit is always skipped.
+	SkipAfterMalformed bool
+	// StrictDelete refuses the hold time that delete once had, unless it is 0.
+	StrictDelete bool
 	// FullDetail gives "stats detail dump" every counter, and the null prefix.
 	FullDetail bool
 	// DumpTimes gives "stats cachedump" Arcus's lines.
@@ -53,19 +58,19 @@ const LongLineBytes = 24576
 
 var dialects = [...]Dialect{
 	config.Memcached: {
-		Name:                "memcached",
-		Version:             "1.6.45",
-		UnknownCommand:      "ERROR\r\n",
-		UnknownStats:        "ERROR\r\n",
-		TooFewWords:         "CLIENT_ERROR bad command line format\r\n",
-		TooLarge:            "SERVER_ERROR object too large for cache\r\n",
-		BadExptime:          "CLIENT_ERROR invalid exptime argument\r\n",
-		BadFlushDelay:       "CLIENT_ERROR invalid exptime argument\r\n",
-		BadShutdown:         "CLIENT_ERROR invalid shutdown mode\r\n",
-		MaxKeyBytes:         250,
-		MaxLineBytes:        2048,
-		NegativeFlushDelay:  true,
-		SwallowAfterBadLine: true,
+		Name:               "memcached",
+		Version:            "1.6.45",
+		UnknownCommand:     "ERROR\r\n",
+		UnknownStats:       "ERROR\r\n",
+		TooFewWords:        "CLIENT_ERROR bad command line format\r\n",
+		TooLarge:           "SERVER_ERROR object too large for cache\r\n",
+		BadExptime:         "CLIENT_ERROR invalid exptime argument\r\n",
+		BadFlushDelay:      "CLIENT_ERROR invalid exptime argument\r\n",
+		BadShutdown:        "CLIENT_ERROR invalid shutdown mode\r\n",
+		MaxKeyBytes:        250,
+		MaxLineBytes:       2048,
+		NegativeFlushDelay: true,
+		SkipAfterMalformed: true,
 	},
 	config.Arcus: {
 		Name:             "arcus",
@@ -82,6 +87,8 @@ var dialects = [...]Dialect{
 		MaxLineBytes:     LongLineBytes,
 		StrictPrefixes:   true,
 		StickyItems:      true,
+		WideNumbers:      true,
+		StrictDelete:     true,
 		FullDetail:       true,
 		DumpTimes:        true,
 		OneClass:         true,

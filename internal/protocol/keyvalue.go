@@ -65,10 +65,11 @@ func (s *Session) Get(req *engine.Request, item *engine.Item) engine.Status {
 
 // Allocate reserves the session's Body.Draft for a store. Silent says that the
 // client will not hear of a refusal.
-func (s *Session) Allocate(req *engine.Request, size int, silent bool) engine.Status {
+func (s *Session) Allocate(req *engine.Request, size int, onFailure OnFailure, silent bool) engine.Status {
 	if status := s.AdmitWrite(); status != engine.OK {
 		return status
 	}
+	s.onFailure = onFailure
 	status := s.Engine.Allocate(req, size, &s.Body.Draft)
 	switch status {
 	case engine.OK:
@@ -84,17 +85,8 @@ func (s *Session) Allocate(req *engine.Request, size int, silent bool) engine.St
 		s.Counters.Inc(stats.StoreNoMemory)
 	}
 	s.noteStore(req.Key, req, nil, status)
-	s.dropOutdated(req, req.Key)
+	s.storeFailed(req, req.Key, status)
 	return status
-}
-
-// dropOutdated removes the value that a failed set was meant to replace: its
-// client has newer data, so a reader is better served by a miss.
-func (s *Session) dropOutdated(failed *engine.Request, key []byte) {
-	if failed.Mode == engine.ModeSet && !failed.Has(engine.CompareCAS) {
-		s.req = engine.Request{Key: key}
-		s.Engine.Delete(&s.req, &s.item)
-	}
 }
 
 // Starve gives up the session's draft, which could not be extended. Store is the
@@ -103,9 +95,7 @@ func (s *Session) Starve(store *engine.Request) {
 	if store != nil {
 		s.Counters.Inc(stats.StoreNoMemory)
 		s.noteStore(s.Body.Draft.Key, store, nil, engine.NoMemory)
-		if s.AdmitWrite() == engine.OK {
-			s.dropOutdated(store, s.Body.Draft.Key)
-		}
+		s.storeFailed(store, s.Body.Draft.Key, engine.NoMemory)
 	}
 	s.Engine.Discard(&s.Body.Draft)
 }
@@ -118,6 +108,8 @@ func (s *Session) Store(req *engine.Request, item *engine.Item) engine.Status {
 	}
 	s.withholdCAS(req)
 	item.Class = 1 // A store that is refused has no class of its own.
+	// The engine consumes the draft, and with it the key.
+	s.storedKey = append(s.storedKey[:0], s.Body.Draft.Key...)
 	var status engine.Status
 	if s.observed(events.Mutations | events.PrefixUse) {
 		status = s.observeStore(req, item)
@@ -133,6 +125,7 @@ func (s *Session) Store(req *engine.Request, item *engine.Item) engine.Status {
 	switch {
 	case status == engine.NoMemory:
 		s.Counters.Inc(stats.StoreNoMemory)
+		s.storeFailed(req, s.storedKey, status)
 	case !req.Has(engine.CompareCAS):
 	case status == engine.Exists:
 		s.Counters.Inc(stats.CASBadValues)
@@ -154,6 +147,9 @@ func (s *Session) Delete(req *engine.Request, item *engine.Item) engine.Status {
 		status = s.observeDelete(req, item)
 	} else {
 		status = s.Engine.Delete(req, item)
+	}
+	if status == engine.NoMemory { // There is no room for the item that was to mark the old value as gone.
+		s.DropOutdated(req, req.Key)
 	}
 	s.countOutcome(status == engine.OK, item, stats.DeleteHits, stats.DeleteMisses, stats.ClassDeleteHits)
 	return status

@@ -42,7 +42,6 @@ func (s *Session) observeGet(req *engine.Request, item *engine.Item) engine.Stat
 }
 
 func (s *Session) observeStore(req *engine.Request, item *engine.Item) engine.Status {
-	s.storedKey = append(s.storedKey[:0], s.Body.Draft.Key...) // Store consumes the draft.
 	began := s.sample(s.storedKey)
 	status := s.Engine.Store(req, &s.Body.Draft, item)
 	s.timed(OpStore, began)

@@ -77,6 +77,8 @@ type Session struct {
 	// Line is the reply of a Line step, with its CRLF.
 	Line string
 	Body Body
+	// onFailure belongs to the store whose value is in Body.
+	onFailure OnFailure
 	// Skip is how many bytes to swallow before the next Parse.
 	Skip int64
 	// Steps is how many more the turn has. A step that does the work of several takes off the others.

@@ -61,7 +61,8 @@ func (w *Worker) Tick(now engine.Time) {
 // maxRelativeExptime is the longest lifetime in seconds; more is a Unix time.
 const maxRelativeExptime = 30 * 24 * 60 * 60
 
-// Expiry turns a protocol's exptime, which is below 2^32, into a time.
+// Expiry turns a protocol's exptime into a time. A date beyond the engine's clock
+// becomes the last that it has.
 func (w *Worker) Expiry(exptime int64) engine.Time {
 	switch {
 	case exptime == 0:
@@ -78,7 +79,7 @@ func (w *Worker) Expiry(exptime int64) engine.Time {
 			"a client sent a lifetime above 30 days, which is read as a Unix time and has passed; exptime_past_date counts these")
 		return engine.Expired
 	default:
-		return min(engine.Time(exptime), engine.Sticky-1)
+		return engine.Time(min(exptime, int64(engine.Sticky-1)))
 	}
 }
 

@@ -66,7 +66,11 @@ func (c *Codec) store(r request) protocol.Step {
 			c.req.Mode = engine.ModeSet // As in memcached, the condition takes the place of add's.
 		}
 	}
-	if status := c.Allocate(&c.req, int(r.valueBytes()), false); status != engine.OK {
+	onFailure := protocol.KeepOld
+	if c.command.mode == engine.ModeSet {
+		onFailure = protocol.DropOld
+	}
+	if status := c.Allocate(&c.req, int(r.valueBytes()), onFailure, false); status != engine.OK {
 		c.Skip = r.valueBytes()
 		return c.answer(refusal(status))
 	}

@@ -49,7 +49,7 @@ func (c *Codec) version([][]byte) protocol.Step {
 func (c *Codec) flushAll(args [][]byte) protocol.Step {
 	delay, ok := int64(0), true
 	if len(args) > 0 {
-		delay, ok = parseExptime(args[0])
+		delay, ok = c.parseExptime(args[0])
 	}
 	if !ok || delay < 0 && !c.Dialect.NegativeFlushDelay {
 		return c.reply(c.Dialect.BadFlushDelay)
@@ -137,7 +137,7 @@ func (c *Codec) flushPrefix(args [][]byte) protocol.Step {
 	const maxPrefixBytes = 250
 	delay, ok := int64(0), true
 	if len(args) > 1 {
-		delay, ok = parseExptime(args[1])
+		delay, ok = c.parseExptime(args[1])
 	}
 	switch {
 	case len(args[0]) > maxPrefixBytes:

@@ -29,32 +29,26 @@ func parseOverflow(word []byte) (engine.Overflow, bool) {
 
 // parseAttrs reads the attributes of a new collection into the request. There
 // is at least one word, and those that are missing are left at zero.
-func (c *Codec) parseAttrs(args [][]byte) bool {
+func (c *Codec) parseAttrs(args [][]byte) {
 	req := &c.op.req
-	attrs, exptime := &req.Attrs, int64(0)
+	attrs := &req.Attrs
 	if len(args) > 3 {
 		args, attrs.Unreadable = cutLast(args, "unreadable")
 	}
-	var ok bool
-	attrs.Flags, ok = wire.ParseUint32(args[0])
-	if ok && len(args) > 1 {
-		exptime, ok = parseExptime(args[1])
+	attrs.Flags = c.faults.uint32(args[0])
+	if len(args) > 1 {
+		attrs.Expiry = c.Expiry(c.exptime(args[1]))
 	}
-	if ok && len(args) > 2 {
-		var maxCount int64
-		maxCount, ok = parseInt32(args[2])
-		attrs.MaxCount = int(maxCount)
+	if len(args) > 2 {
+		attrs.MaxCount = int(c.faults.int32(args[2]))
 	}
-	if ok && len(args) > 3 {
-		if attrs.Overflow, ok = parseOverflow(args[3]); ok {
-			_, ok = attrs.Overflow.For(req.Type)
-		}
+	if len(args) > 3 {
+		action, known := parseOverflow(args[3])
+		_, suitsType := action.For(req.Type)
+		attrs.Overflow = action
+		c.faults.require(known && len(args) == 4)
+		c.faults.limit(suitsType)
 	}
-	if !ok || len(args) > 4 {
-		return false
-	}
-	attrs.Expiry = c.Expiry(exptime)
-	return true
 }
 
 // cutLast removes the last of args if it is word, and reports whether it was.
@@ -89,10 +83,4 @@ func cutRange(word []byte) (first, last []byte) {
 func parseInt32(word []byte) (int64, bool) {
 	n, ok := wire.ParseInt(word)
 	return n, ok && n >= math.MinInt32 && n <= math.MaxInt32
-}
-
-// parseCount reads a count, an offset or a position.
-func parseCount(word []byte) (int, bool) {
-	n, ok := wire.ParseUint32(word)
-	return int(n), ok
 }

@@ -174,7 +174,7 @@ func (c *Codec) parseAttribute(attrs *engine.Attributes, a attribute, value []by
 	var n int64
 	switch a {
 	case attrExpireTime:
-		if n, ok = parseExptime(value); ok {
+		if n, ok = c.parseExptime(value); ok {
 			attrs.Expiry = c.Expiry(n)
 		}
 		return engine.AttrExpiry, ok
@@ -188,7 +188,10 @@ func (c *Codec) parseAttribute(attrs *engine.Attributes, a attribute, value []by
 	case attrReadable:
 		return engine.AttrUnreadable, string(value) == "on"
 	case attrMaxBkeyRange:
-		if ok = parseBkey(&attrs.MaxBkeyRange, value); attrs.MaxBkeyRange == engine.NumberBkey(0) {
+		var found faults
+		found.bkey(&attrs.MaxBkeyRange, value)
+		ok = found == 0
+		if attrs.MaxBkeyRange == engine.NumberBkey(0) {
 			attrs.MaxBkeyRange = engine.Bkey{}
 		}
 		return engine.AttrMaxBkeyRange, ok

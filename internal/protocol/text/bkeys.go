@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/wire"
 )
 
 // maxFilterValues bounds the list of an EQ or NE filter.
@@ -13,97 +12,98 @@ const maxFilterValues = 100
 
 func isHex(word []byte) bool { return len(word) > 1 && word[0] == '0' && word[1] == 'x' }
 
-// parseHex decodes a hex bkey or an eflag into the start of room.
-func parseHex(room, word []byte) ([]byte, bool) {
-	if !isHex(word) {
-		return nil, false
+// hex decodes a hex bkey or an eflag into the start of room. It returns nil after a fault.
+func (f *faults) hex(room, word []byte) []byte {
+	if !f.require(isHex(word)) {
+		return nil
 	}
 	digits := word[len("0x"):]
-	if len(digits) == 0 || len(digits) > 2*min(len(room), engine.MaxEflagBytes) {
-		return nil, false
+	if !f.limit(len(digits) > 0 && len(digits) <= 2*min(len(room), engine.MaxEflagBytes)) {
+		return nil
 	}
 	n, err := hex.Decode(room, digits)
-	return room[:n], err == nil
+	if !f.require(err == nil) {
+		return nil
+	}
+	return room[:n]
 }
 
-func parseBkey(bkey *engine.Bkey, word []byte) bool {
+func (f *faults) bkey(bkey *engine.Bkey, word []byte) {
 	if isHex(word) {
 		var room [engine.MaxBkeyBytes]byte
-		raw, ok := parseHex(room[:], word)
-		*bkey = engine.BkeyOf(raw, true)
-		return ok
+		*bkey = engine.BkeyOf(f.hex(room[:], word), true)
+	} else {
+		*bkey = engine.NumberBkey(f.uint64(word))
 	}
-	n, ok := wire.ParseUint(word)
-	*bkey = engine.NumberBkey(n)
-	return ok
 }
 
 // parseScan reads a range and perhaps a filter into the request, and returns the
 // words after them. Those are two at most, so more than two begin with a filter.
-func (op *operation) parseScan(args [][]byte) (rest [][]byte, ok bool) {
-	if len(args) == 0 {
-		return nil, false
+func (c *Codec) parseScan(args [][]byte) (rest [][]byte) {
+	if !c.faults.require(len(args) > 0) {
+		return nil
 	}
-	req := &op.req
+	req := &c.op.req
 	from, to := cutRange(args[0])
-	if !parseBkey(&req.From, from) || !parseBkey(&req.To, to) || req.From.Hex() != req.To.Hex() {
-		return nil, false
+	c.faults.bkey(&req.From, from)
+	c.faults.bkey(&req.To, to)
+	c.faults.require(isHex(from) == isHex(to))
+	if len(args) <= 3 {
+		return args[1:]
 	}
-	if args = args[1:]; len(args) <= 2 {
-		return args, true
-	}
-	req.Filter = &op.filter
-	return op.parseFilter(args)
+	req.Filter = &c.op.filter
+	return c.parseFilter(args[1:])
 }
 
 // parseWindow reads an optional count, or an offset and a count, into the request.
-func (op *operation) parseWindow(args [][]byte) bool {
-	req, ok := &op.req, len(args) <= 2
+func (c *Codec) parseWindow(args [][]byte) {
+	req := &c.op.req
+	c.faults.require(len(args) <= 2)
 	if len(args) == 2 {
-		req.Offset, ok = parseCount(args[0])
+		req.Offset = c.faults.count(args[0])
 	}
-	if ok && len(args) > 0 {
-		req.Count, ok = parseCount(args[len(args)-1])
+	if len(args) > 0 {
+		req.Count = c.faults.count(args[len(args)-1])
 	}
-	return ok
 }
 
 // parseFilter reads the filter at the start of three or more words.
-func (op *operation) parseFilter(args [][]byte) (rest [][]byte, ok bool) {
-	f := &op.filter
-	*f = engine.Filter{Op: parseBitOp(args[1])}
-	if f.At, ok = parseCount(args[0]); !ok {
-		return nil, false
-	}
-	if args = args[1:]; f.Op != engine.NoBitOp {
-		if f.Operand, ok = parseHex(op.operand[:], args[1]); !ok || len(args) < 4 {
-			return nil, false
+func (c *Codec) parseFilter(args [][]byte) (rest [][]byte) {
+	f := &c.op.filter
+	*f = engine.Filter{At: c.faults.count(args[0]), Op: parseBitOp(args[1])}
+	args = args[1:]
+	if f.Op != engine.NoBitOp {
+		if !c.faults.require(len(args) >= 4) {
+			return nil
 		}
-		args = args[2:]
+		f.Operand, args = c.faults.hex(c.op.operand[:], args[1]), args[2:]
 	}
-	if f.Comparison, ok = parseComparison(args[0]); !ok || !op.parseFilterValues(args[1]) {
-		return nil, false
-	}
-	return args[2:], f.At+f.Length <= engine.MaxEflagBytes && (f.Op == engine.NoBitOp || len(f.Operand) == f.Length)
+	comparison, known := parseComparison(args[0])
+	f.Comparison = comparison
+	c.faults.require(known)
+	c.parseFilterValues(args[1])
+	c.faults.limit(f.At+f.Length <= engine.MaxEflagBytes && (f.Op == engine.NoBitOp || len(f.Operand) == f.Length))
+	return args[2:]
 }
 
-func (op *operation) parseFilterValues(list []byte) bool {
-	f, limit := &op.filter, 1
+func (c *Codec) parseFilterValues(list []byte) {
+	f, limit := &c.op.filter, 1
 	if f.Comparison == engine.Equal || f.Comparison == engine.NotEqual {
 		limit = maxFilterValues
 	}
 	for range limit {
 		word, rest, more := bytes.Cut(list, []byte(","))
-		value, ok := parseHex(op.values[len(f.Values):], word)
-		if !ok || f.Length != 0 && len(value) != f.Length {
-			return false
+		value := c.faults.hex(c.op.values[len(f.Values):], word)
+		if value == nil || !c.faults.limit(f.Length == 0 || len(value) == f.Length) {
+			return
 		}
-		f.Length, f.Values = len(value), op.values[:len(f.Values)+len(value)]
-		if list = rest; !more {
-			return true
+		f.Length, f.Values = len(value), c.op.values[:len(f.Values)+len(value)]
+		if !more {
+			return
 		}
+		list = rest
 	}
-	return false
+	c.faults |= beyondLimit
 }
 
 func parseBitOp(word []byte) engine.BitOp {
@@ -135,21 +135,21 @@ func parseComparison(word []byte) (engine.Comparison, bool) {
 }
 
 // parseEflagChange reads the words between the bkey and the length of an update.
-func (op *operation) parseEflagChange(args [][]byte) (ok bool) {
-	change := &op.req.Change
+func (c *Codec) parseEflagChange(args [][]byte) {
+	change := &c.op.req.Change
 	switch len(args) {
 	case 0:
-		return true
 	case 1:
 		change.Replace = true
-		change.Bytes, ok = parseHex(op.eflag[:], args[0])
-		return ok || string(args[0]) == "0"
+		if string(args[0]) != "0" {
+			change.Bytes = c.faults.hex(c.op.eflag[:], args[0])
+		}
 	case 3:
-		at, atOK := parseCount(args[0])
-		change.At, change.Op = at, parseBitOp(args[1])
-		change.Bytes, ok = parseHex(op.eflag[:], args[2])
-		return ok && atOK && change.Op != engine.NoBitOp && at+len(change.Bytes) <= engine.MaxEflagBytes
+		change.At, change.Op = c.faults.count(args[0]), parseBitOp(args[1])
+		change.Bytes = c.faults.hex(c.op.eflag[:], args[2])
+		c.faults.require(change.Op != engine.NoBitOp)
+		c.faults.limit(change.At+len(change.Bytes) <= engine.MaxEflagBytes)
 	default:
-		return false
+		c.faults |= malformed
 	}
 }

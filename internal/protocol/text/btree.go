@@ -3,7 +3,6 @@ package text
 import (
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/protocol"
-	"github.com/quiver-cache/quiver/internal/wire"
 )
 
 // maxNeighbours bounds the count of a bop pwg.
@@ -33,27 +32,22 @@ func treeFamily() *family {
 	}}
 }
 
-// executeIf runs a request whose line was well formed.
-func (c *Codec) executeIf(wellFormed bool) protocol.Step {
-	if !wellFormed {
-		return c.reply(replyBadFormat)
-	}
+func (c *Codec) treeGet(args [][]byte) protocol.Step {
+	c.parseWindow(c.parseScan(cutRemoval(&c.op.req, args)))
 	return c.execute()
 }
 
-func (c *Codec) treeGet(args [][]byte) protocol.Step {
-	args, ok := c.op.parseScan(cutRemoval(&c.op.req, args))
-	return c.executeIf(ok && c.op.parseWindow(args))
-}
-
 func (c *Codec) treeDelete(args [][]byte) protocol.Step {
-	args, ok := c.op.parseScan(cutRemoval(&c.op.req, args))
-	return c.executeIf(ok && len(args) <= 1 && c.op.parseWindow(args))
+	window := c.parseScan(cutRemoval(&c.op.req, args))
+	c.faults.require(len(window) <= 1)
+	c.parseWindow(window)
+	return c.execute()
 }
 
 func (c *Codec) treeCount(args [][]byte) protocol.Step {
-	args, ok := c.op.parseScan(args)
-	return c.executeIf(ok && len(args) == 0)
+	rest := c.parseScan(args)
+	c.faults.require(len(rest) == 0)
+	return c.execute()
 }
 
 // treeInsert serves insert and upsert.
@@ -62,25 +56,28 @@ func (c *Codec) treeInsert(args [][]byte) protocol.Step {
 	if !c.noreply {
 		args, req.GetTrimmed = cutLast(args, "getrim")
 	}
-	ok := len(args) > 1 && parseBkey(&req.From, args[0])
-	if ok && isHex(args[1]) {
-		args = args[1:]
-		req.Eflag, ok = parseHex(c.op.eflag[:], args[0])
-	}
-	if !ok {
+	if len(args) < 2 {
 		return c.reply(replyBadFormat)
+	}
+	c.faults.bkey(&req.From, args[0])
+	if isHex(args[1]) {
+		args = args[1:]
+		req.Eflag = c.faults.hex(c.op.eflag[:], args[0])
 	}
 	return c.insert(args[1:])
 }
 
 func (c *Codec) treeUpdate(args [][]byte) protocol.Step {
 	last := len(args) - 1
-	switch {
-	case last < 1 || !parseBkey(&c.op.req.From, args[0]) || !c.op.parseEflagChange(args[1:last]):
+	if last < 1 {
 		return c.reply(replyBadFormat)
+	}
+	c.faults.bkey(&c.op.req.From, args[0])
+	c.parseEflagChange(args[1:last])
+	switch {
 	case string(args[last]) != "-1":
 		return c.insert(args[last:])
-	case last == 1:
+	case last == 1 && c.faults == 0:
 		return c.reply("NOTHING_TO_UPDATE\r\n")
 	default:
 		return c.execute()
@@ -90,46 +87,51 @@ func (c *Codec) treeUpdate(args [][]byte) protocol.Step {
 // treeCounter serves incr and decr.
 func (c *Codec) treeCounter(args [][]byte) protocol.Step {
 	req := &c.op.req
-	ok := len(args) >= 2 && len(args) <= 4 && parseBkey(&req.From, args[0])
-	if ok {
-		req.Delta, ok = wire.ParseUint(args[1])
+	if len(args) < 2 || len(args) > 4 {
+		return c.reply(replyBadFormat)
 	}
-	if req.HasInitial = len(args) > 2; ok && req.HasInitial {
-		req.Initial, ok = wire.ParseUint(args[2])
+	c.faults.bkey(&req.From, args[0])
+	req.Delta = c.faults.uint64(args[1])
+	c.faults.limit(req.Delta != 0)
+	if len(args) > 2 {
+		req.Initial, req.HasInitial = c.faults.uint64(args[2]), true
 	}
-	if ok && len(args) > 3 {
-		req.Eflag, ok = parseHex(c.op.eflag[:], args[3])
+	if len(args) > 3 {
+		req.Eflag = c.faults.hex(c.op.eflag[:], args[3])
 	}
-	return c.executeIf(ok && req.Delta != 0)
+	return c.execute()
 }
 
 // treeLocate serves position and pwg.
 func (c *Codec) treeLocate(args [][]byte) protocol.Step {
 	req := &c.op.req
-	ok := len(args) >= 2 && parseBkey(&req.From, args[0]) && parseOrder(req, args[1])
-	if ok && len(args) > 2 {
-		req.Count, ok = parseCount(args[2])
-		ok = ok && len(args) == 3 && req.Op == engine.OpReadAround
+	if len(args) < 2 {
+		return c.reply(replyBadFormat)
 	}
-	if ok && req.Count > maxNeighbours {
+	c.faults.bkey(&req.From, args[0])
+	c.parseOrder(args[1])
+	if len(args) > 2 {
+		req.Count = c.faults.count(args[2])
+		c.faults.require(len(args) == 3 && req.Op == engine.OpReadAround)
+	}
+	if c.faults == 0 && req.Count > maxNeighbours {
 		return c.reply("CLIENT_ERROR too large count value\r\n")
 	}
-	return c.executeIf(ok)
+	return c.execute()
 }
 
 func (c *Codec) treePositions(args [][]byte) protocol.Step {
 	req := &c.op.req
-	if len(args) != 2 || !parseOrder(req, args[0]) {
+	if len(args) != 2 {
 		return c.reply(replyBadFormat)
 	}
-	firstWord, lastWord := cutRange(args[1])
-	first, firstOK := parseCount(firstWord)
-	last, lastOK := parseCount(lastWord)
-	req.Index, req.LastIndex = int64(first), int64(last)
-	return c.executeIf(firstOK && lastOK)
+	c.parseOrder(args[0])
+	first, last := cutRange(args[1])
+	req.Index, req.LastIndex = int64(c.faults.count(first)), int64(c.faults.count(last))
+	return c.execute()
 }
 
-func parseOrder(req *engine.CollectionRequest, word []byte) bool {
-	req.Descending = string(word) == "desc"
-	return req.Descending || string(word) == "asc"
+func (c *Codec) parseOrder(word []byte) {
+	c.op.req.Descending = string(word) == "desc"
+	c.faults.require(c.op.req.Descending || string(word) == "asc")
 }

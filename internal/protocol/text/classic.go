@@ -1,6 +1,8 @@
 package text
 
 import (
+	"math"
+
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/wire"
@@ -36,7 +38,7 @@ func classicVerbs() []verb {
 }
 
 func (c *Codec) cas(args [][]byte) protocol.Step {
-	if len(args) < 5 && !c.Dialect.SwallowAfterBadLine {
+	if len(args) < 5 && !c.Dialect.SkipAfterMalformed {
 		return c.reply(c.Dialect.TooFewWords)
 	}
 	return c.store(args, engine.ModeSet, engine.CompareCAS)
@@ -44,39 +46,39 @@ func (c *Codec) cas(args [][]byte) protocol.Step {
 
 // store allocates the item, so that nread can receive the value straight into it.
 func (c *Codec) store(args [][]byte, mode engine.Mode, options engine.Options) protocol.Step {
-	size, ok := parseLength(args[3])
-	if !ok {
+	size := c.faults.length(args[3])
+	if size == noData || size > math.MaxUint32 && !c.Dialect.WideNumbers {
 		// The data line will be taken for a command, which memcached tells even a noreply client.
-		c.noreply = c.noreply && !c.Dialect.SwallowAfterBadLine
+		c.noreply = c.noreply && !c.Dialect.SkipAfterMalformed
 		return c.reply(replyBadFormat)
 	}
-	flags, flagsOK := wire.ParseUint32(args[1])
-	exptime, exptimeOK := parseExptime(args[2])
-	c.req = engine.Request{Key: args[0], Mode: mode, Options: options, Flags: flags}
-	if options == engine.CompareCAS {
-		if ok = len(args) > 4; ok {
-			c.req.CAS, ok = wire.ParseUint(args[4])
-		}
+	c.req = engine.Request{Key: args[0], Mode: mode, Options: options, Flags: c.faults.uint32(args[1])}
+	exptime := c.exptime(args[2])
+	if options == engine.CompareCAS && c.faults.require(len(args) > 4) {
+		c.req.CAS = c.faults.uint64(args[4])
 	}
-	if !ok || !flagsOK || !exptimeOK || !c.keyFits(args[0]) {
-		return c.refuseStoreLine(size, replyBadFormat)
+	if !c.faults.limit(c.keyFits(args[0])) {
+		return c.refuseFaults(size)
+	}
+	if c.faults == beyondLimit {
+		c.DropOutdated(&c.req, c.req.Key)
+	}
+	if c.faults != 0 {
+		return c.refuseFaults(size)
 	}
 	if mode != engine.ModeAppend && mode != engine.ModePrepend {
 		c.req.Expiry = c.Expiry(exptime)
 	}
-	return c.allocate(size, (*Codec).finishStore)
-}
-
-func (c *Codec) refuseStoreLine(size int, line string) protocol.Step {
-	if c.Dialect.SwallowAfterBadLine {
-		return c.refuseData(size, line)
+	onFailure := protocol.KeepOld
+	if mode == engine.ModeSet && options == 0 {
+		onFailure = protocol.DropOld
 	}
-	return c.reply(line)
+	return c.allocate(size, onFailure, (*Codec).finishStore)
 }
 
-func (c *Codec) allocate(size int, finish func(*Codec, bool) protocol.Step) protocol.Step {
+func (c *Codec) allocate(size int, onFailure protocol.OnFailure, finish func(*Codec, bool) protocol.Step) protocol.Step {
 	silent := c.noreply && c.pipe.state == pipeClosed
-	if status := c.Allocate(&c.req, size, silent); status != engine.OK {
+	if status := c.Allocate(&c.req, size, onFailure, silent); status != engine.OK {
 		c.skipData(size)
 		return c.refuseStore(status)
 	}
@@ -134,7 +136,7 @@ func (c *Codec) count(args [][]byte, options engine.Options) protocol.Step {
 	c.req = engine.Request{Key: args[0], Options: options, Delta: delta}
 	if len(args) >= 5 {
 		flags, flagsOK := wire.ParseUint32(args[2])
-		exptime, exptimeOK := parseExptime(args[3])
+		exptime, exptimeOK := c.parseExptime(args[3])
 		initial, initialOK := wire.ParseUint(args[4])
 		if !flagsOK || !exptimeOK || !initialOK {
 			return c.reply(replyBadFormat)
@@ -153,7 +155,7 @@ func (c *Codec) touch(args [][]byte) protocol.Step {
 	if !c.keyFits(args[0]) {
 		return c.reply(replyBadFormat)
 	}
-	exptime, ok := parseExptime(args[1])
+	exptime, ok := c.parseExptime(args[1])
 	if !ok {
 		return c.reply(c.Dialect.BadExptime)
 	}
@@ -162,8 +164,10 @@ func (c *Codec) touch(args [][]byte) protocol.Step {
 }
 
 func (c *Codec) delete(args [][]byte) protocol.Step {
-	// A hold time was once allowed. Ignoring one would delete sooner than was meant.
-	if len(args) > 2 || len(args) == 2 && string(args[1]) != "0" {
+	// A hold time was once allowed, and proxies still send one. A client that would
+	// not hear of a refusal must not be left with the value in place.
+	hasHoldTime := len(args) > 2 || len(args) == 2 && string(args[1]) != "0"
+	if hasHoldTime && c.Dialect.StrictDelete && !c.noreply {
 		return c.reply("CLIENT_ERROR bad command line format.  Usage: delete <key> [noreply]\r\n")
 	}
 	if !c.keyFits(args[0]) {

@@ -51,7 +51,9 @@ type Codec struct {
 
 	// noreply says that the command ends in that word, or in pipe.
 	noreply bool
-	pipe    pipe
+	// faults are those of the line that is being read.
+	faults faults
+	pipe   pipe
 	// ahead is how many of the coming commands have had their keys prefetched.
 	ahead int
 
@@ -156,6 +158,7 @@ func (c *Codec) run(v *verb, args [][]byte) protocol.Step {
 	if v.admin && c.Role != auth.Full {
 		return c.replyStatus(protocol.Denied)
 	}
+	c.faults = 0
 	return v.run(c, args)
 }
 

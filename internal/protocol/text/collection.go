@@ -86,9 +86,7 @@ func (f *family) run(c *Codec, args [][]byte) protocol.Step {
 		return c.refuseLine(args, replyBadFormat)
 	}
 	args = c.cutEnding(args, sub.ending)
-	if !c.keyFits(args[1]) {
-		return c.reply(replyBadFormat)
-	}
+	c.faults.limit(c.keyFits(args[1]))
 	req := &c.beginOperation().req
 	req.Key, req.Type, req.Op = args[1], f.kind, sub.op
 	return sub.run(c, args[2:])
@@ -118,8 +116,8 @@ func (c *Codec) cutEnding(args [][]byte, allowed ending) [][]byte {
 }
 
 func (c *Codec) create(args [][]byte) protocol.Step {
-	if len(args) < 3 || !c.parseAttrs(args) {
-		return c.reply(replyBadFormat)
+	if c.faults.require(len(args) >= 3) {
+		c.parseAttrs(args)
 	}
 	return c.execute()
 }
@@ -157,19 +155,23 @@ func (c *Codec) insert(args [][]byte) protocol.Step {
 	if len(args) == 0 {
 		return c.reply(replyBadFormat)
 	}
-	size, ok := parseLength(args[0])
-	if ok && len(args) > 1 {
+	size := c.faults.length(args[0])
+	if len(args) > 1 && c.faults.require(len(args) > 2 && string(args[1]) == "create") {
 		c.op.req.Create = true
-		ok = len(args) > 2 && string(args[1]) == "create" && c.parseAttrs(args[2:])
+		c.parseAttrs(args[2:])
 	}
-	if !ok {
-		return c.reply(replyBadFormat)
+	if c.faults != 0 {
+		return c.refuseFaults(size)
 	}
 	return c.receiveElement(size)
 }
 
-// execute runs the operation's request, which is complete, and answers it.
+// execute runs the operation's request, which is complete, and answers it. No
+// data line is still to come.
 func (c *Codec) execute() protocol.Step {
+	if c.faults != 0 {
+		return c.refuseFaults(noData)
+	}
 	if c.dropping() {
 		return c.drop()
 	}

@@ -30,7 +30,7 @@ func (c *Codec) startGet(kind getStream, offset int, rest []byte) protocol.Step 
 	if kind.touch {
 		var word []byte
 		word, keys = nextWord(rest)
-		exptime, ok := parseExptime(word)
+		exptime, ok := c.parseExptime(word)
 		if !ok && len(keys) > 0 {
 			return c.failGet(c.Dialect.BadExptime)
 		}

@@ -14,8 +14,6 @@ const maxRandomMembers = 1000
 // its place in the engine's selection.
 const bytesPerField = 24 + 16
 
-const replyLongField = "CLIENT_ERROR too long field name\r\n"
-
 func listFamily() *family {
 	return &family{name: "lop", kind: engine.List, minArgs: 3, maxArgs: 11, subcommands: []subcommand{
 		{"get", "<key> <index>[..<index>] [delete|drop]", engine.OpRead, 0, (*Codec).listRange},
@@ -48,28 +46,20 @@ func mapFamily() *family {
 }
 
 func (c *Codec) listInsert(args [][]byte) protocol.Step {
-	ok := len(args) > 0
-	if ok {
-		c.op.req.Index, ok = parseInt32(args[0])
-	}
-	if !ok {
+	if len(args) == 0 {
 		return c.reply(replyBadFormat)
 	}
+	c.op.req.Index = c.faults.int32(args[0])
 	return c.insert(args[1:])
 }
 
 // listRange serves get and delete.
 func (c *Codec) listRange(args [][]byte) protocol.Step {
 	req := &c.op.req
-	if args = cutRemoval(req, args); len(args) != 1 {
-		return c.reply(replyBadFormat)
-	}
-	first, last := cutRange(args[0])
-	var firstOK, lastOK bool
-	req.Index, firstOK = parseInt32(first)
-	req.LastIndex, lastOK = parseInt32(last)
-	if !firstOK || !lastOK {
-		return c.reply(replyBadFormat)
+	args = cutRemoval(req, args)
+	if c.faults.require(len(args) == 1) {
+		first, last := cutRange(args[0])
+		req.Index, req.LastIndex = c.faults.int32(first), c.faults.int32(last)
 	}
 	return c.execute()
 }
@@ -77,18 +67,13 @@ func (c *Codec) listRange(args [][]byte) protocol.Step {
 func (c *Codec) setGet(args [][]byte) protocol.Step {
 	req := &c.op.req
 	args = cutRemoval(req, args)
-	ok := len(args) == 1
-	if ok {
-		req.Count, ok = parseCount(args[0])
+	if c.faults.require(len(args) == 1) {
+		req.Count = c.faults.count(args[0])
 	}
-	switch {
-	case !ok:
-		return c.reply(replyBadFormat)
-	case req.Count > maxRandomMembers:
+	if c.faults == 0 && req.Count > maxRandomMembers {
 		return c.reply("CLIENT_ERROR invalid: too many count\r\n")
-	default:
-		return c.execute()
 	}
+	return c.execute()
 }
 
 // setMember serves exist and delete. The member stays in the input, so that
@@ -97,13 +82,14 @@ func (c *Codec) setMember(args [][]byte) protocol.Step {
 	if req := &c.op.req; req.Op == engine.OpRemove {
 		args = cutRemoval(req, args)
 	}
-	size, ok := 0, len(args) == 1
-	if ok {
-		size, ok = parseLength(args[0])
-	}
-	switch {
-	case !ok:
+	if len(args) == 0 {
 		return c.reply(replyBadFormat)
+	}
+	size := c.faults.length(args[0])
+	c.faults.require(len(args) == 1)
+	switch {
+	case c.faults != 0:
+		return c.refuseFaults(size)
 	case size > c.Server.Engine.Limits().MaxElementBytes:
 		c.skipData(size)
 		return c.replyStatus(engine.TooLarge)
@@ -130,13 +116,15 @@ func (c *Codec) finishMember(received bool) protocol.Step {
 // mapWrite serves insert, upsert and update.
 func (c *Codec) mapWrite(args [][]byte) protocol.Step {
 	op := c.op
-	switch {
-	case len(args) < 2 || len(args) > 2 && op.req.Op == engine.OpUpdate:
+	if len(args) < 2 {
 		return c.reply(replyBadFormat)
-	case len(args[0]) > engine.MaxFieldBytes:
-		return c.reply(replyLongField)
 	}
-	op.setName(append(op.field[:0], args[0]...))
+	c.faults.require(len(args) == 2 || op.req.Op != engine.OpUpdate)
+	if len(args[0]) <= engine.MaxFieldBytes {
+		op.setName(append(op.field[:0], args[0]...))
+	} else if c.faults == 0 {
+		c.faults = longField
+	}
 	return c.insert(args[1:])
 }
 
@@ -144,11 +132,16 @@ func (c *Codec) mapWrite(args [][]byte) protocol.Step {
 func (c *Codec) mapFields(args [][]byte) protocol.Step {
 	op := c.op
 	args = cutRemoval(&op.req, args)
-	if len(args) != 2 || !op.list.parse(args[0], args[1]) || (op.list.bytes == 0) != (op.list.count == 0) {
+	if len(args) < 2 {
 		return c.reply(replyBadFormat)
 	}
-	if op.list.count == 0 {
+	c.faults.require(len(args) == 2)
+	c.parseNames(args[0], args[1])
+	switch {
+	case op.list.bytes == 0:
 		return c.execute()
+	case c.faults != 0:
+		return c.refuseNames()
 	}
 	c.keepKey()
 	return c.receiveNames(c.Server.Engine.Limits().MaxElements[engine.Map], engine.MaxFieldBytes, (*Codec).finishFields)

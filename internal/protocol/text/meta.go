@@ -1,6 +1,7 @@
 package text
 
 import (
+	"cmp"
 	"strconv"
 
 	"github.com/quiver-cache/quiver/engine"
@@ -102,22 +103,19 @@ var metaSetModes = map[byte]engine.Mode{
 }
 
 func (c *Codec) metaSet(args [][]byte) protocol.Step {
-	size, ok := parseLength(args[1])
-	if !ok {
+	size := c.faults.length(args[1])
+	if size == noData {
 		return c.reply(replyBadFormat)
 	}
-	if fault := c.parseMeta(args[0], args[2:]); fault != "" {
-		return c.refuseStoreLine(size, fault)
-	}
+	fault := c.parseMeta(args[0], args[2:])
 	if c.meta.given.has('M') {
-		if c.req.Mode, ok = metaSetModes[c.meta.mode]; !ok {
-			return c.refuseStoreLine(size, "CLIENT_ERROR invalid mode for ms M token\r\n")
+		mode, known := metaSetModes[c.meta.mode]
+		if !c.faults.require(known) && fault == "" {
+			fault = "CLIENT_ERROR invalid mode for ms M token\r\n"
 		}
+		c.req.Mode = mode
 	}
 	extends := c.req.Mode == engine.ModeAppend || c.req.Mode == engine.ModePrepend
-	if extends {
-		c.req.Expiry = c.appendExpiry(args[2:])
-	}
 	// C0 names no version of an item. It is not an older one, which I would
 	// accept, and for an append it is no condition.
 	if c.req.CAS == 0 {
@@ -126,15 +124,25 @@ func (c *Codec) metaSet(args [][]byte) protocol.Step {
 			c.req.Options &^= engine.CompareCAS
 		}
 	}
+	// A long opaque is no fault of the item, and memcached keeps the old value.
+	if c.faults == beyondLimit && c.keyFits(args[0]) && fault != replyLongOpaque {
+		c.DropOutdated(&c.req, c.req.Key)
+	}
+	if c.faults != 0 { // Arcus has no ms, so even a malformed one has its data skipped in both dialects.
+		return c.refuseData(size, cmp.Or(fault, replyBadFormat))
+	}
+	if extends {
+		c.req.Expiry = c.appendExpiry(args[2:])
+	}
 	c.meta.valueBytes = uint32(size)
-	return c.allocate(size, (*Codec).finishMetaSet)
+	return c.allocate(size, protocol.DropOldInAnyMode, (*Codec).finishMetaSet)
 }
 
 // appendExpiry returns the life of an item that an append creates: N's alone.
 func (c *Codec) appendExpiry(flags [][]byte) engine.Time {
 	for _, flag := range flags {
-		if exptime, _ := parseExptime(flag[1:]); flag[0] == 'N' {
-			return c.Expiry(exptime)
+		if flag[0] == 'N' {
+			return c.Expiry(c.exptime(flag[1:]))
 		}
 	}
 	return engine.Never

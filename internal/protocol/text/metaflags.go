@@ -1,6 +1,7 @@
 package text
 
 import (
+	"cmp"
 	"encoding/base64"
 	"strconv"
 	"strings"
@@ -39,80 +40,86 @@ type metaEcho struct {
 }
 
 // parseMeta reads a key and its flags into the codec's request and echo, and
-// returns an error line or nothing. Any meta command accepts any known flag, and
-// ignores those that mean nothing to it.
-func (c *Codec) parseMeta(key []byte, flags [][]byte) string {
+// returns the error line of the first fault, or nothing. Any meta command accepts
+// any known flag, and ignores those that mean nothing to it.
+func (c *Codec) parseMeta(key []byte, flags [][]byte) (fault string) {
 	c.req, c.meta = engine.Request{Key: key, Delta: 1}, metaEcho{}
 	switch {
-	case !c.keyFits(key):
+	case !c.faults.limit(c.keyFits(key)):
 		return replyBadFormat
-	case len(flags) > maxMetaFlags:
+	case !c.faults.require(len(flags) <= maxMetaFlags):
 		return "CLIENT_ERROR options flags are too long\r\n"
 	}
 	for _, flag := range flags {
 		name := flag[0]
 		switch {
-		case strings.IndexByte("vkqfcstOTNbhluxCDEFIJLMPR", name) < 0:
-			return "CLIENT_ERROR invalid flag\r\n"
-		case c.meta.given.has(name):
-			return "CLIENT_ERROR duplicate flag\r\n"
+		case !c.faults.require(strings.IndexByte("vkqfcstOTNbhluxCDEFIJLMPR", name) >= 0):
+			return cmp.Or(fault, "CLIENT_ERROR invalid flag\r\n")
+		case !c.faults.require(!c.meta.given.has(name)):
+			return cmp.Or(fault, "CLIENT_ERROR duplicate flag\r\n")
 		}
 		c.meta.given |= letter(name)
 		c.meta.order[c.meta.flagCount] = name
 		c.meta.flagCount++
 		if name <= 'Z' {
-			if fault := c.parseMetaToken(name, flag[1:]); fault != "" {
-				return fault
+			before := c.faults
+			c.parseMetaToken(name, flag[1:])
+			if c.faults != before && fault == "" {
+				fault = badTokenReply(name)
 			}
 		}
 	}
 	if c.meta.given.has('b') {
 		n, err := base64.StdEncoding.Decode(c.scratch.key[:], key)
-		if err != nil || n == 0 {
-			return "CLIENT_ERROR error decoding key\r\n"
+		if !c.faults.require(err == nil && n > 0) {
+			return cmp.Or(fault, "CLIENT_ERROR error decoding key\r\n")
 		}
 		c.req.Key = c.scratch.key[:n]
 	}
-	return ""
+	return fault
 }
 
-func (c *Codec) parseMetaToken(name byte, token []byte) string {
-	req, ok, fault := &c.req, true, replyBadToken
-	switch name {
+func (c *Codec) parseMetaToken(name byte, token []byte) {
+	switch req := &c.req; name {
 	case 'T', 'N', 'R':
-		var exptime int64
-		if exptime, ok = parseExptime(token); ok {
-			c.setMetaTime(name, c.Expiry(exptime))
-		}
+		c.setMetaTime(name, c.Expiry(c.exptime(token)))
 	case 'C':
 		req.Options |= engine.CompareCAS
-		req.CAS, ok = wire.ParseUint(token)
+		req.CAS = c.faults.uint64(token)
 	case 'E':
 		req.Options |= engine.SetCAS
-		req.NewCAS, ok = wire.ParseUint(token)
+		req.NewCAS = c.faults.uint64(token)
 	case 'I':
 		req.Options |= engine.Invalidate
 	case 'F':
-		req.Flags, ok = wire.ParseUint32(token)
-		fault = replyBadFormat
+		req.Flags = c.faults.uint32(token)
 	case 'D':
-		req.Delta, ok = wire.ParseUint(token)
-		fault = "CLIENT_ERROR invalid numeric delta value\r\n"
+		req.Delta = c.faults.uint64(token)
 	case 'J':
-		req.Initial, ok = wire.ParseUint(token)
-		fault = "CLIENT_ERROR invalid numeric initial value\r\n"
+		req.Initial = c.faults.uint64(token)
 	case 'M':
 		if len(token) > 0 {
 			c.meta.mode = token[0]
 		}
 	case 'O':
 		c.meta.opaqueBytes = uint8(copy(c.meta.opaque[:], token))
-		ok, fault = len(token) <= maxOpaqueBytes, replyLongOpaque
+		c.faults.limit(len(token) <= maxOpaqueBytes)
 	}
-	if !ok {
-		return fault
+}
+
+func badTokenReply(name byte) string {
+	switch name {
+	case 'F':
+		return replyBadFormat
+	case 'D':
+		return "CLIENT_ERROR invalid numeric delta value\r\n"
+	case 'J':
+		return "CLIENT_ERROR invalid numeric initial value\r\n"
+	case 'O':
+		return replyLongOpaque
+	default:
+		return replyBadToken
 	}
-	return ""
 }
 
 // setMetaTime lets the later of N and T decide the life of an item that N creates.

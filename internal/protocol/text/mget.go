@@ -25,8 +25,9 @@ func multiGetVerbs() []verb {
 
 func (c *Codec) multiGet(args [][]byte, withCAS bool) protocol.Step {
 	op := c.beginOperation()
-	if !op.list.parseKeys(args[0], args[1]) {
-		return c.reply(replyBadFormat)
+	c.parseKeys(args[0], args[1])
+	if c.faults != 0 {
+		return c.refuseNames()
 	}
 	op.withCAS = withCAS
 	return c.receiveNames(maxGetKeys, c.Dialect.MaxKeyBytes, (*Codec).finishMultiGet)
@@ -58,19 +59,23 @@ func (c *Codec) streamValues() protocol.Step {
 
 // parseTrees reads the words of a bop mget or smget. The first, which is the
 // length of the keys, has been taken for the request's key.
-func (op *operation) parseTrees(args [][]byte) bool {
-	if len(args) == 0 || !op.list.parseKeys(op.req.Key, args[0]) {
-		return false
+func (c *Codec) parseTrees(args [][]byte) {
+	if !c.faults.require(len(args) > 0) {
+		c.op.list.bytes = noData
+		return
 	}
-	window, ok := op.parseScan(args[1:])
-	return ok && len(window) > 0 && op.parseWindow(window)
+	c.parseKeys(c.op.req.Key, args[0])
+	window := c.parseScan(args[1:])
+	c.faults.require(len(window) > 0)
+	c.parseWindow(window)
 }
 
 // treesGet serves bop mget.
 func (c *Codec) treesGet(args [][]byte) protocol.Step {
 	op := c.op
-	if !op.parseTrees(args) {
-		return c.reply(replyBadFormat)
+	c.parseTrees(args)
+	if c.faults != 0 {
+		return c.refuseNames()
 	}
 	if op.req.Count == 0 || op.req.Count > maxCountPerTree {
 		return c.refuseData(op.list.bytes, replyBadValue)

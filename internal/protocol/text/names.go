@@ -23,17 +23,27 @@ type nameList struct {
 	separator    byte
 }
 
-// parse reads the two words that announce a list.
-func (l *nameList) parse(length, count []byte) bool {
-	var lengthOK, countOK bool
-	l.bytes, lengthOK = parseLength(length)
-	l.count, countOK = parseCount(count)
-	return lengthOK && countOK
+// parseNames reads the two words that announce the operation's list.
+func (c *Codec) parseNames(length, count []byte) {
+	var countFaults faults
+	l := &c.op.list
+	l.bytes, l.count = c.faults.length(length), countFaults.count(count)
+	c.faults |= countFaults
+	c.faults.require(countFaults != 0 || (l.bytes == 0) == (l.count == 0))
 }
 
-// parseKeys is parse for a list that may not be empty.
-func (l *nameList) parseKeys(length, count []byte) bool {
-	return l.parse(length, count) && l.bytes > 0 && l.count > 0
+// parseKeys is parseNames for a list that may not be empty.
+func (c *Codec) parseKeys(length, count []byte) {
+	c.parseNames(length, count)
+	c.faults.require(c.op.list.bytes != 0)
+}
+
+// refuseNames is refuseFaults for a line that announces a list. An empty list has no data line.
+func (c *Codec) refuseNames() protocol.Step {
+	if c.op.list.bytes == 0 {
+		return c.refuseFaults(noData)
+	}
+	return c.refuseFaults(c.op.list.bytes)
 }
 
 // receiveNames waits for the operation's list, unless its size shows that it is bad.

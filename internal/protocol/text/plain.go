@@ -125,5 +125,5 @@ func (c *Codec) servePlainSet(input []byte, s *plainSet) protocol.Step {
 	c.noreply = s.noreply
 	c.req = engine.Request{}
 	c.req.Key, c.req.Flags, c.req.Expiry = keys[0], uint32(s.flags), c.Expiry(int64(s.exptime))
-	return c.allocate(s.size, (*Codec).finishStore)
+	return c.allocate(s.size, protocol.DropOld, (*Codec).finishStore)
 }

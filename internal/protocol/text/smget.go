@@ -17,8 +17,9 @@ func (c *Codec) treesMerge(args [][]byte) protocol.Step {
 	} else if rest, found := cutLast(args, "unique"); found {
 		args, op.form = rest, smget.Unique
 	}
-	if !op.parseTrees(args) {
-		return c.reply(replyBadFormat)
+	c.parseTrees(args)
+	if c.faults != 0 {
+		return c.refuseNames()
 	}
 	if op.req.Count == 0 || op.req.Offset+op.req.Count > smget.MaxElements {
 		return c.refuseData(op.list.bytes, replyBadValue)

@@ -103,10 +103,17 @@ func withoutCR(line []byte) []byte {
 	return line
 }
 
+// firstWrappedExptime is a date in 2072. From there on, a number of 32 bits is
+// taken for a negative one that was printed unsigned, as pylibmc and php-memcache do.
+const firstWrappedExptime = 3 << 30
+
 // parseExptime reads a lifetime or a Unix time, as [protocol.Worker.Expiry] takes it.
-func parseExptime(word []byte) (int64, bool) {
+func (c *Codec) parseExptime(word []byte) (int64, bool) {
 	n, ok := wire.ParseInt(word)
-	return n, ok && n <= math.MaxUint32
+	if n < firstWrappedExptime || c.Dialect.WideNumbers {
+		return n, ok
+	}
+	return int64(int32(n)), ok && n <= math.MaxUint32
 }
 
 // parseLength reads the length of a data line, which with its CRLF fits 31 bits.

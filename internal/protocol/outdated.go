@@ -1,0 +1,44 @@
+package protocol
+
+import "github.com/quiver-cache/quiver/engine"
+
+// OnFailure says what becomes of a key's old value when a store fails for its
+// size or for lack of memory. Each command does as it does in memcached.
+type OnFailure uint8
+
+const (
+	// KeepOld is for the text and binary stores other than set.
+	KeepOld OnFailure = iota
+	// DropOld is for set. See [Session.DropOutdated].
+	DropOld
+	// DropOldInAnyMode is for ms. It is DropOld, except that a value that is too
+	// large removes the old one whatever the mode and the CAS value.
+	DropOldInAnyMode
+)
+
+// DropOutdated removes the value at key that a refused write would have replaced
+// or extended. The writer has newer data, so a reader is better served by a miss.
+// A value stays if the write's condition would have kept it: after an add, or
+// under another CAS value.
+func (s *Session) DropOutdated(refused *engine.Request, key []byte) {
+	if refused.Mode == engine.ModeAdd || s.AdmitWrite() != engine.OK {
+		return
+	}
+	drop := engine.Request{Key: key, CAS: refused.CAS}
+	if !refused.Has(engine.Invalidate) { // That accepts other CAS values too.
+		drop.Options = refused.Options & engine.CompareCAS
+	}
+	s.req = drop
+	s.withholdCAS(&s.req)
+	s.Engine.Delete(&s.req, &s.item)
+}
+
+// storeFailed applies the OnFailure of the store in progress.
+func (s *Session) storeFailed(req *engine.Request, key []byte, status engine.Status) {
+	switch {
+	case s.onFailure == DropOldInAnyMode && status == engine.TooLarge:
+		s.DropOutdated(&engine.Request{}, key)
+	case s.onFailure != KeepOld:
+		s.DropOutdated(req, key)
+	}
+}
