@@ -72,9 +72,19 @@ func TestGomemcache(t *testing.T) {
 	gives(err, memcache.ErrCacheMiss)
 }
 
+// Debian's modules are for Debian's interpreter, which need not be the first on PATH.
+const python = "/usr/bin/python3"
+
+func TestPylibmc(t *testing.T) {
+	for _, protocol := range []string{"text", "binary"} {
+		t.Run(protocol, func(t *testing.T) {
+			hasLines(t, run(t, python, "testdata/pylibmc_client.py", quivertest.Start(t).Addr, protocol), "passed")
+		})
+	}
+}
+
 func TestPymemcache(t *testing.T) {
-	// Debian's modules are for Debian's interpreter, which need not be the first on PATH.
-	const python, script = "/usr/bin/python3", "testdata/pymemcache_client.py"
+	const script = "testdata/pymemcache_client.py"
 	t.Run("plain", func(t *testing.T) {
 		host, port := hostAndPort(quivertest.Start(t))
 		hasLines(t, run(t, python, script, host, port), "passed")
