@@ -2,6 +2,7 @@
 package certs
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -62,7 +63,7 @@ func (s *Store) LastRefresh() time.Time {
 func (s *Store) Reload() error {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
-	certificate, err := tls.LoadX509KeyPair(s.options.ChainFile, s.options.KeyFile)
+	certificate, err := loadKeyPair(s.options.ChainFile, s.options.KeyFile)
 	if err != nil {
 		return fmt.Errorf("ssl_chain_cert %s with ssl_key %s: %w", s.options.ChainFile, s.options.KeyFile, err)
 	}
@@ -91,13 +92,31 @@ func (s *Store) Reload() error {
 	return nil
 }
 
+// readPEM drops a byte order mark, which would hide the first block of the file.
+func readPEM(path string) ([]byte, error) {
+	content, err := os.ReadFile(path)
+	return bytes.TrimPrefix(content, []byte("\ufeff")), err
+}
+
+func loadKeyPair(chainFile, keyFile string) (tls.Certificate, error) {
+	chain, err := readPEM(chainFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, err := readPEM(keyFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(chain, key)
+}
+
 // loadAuthorities never returns a nil pool, which would trust the system's roots.
 func loadAuthorities(path string) (*x509.CertPool, error) {
 	pool := x509.NewCertPool()
 	if path == "" {
 		return pool, nil
 	}
-	content, err := os.ReadFile(path)
+	content, err := readPEM(path)
 	if err != nil {
 		return nil, fmt.Errorf("ssl_ca_cert: %w", err)
 	}

@@ -108,6 +108,18 @@ func TestAskingWithoutAuthoritiesAdmitsNoCertificate(t *testing.T) {
 	}
 }
 
+func TestAByteOrderMarkHidesNoCertificate(t *testing.T) {
+	options, server, known := newOptions(t)
+	for _, path := range []string{options.ChainFile, options.ClientCAFile} {
+		if err := os.WriteFile(path, append([]byte("\ufeff"), must(os.ReadFile(path))...), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if _, err := connect(must(Load(options)).Config(config.MutualTLS), trusting(server, known)); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestVersionAndResumptionFollowTheOptions(t *testing.T) {
 	for _, strict := range []bool{false, true} {
 		options, server, _ := newOptions(t)

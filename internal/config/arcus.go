@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/quiver-cache/quiver/engine"
@@ -18,7 +19,7 @@ var engineOptions []*option
 
 func init() {
 	engineOptions = []*option{
-		{name: "config_file", arg: "PATH", help: "Read more settings from this file, one to a line; a line that begins with # is a comment.",
+		{name: "config_file", arg: "PATH", help: "Read more settings from this file, one to a line; a # at the start or after a space begins a comment.",
 			set: applyEngineFile},
 		{name: "cache_size", arg: "SIZE", help: "As -m, in bytes.", set: into(size(1, minMemoryBytes, maxMemoryBytes), storeMemory)},
 		{name: "sticky_limit", arg: "SIZE", help: "As -g, in bytes.", set: into(size(1, 0, maxMemoryBytes), storeSticky)},
@@ -89,6 +90,9 @@ func (p *parser) applyEngineList(list string) error {
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
+// comment also matches after a value, where Arcus stops reading a number.
+var comment = regexp.MustCompile(`(^|\s)#.*`)
+
 func applyEngineFile(p *parser, path string) error {
 	if p.inEngineFile {
 		return errors.New("one file cannot name another")
@@ -100,10 +104,7 @@ func applyEngineFile(p *parser, path string) error {
 	p.inEngineFile = true
 	defer func() { p.inEngineFile = false }()
 	for i, line := range strings.Split(lineEnds.Replace(strings.TrimPrefix(content, "\ufeff")), "\n") {
-		if strings.HasPrefix(strings.TrimSpace(line), "#") {
-			continue
-		}
-		if err := p.applyEngineList(line); err != nil {
+		if err := p.applyEngineList(comment.ReplaceAllString(line, "")); err != nil {
 			return fmt.Errorf("%s, line %d: %w", path, i+1, err)
 		}
 	}

@@ -20,7 +20,7 @@ import (
 )
 
 var engineFiles = map[string]string{
-	"good.conf": "\ufeff# a=b\r\n\r\n max_set_size = 20000 \r\nmax_element_bytes=4KB\r\nuse_persistence=false\r\nscrub_count=96",
+	"good.conf": "\ufeff# a=b\r\n\r\n max_set_size = 20000 \r\nmax_element_bytes=4KB # small; a=b\r\nuse_persistence=false\r\nscrub_count=96",
 	"bad.conf":  "\nmax_set_size=5\n",
 	"loop.conf": "config_file=loop.conf",
 }
