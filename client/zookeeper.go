@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"net"
 	"os"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -24,8 +21,6 @@ const (
 	// Starting in the middle of a switchover would leave that group off the ring.
 	settleTime = 2 * time.Second
 )
-
-var errNoService = errors.New("no such service")
 
 // A watcher feeds ZooKeeper's lists to the router. While ZooKeeper is away the
 // router keeps the last ones.
@@ -72,23 +67,23 @@ func (w *watcher) run() {
 	}
 }
 
-// runSession follows the lists until the session is lost. Each session has a new
-// zk.Conn, which resolves names afresh and can join an ensemble that lost its data.
+// runSession follows the lists until the session is lost. It also gives up on one
+// that cannot reconnect, since an ensemble that lost its data never says it has expired.
 func (w *watcher) runSession() error {
-	s, err := openSession(w.cfg)
+	s, err := openSession(w.router.life, w.cfg)
 	if err != nil {
 		return err
 	}
-	defer s.conn.Close()
-	defer context.AfterFunc(w.router.life, s.conn.Close)() // Interrupts a request.
+	defer s.Close()
+	defer context.AfterFunc(w.router.life, s.Close)() // Closing fails a request that waits.
 	for failingSince := time.Now(); ; {
 		var retry <-chan time.Time
 		switch err := w.refresh(s); {
 		case err == nil:
 			failingSince = time.Time{}
-		case s.expired.Load():
+		case s.Expired():
 			return zk.ErrSessionExpired
-		case errors.Is(err, errNoService) && !w.running:
+		case errors.Is(err, zookeeper.ErrNoService) && !w.running:
 			return err
 		case !failingSince.IsZero() && time.Since(failingSince) > w.cfg.SessionTimeout+settleTime:
 			return err
@@ -103,25 +98,20 @@ func (w *watcher) runSession() error {
 			return ErrClosed
 		case <-retry:
 		case <-s.stateChanged:
-		case <-s.cacheList.fired:
-			s.cacheList.fired = nil
-		case <-s.cloudStat.fired:
-			s.cloudStat.fired = nil
-		case <-s.alterList.fired:
-			s.alterList.fired = nil
+		case <-s.Changes():
 		}
 	}
 }
 
 func (w *watcher) refresh(s *session) error {
-	if s.expired.Load() || s.conn.State() != zk.StateHasSession {
+	if !s.Connected() {
 		return zk.ErrNoServer
 	}
 	list, err := s.read()
 	if err != nil {
 		return err
 	}
-	if !w.running && time.Since(w.started) < settleTime {
+	if !w.running && time.Since(s.opened) < settleTime {
 		for name, shape := range shapesOf(list.members) {
 			if shape == nil {
 				return fmt.Errorf("group %s has no master", name)
@@ -137,104 +127,71 @@ func (w *watcher) refresh(s *session) error {
 	return nil
 }
 
-// A session is one ZooKeeper session and its watches.
+// A session is the client's view of one ZooKeeper session.
 type session struct {
+	*zookeeper.Session
 	cfg          *Config
-	conn         *zk.Conn
 	stateChanged chan struct{}
-	expired      atomic.Bool
-	localIP      atomic.Value // A string.
+	opened       time.Time
 
-	root                            zookeeper.Root // Empty until the service is found.
-	registered                      bool
-	cacheList, cloudStat, alterList watch
+	root       zookeeper.Root // Empty until the service is found.
+	registered bool
 }
 
-func openSession(cfg *Config) (*session, error) {
-	s := &session{cfg: cfg, stateChanged: make(chan struct{}, 1)}
-	var err error
-	s.conn, _, err = zk.Connect(cfg.ZooKeeper, cfg.SessionTimeout, zk.WithDialer(s.dial), zk.WithEventCallback(s.notice),
-		zk.WithLogger(slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelWarn)), zk.WithLogInfo(false))
+func openSession(ctx context.Context, cfg *Config) (s *session, err error) {
+	stateChanged := make(chan struct{}, 1)
+	s = &session{cfg: cfg, stateChanged: stateChanged}
+	s.Session, err = zookeeper.Connect(ctx, zookeeper.Config{
+		Servers: cfg.ZooKeeper, SessionTimeout: cfg.SessionTimeout, RetryFor: cfg.SessionTimeout,
+		Log: func(message string) { cfg.Logger.Warn(message) },
+		OnState: func(zk.State, string, time.Duration) {
+			select {
+			case stateChanged <- struct{}{}:
+			default:
+			}
+		},
+	})
+	s.opened = time.Now()
 	return s, err
-}
-
-func (s *session) dial(network, addr string, timeout time.Duration) (net.Conn, error) {
-	c, err := net.DialTimeout(network, addr, timeout)
-	if err == nil {
-		ip, _, _ := net.SplitHostPort(c.LocalAddr().String())
-		s.localIP.Store(ip)
-	}
-	return c, err
-}
-
-func (s *session) notice(e zk.Event) {
-	if e.Type != zk.EventSession {
-		return
-	}
-	if e.State == zk.StateExpired {
-		s.expired.Store(true)
-	}
-	select {
-	case s.stateChanged <- struct{}{}:
-	default:
-	}
-}
-
-func (s *session) findRoot() error {
-	for _, root := range []zookeeper.Root{zookeeper.Replicated, zookeeper.Plain} {
-		if found, _, err := s.conn.Exists(root.CacheList(s.cfg.Service)); err != nil {
-			return err
-		} else if found {
-			s.root = root
-			return nil
-		}
-	}
-	return errNoService
 }
 
 // read returns the lists, and leaves a watch on each.
 func (s *session) read() (list listing, err error) {
 	if s.root == "" {
-		if err := s.findRoot(); err != nil {
+		if s.root, err = s.FindRoot(s.cfg.Service); err != nil {
 			return list, err
 		}
 	}
 	list.replicated = s.root == zookeeper.Replicated
 	// A joiner enters the cache list before it leaves the alter list, so reading
 	// the alter list first cannot miss it in both.
-	if err := s.readMigration(&list); err != nil {
+	if err := s.readMigration(&list); err != nil && !errors.Is(err, zk.ErrNoNode) {
 		return list, err
 	}
-	names, stat, err := s.cacheList.children(s.conn, s.root.CacheList(s.cfg.Service))
-	if err == nil && stat == nil {
-		err = errNoService
+	list.members, _, err = s.readMembers(s.root.CacheList(s.cfg.Service))
+	if errors.Is(err, zk.ErrNoNode) {
+		err = zookeeper.ErrNoService
 	}
-	list.members = s.parseMembers(names)
 	return list, err
 }
 
 func (s *session) readMigration(list *listing) error {
-	names, _, err := s.cloudStat.children(s.conn, s.root.CloudStat(s.cfg.Service))
+	names, _, err := s.WatchChildren(s.root.CloudStat(s.cfg.Service))
 	announced, ok := zookeeper.ParseCloudStat(names)
 	if !ok || announced.State == zookeeper.Begin {
 		return err
 	}
-	names, stat, err := s.alterList.children(s.conn, s.root.AlterList(s.cfg.Service))
-	if stat != nil {
-		list.altering, list.joining, list.migrationID = s.parseMembers(names), announced.Type == zookeeper.Join, stat.Czxid
-	}
+	list.altering, list.migrationID, err = s.readMembers(s.root.AlterList(s.cfg.Service))
+	list.joining = err == nil && announced.Type == zookeeper.Join
 	return err
 }
 
-func (s *session) parseMembers(names []string) (members []zookeeper.Member) {
-	for _, name := range names {
-		if m, err := s.root.ParseMember(name); err != nil {
-			s.cfg.Logger.Warn("ignoring a znode", "error", err)
-		} else {
-			members = append(members, m)
-		}
+func (s *session) readMembers(path string) (members []zookeeper.Member, listID int64, err error) {
+	list, err := s.WatchList(s.root, path)
+	for _, malformed := range list.Malformed {
+		s.cfg.Logger.Warn("ignoring a znode", "error", malformed)
 	}
-	return members
+	return list.Sorted(), list.ID, err
 }
 
 // register enters the client list. That is a courtesy to operators, so a failure
@@ -244,45 +201,12 @@ func (s *session) register(started time.Time) {
 		return
 	}
 	me := zookeeper.Client{
-		PoolSize: s.cfg.Connections, Language: "go", Version: clientVersion, Started: started, Session: s.conn.SessionID(),
+		PoolSize: s.cfg.Connections, Language: "go", Version: clientVersion, Started: started, Session: s.SessionID(),
 	}
 	me.Hostname, _ = os.Hostname()
-	me.IP, _ = s.localIP.Load().(string)
-	_, err := s.conn.Create(s.root.ClientList(s.cfg.Service)+"/"+me.Name(), nil, zk.FlagEphemeral, zk.WorldACL(zk.PermAll))
+	me.IP = s.LocalIP()
+	_, err := s.Create(s.root.ClientList(s.cfg.Service)+"/"+me.Name(), nil, zk.FlagEphemeral, zookeeper.OpenACL)
 	if s.registered = err == nil || errors.Is(err, zk.ErrNodeExists); !s.registered {
 		s.cfg.Logger.Warn("cannot enter the client list", "error", err)
 	}
-}
-
-// A watch is set again only after it fires, since the library keeps a channel
-// for every request until then.
-type watch struct{ fired <-chan zk.Event }
-
-// children lists path and watches it. If it is missing, the stat is nil and the
-// watch fires when it is created.
-func (w *watch) children(conn *zk.Conn, path string) (names []string, stat *zk.Stat, err error) {
-	if w.fired != nil {
-		names, stat, err = conn.Children(path)
-	} else {
-		names, stat, w.fired, err = conn.ChildrenW(path)
-	}
-	if errors.Is(err, zk.ErrNoNode) {
-		return nil, nil, w.awaitCreation(conn, path)
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	return names, stat, nil
-}
-
-func (w *watch) awaitCreation(conn *zk.Conn, path string) error {
-	if w.fired != nil {
-		return nil
-	}
-	found, _, fired, err := conn.ExistsW(path)
-	if found {
-		return fmt.Errorf("%s appeared while it was being read", path)
-	}
-	w.fired = fired
-	return err
 }

@@ -5,9 +5,12 @@ package client
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"path"
 	"regexp"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -99,7 +102,7 @@ func TestZooKeeper(t *testing.T) {
 }
 
 func testMissingService(s service) {
-	matches(s, errorOf(New(s.Context(), s.config())), ErrUnavailable, errNoService)
+	matches(s, errorOf(New(s.Context(), s.config())), ErrUnavailable, zookeeper.ErrNoService)
 
 	away := zktest.NewProxy(s, s.server.Addr)
 	away.Cut()
@@ -173,18 +176,52 @@ func testReplicatedLayout(s service) {
 	increments(s.T, incrLater(s.Context(), c, "k"), 4)
 }
 
+// logFunc is a log's destination.
+type logFunc func(line string)
+
+func (f logFunc) Write(line []byte) (int, error) {
+	f(string(line))
+	return len(line), nil
+}
+
+// The malformed znode makes the client log while it holds a list with no master.
+// Only then does the group get one, and New must have waited for that.
 func testStartDuringSwitchover(s service) {
 	a, b := replying(s), replying(s)
 	s.list(replicas("g", nil, a)...)
-	wait := background(func() (*Client, error) { return New(s.Context(), s.config()) })
-	time.Sleep(zktest.Tick) // Lets it see the group with no master; the result is the same if it does not.
-	s.list(replicas("g", b)...)
-	c, err := wait()
-	if err != nil {
-		s.Fatal(err)
+	s.create(s.root.CacheList(s.code) + "/junk")
+	sawNoMaster, masterListed := make(chan struct{}), make(chan struct{})
+	holdFirstReading := sync.OnceFunc(func() {
+		close(sawNoMaster)
+		<-masterListed
+	})
+	cfg := s.config()
+	cfg.Logger = slog.New(slog.NewTextHandler(logFunc(func(line string) {
+		if strings.Contains(line, "junk") {
+			holdFirstReading()
+		}
+	}), nil))
+	// The result is taken at once, since a client that had not waited would soon catch up.
+	wait := background(func() (*view, error) {
+		c, err := New(s.Context(), cfg)
+		if err != nil {
+			return nil, err
+		}
+		defer c.Close()
+		return c.router.view.Load(), nil
+	})
+	select {
+	case <-sawNoMaster:
+	case <-time.After(patience):
+		s.Fatal("the client did not read the list")
 	}
-	defer c.Close()
-	same(s, c.Owner("k"), b.addr)
+	s.list(replicas("g", b)...)
+	close(masterListed)
+	first, err := wait()
+	if err != nil || first.groups["g"] == nil {
+		s.Fatalf("New returned without the group; error %v", err)
+	}
+	same(s, first.groups["g"].writer.Load().addr, b.addr)
 }
 
 func testJoin(s service) {

@@ -38,7 +38,7 @@ func PlaceListeners(cfg *config.Config) error {
 func routeTo(ensemble []string) (netip.Addr, error) {
 	var failure error
 	for _, server := range ensemble {
-		conn, err := net.DialTimeout("udp4", server, lookupTimeout)
+		conn, err := net.DialTimeout("udp4", server, zookeeper.LookupTimeout)
 		if err == nil {
 			return conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap(), conn.Close()
 		}

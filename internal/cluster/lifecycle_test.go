@@ -229,7 +229,7 @@ func waitsForACrashedRun(s *service) {
 	// The test holds the old run's znode, which bears another host name.
 	addr, earlier := zktest.FreeAddr(s), s.zooKeeper.Connect()
 	zktest.Create(s, s.admin, s.cacheList())
-	_, err := earlier.Create(s.cacheList()+"/"+addr+"-old", nil, zk.FlagEphemeral, cluster.OpenACL)
+	_, err := earlier.Create(s.cacheList()+"/"+addr+"-old", nil, zk.FlagEphemeral, zookeeper.OpenACL)
 	s.check(err)
 
 	impatient := s.launch(addr, "--service", s.code)

@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -51,11 +52,14 @@ const leaveGrace = 3 * time.Second
 
 // Node is a server's place in a cluster. It is safe for concurrent use.
 type Node struct {
-	server   *protocol.Server
-	log      zerolog.Logger
-	member   Member
-	self     zookeeper.Member
-	ensemble *ensemble
+	server *protocol.Server
+	log    zerolog.Logger
+	member Member
+	self   zookeeper.Member
+
+	// ensemble is the list of ZooKeeper's servers, each as host:port. It is never empty.
+	ensemble atomic.Pointer[[]string]
+	applying sync.Mutex
 
 	heartbeat *heartbeat
 	scrubber  *scrubber
@@ -81,12 +85,13 @@ func New(server *protocol.Server, addrs []net.Addr, member Member) (*Node, error
 		return nil, fmt.Errorf("%w: %w", ErrJoin, err)
 	}
 	n := &Node{
-		server: server, log: server.Log, member: member, self: self, ensemble: newEnsemble(cfg.Ensemble),
+		server: server, log: server.Log, member: member, self: self,
 		rejoins: make(chan chan<- error), joined: make(chan struct{}), failed: make(chan struct{}), done: make(chan struct{}),
 	}
 	n.heartbeat = newHeartbeat(server.Log, func() { pulse(server) })
 	n.scrubber = newScrubber(server)
 	n.life, n.end = context.WithCancelCause(context.Background())
+	n.ensemble.Store(&cfg.Ensemble)
 	n.failStop.Store(true)
 	n.service.Store(&cfg.Service)
 	server.Cluster = n
@@ -151,10 +156,11 @@ func (n *Node) runSession(action string, announce func()) (joined bool, cause er
 		return false, err
 	}
 	n.session.Store(s)
+	n.applyEnsemble() // It may have changed while the session was being opened.
 	cause = s.serve(n.member)
 	n.session.Store(nil)
 	n.scrubber.suspend()
-	s.close()
+	s.Close()
 	return s.joined.Load(), cause
 }
 

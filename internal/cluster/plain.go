@@ -27,7 +27,7 @@ func (Plain) Serve(ctx context.Context, s *Session) error {
 		return err
 	}
 	for {
-		members, changed, err := s.Members(ctx, root, service)
+		members, err := s.Members(ctx, root, service)
 		if err != nil {
 			return err
 		}
@@ -41,7 +41,7 @@ func (Plain) Serve(ctx context.Context, s *Session) error {
 		s.SetRing(s.Self.RingName(), names)
 		s.Joined()
 		select {
-		case <-changed:
+		case <-s.Changes():
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}

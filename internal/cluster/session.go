@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"sync/atomic"
 	"time"
@@ -17,81 +16,58 @@ import (
 
 const (
 	retryPause = 100 * time.Millisecond
-	// leastPatience lets a node with a short timeout make several rounds of the ensemble.
-	leastPatience = 3 * time.Second
+	// minJoinWait lets a node with a short timeout make several rounds of the ensemble.
+	minJoinWait = 3 * time.Second
 )
 
-// Session is one ZooKeeper session. Its watches survive a reconnection; after
-// its expiry every request fails.
+// Session is a node's ZooKeeper session. After its expiry every request fails.
 type Session struct {
-	*zk.Conn
+	*zookeeper.Session
 	// Self has the node's published address and its host's name.
 	Self zookeeper.Member
 	Log  zerolog.Logger
 
 	node     *Node
-	link     *link
 	action   string // "join" or "rejoin", for the server log.
 	announce func()
 
-	ctx         context.Context
-	end         context.CancelCauseFunc
-	established chan struct{}
-	connected   atomic.Bool
-	joined      atomic.Bool
+	ctx    context.Context
+	end    context.CancelCauseFunc
+	joined atomic.Bool
 }
 
 // openSession returns once ZooKeeper has granted a session.
 func openSession(n *Node, action string, announce func()) (*Session, error) {
 	timeout := n.server.Config.Cluster.Timeout
-	s := &Session{
-		Self: n.self, Log: n.log, node: n, link: newLink(n.ensemble, timeout),
-		action: action, announce: announce, established: make(chan struct{}, 1),
-	}
+	s := &Session{Self: n.self, Log: n.log, node: n, action: action, announce: announce}
 	s.ctx, s.end = context.WithCancelCause(n.life)
 	var err error
-	s.Conn, _, err = zk.Connect(n.ensemble.list(), timeout, zk.WithHostProvider(s.link), zk.WithDialer(s.link.dial),
-		zk.WithEventCallback(s.observe), zk.WithLogger(libraryLog{n}), zk.WithLogInfo(false))
+	s.Session, err = zookeeper.Connect(s.ctx, zookeeper.Config{
+		Servers: *n.ensemble.Load(), SessionTimeout: timeout, RetryFor: max(timeout, minJoinWait),
+		OnState: s.observe, Log: s.logRemark,
+	})
 	if err != nil {
 		s.end(err)
 		return nil, err
 	}
-	patience := max(timeout, leastPatience)
-	select {
-	case <-s.established:
-		return s, nil
-	case <-s.ctx.Done():
-		err = context.Cause(s.ctx)
-	case <-time.After(patience):
-		err = fmt.Errorf("no session from ZooKeeper at %s in %v: %w", n.Ensemble(), patience, s.link.lastFailure())
-	}
-	s.link.close()
-	s.close()
-	return nil, err
+	return s, nil
 }
 
-// observe runs on the library's goroutine. Its channel of events would drop some.
-func (s *Session) observe(event zk.Event) {
-	if event.Type != zk.EventSession {
-		return
-	}
-	switch event.State {
-	case zk.StateHasSession:
-		s.connected.Store(true)
-		s.Log.Info().Str("server", event.Server).Int64("timeout_ms", s.Timeout().Milliseconds()).Msg("connected to ZooKeeper")
-		select {
-		case s.established <- struct{}{}:
-		default:
-		}
-	case zk.StateDisconnected:
-		if s.connected.Swap(false) && s.ctx.Err() == nil {
-			s.Log.Warn().Str("server", event.Server).Msg("lost the link to ZooKeeper; serving on and reconnecting")
-		}
-	case zk.StateExpired:
-		// The library would go on to open a new session, and send it our requests.
-		s.link.close()
+func (s *Session) observe(state zk.State, server string, timeout time.Duration) {
+	switch {
+	case state == zk.StateHasSession:
+		s.Log.Info().Str("server", server).Int64("timeout_ms", timeout.Milliseconds()).Msg("connected to ZooKeeper")
+	case state == zk.StateExpired:
 		s.end(ErrExpired)
-	default:
+	case s.ctx.Err() == nil:
+		s.Log.Warn().Str("server", server).Msg("lost the link to ZooKeeper; serving on and reconnecting")
+	}
+}
+
+// logRemark passes on the library's remarks, with -v.
+func (s *Session) logRemark(message string) {
+	if s.node.server.Verbosity.Load() > 0 {
+		s.Log.Info().Str("detail", message).Msg("ZooKeeper client")
 	}
 }
 
@@ -102,23 +78,6 @@ func (s *Session) serve(member Member) error {
 	s.end(cmp.Or(member.Serve(s.ctx, s), ErrRemoved))
 	return context.Cause(s.ctx)
 }
-
-func (s *Session) close() {
-	s.end(ErrLeft)
-	if s.Connected() {
-		s.Close()
-	} else {
-		go s.Close() // It would wait for an answer that cannot come.
-	}
-	s.link.close()
-}
-
-// Connected reports whether the session has a link to ZooKeeper. A silent link
-// counts as lost after two thirds of the timeout.
-func (s *Session) Connected() bool { return s.connected.Load() }
-
-// Timeout is the session timeout that ZooKeeper granted.
-func (s *Session) Timeout() time.Duration { return s.link.timeout() }
 
 // Joined makes the node ready. Only the first call counts, and it must come
 // before Serve returns.
@@ -158,13 +117,4 @@ func unanswered(err error) bool {
 	}
 	_, failedWrite := errors.AsType[*net.OpError](err)
 	return failedWrite
-}
-
-// libraryLog passes on the library's remarks, one for each failed dial, with -v.
-type libraryLog struct{ node *Node }
-
-func (l libraryLog) Printf(format string, args ...any) {
-	if l.node.server.Verbosity.Load() > 0 {
-		l.node.log.Info().Str("detail", fmt.Sprintf(format, args...)).Msg("ZooKeeper client")
-	}
 }

@@ -18,9 +18,6 @@ import (
 // lapseTimeouts is how many session timeouts a crashed run's znode gets to lapse.
 const lapseTimeouts = 3
 
-// OpenACL is that of every znode, as with Arcus.
-var OpenACL = zk.WorldACL(zk.PermAll)
-
 // Service returns the node's service code. With --service it creates what the
 // service lacks under root; otherwise it reads the operator's mapping there.
 func (s *Session) Service(ctx context.Context, root zookeeper.Root) (string, error) {
@@ -65,7 +62,7 @@ func (s *Session) mappingIDs(yield func(string) bool) {
 		return
 	}
 	if !netip.MustParseAddr(ip).IsLoopback() {
-		ctx, cancel := context.WithTimeout(s.ctx, lookupTimeout)
+		ctx, cancel := context.WithTimeout(s.ctx, zookeeper.LookupTimeout)
 		defer cancel()
 		names, _ := net.DefaultResolver.LookupAddr(ctx, ip) // Many hosts have none.
 		for _, name := range names {
@@ -87,7 +84,7 @@ func (s *Session) Ensure(ctx context.Context, znodes ...string) error {
 			if err := s.Ensure(ctx, path.Dir(znode)); err != nil {
 				return err
 			}
-			err = Retry(ctx, func() error { _, err := s.Create(znode, nil, zk.FlagPersistent, OpenACL); return err })
+			err = Retry(ctx, func() error { _, err := s.Create(znode, nil, zk.FlagPersistent, zookeeper.OpenACL); return err })
 		}
 		if err != nil && !errors.Is(err, zk.ErrNodeExists) {
 			return fmt.Errorf("creating %s: %w", znode, err)
@@ -96,30 +93,23 @@ func (s *Session) Ensure(ctx context.Context, znodes ...string) error {
 	return nil
 }
 
-// Members reads a service's cache list, leaving out names that do not parse.
-// The channel fires once: on a change, or at the end of the session.
-func (s *Session) Members(ctx context.Context, root zookeeper.Root, service string) (map[string]zookeeper.Member, <-chan zk.Event, error) {
-	var names []string
-	var changed <-chan zk.Event
-	err := Retry(ctx, func() (err error) { names, _, changed, err = s.ChildrenW(root.CacheList(service)); return err })
+// Members reads and watches a service's cache list, leaving out names that do not parse.
+func (s *Session) Members(ctx context.Context, root zookeeper.Root, service string) (map[string]zookeeper.Member, error) {
+	var list zookeeper.List
+	err := Retry(ctx, func() (err error) { list, err = s.WatchList(root, root.CacheList(service)); return err })
 	if err != nil {
-		return nil, nil, fmt.Errorf("reading %s: %w", root.CacheList(service), err)
+		return nil, fmt.Errorf("reading %s: %w", root.CacheList(service), err)
 	}
-	members := make(map[string]zookeeper.Member, len(names))
-	for _, name := range names {
-		if member, err := root.ParseMember(name); err == nil {
-			members[name] = member
-		} else {
-			s.Log.Warn().Err(err).Msg("ignoring a znode in the cache list")
-		}
+	for _, err := range list.Malformed {
+		s.Log.Warn().Err(err).Msg("ignoring a znode in the cache list")
 	}
-	return members, changed, nil
+	return list.Members, nil
 }
 
 // AwaitVacancy waits until no other session lists this node's address, whatever
 // the role or host name beside it. That is a crashed run, whose znode will lapse.
 func (s *Session) AwaitVacancy(ctx context.Context, root zookeeper.Root, service string) error {
-	members, _, err := s.Members(ctx, root, service)
+	members, err := s.Members(ctx, root, service)
 	for name, member := range members {
 		if err == nil && member.Addr == s.Self.Addr {
 			err = s.awaitLapse(ctx, root.CacheList(service)+"/"+name)
@@ -129,12 +119,11 @@ func (s *Session) AwaitVacancy(ctx context.Context, root zookeeper.Root, service
 }
 
 func (s *Session) awaitLapse(ctx context.Context, znode string) error {
-	patience := max(lapseTimeouts*s.Timeout(), leastPatience)
-	for deadline := time.After(patience); ; {
+	limit := max(lapseTimeouts*s.Timeout(), minJoinWait)
+	for deadline := time.After(limit); ; {
 		var exists bool
 		var stat *zk.Stat
-		var changed <-chan zk.Event
-		err := Retry(ctx, func() (err error) { exists, stat, changed, err = s.ExistsW(znode); return err })
+		err := Retry(ctx, func() (err error) { exists, stat, err = s.WatchExists(znode); return err })
 		switch {
 		case err != nil || !exists || stat.EphemeralOwner == s.SessionID():
 			return err
@@ -143,11 +132,11 @@ func (s *Session) awaitLapse(ctx context.Context, znode string) error {
 		}
 		s.Log.Warn().Str("znode", znode).Msg("waiting for the znode of an earlier run to lapse")
 		select {
-		case <-changed:
+		case <-s.Changes():
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-deadline:
-			return fmt.Errorf("%s has not lapsed in %v; does another node publish %s?", znode, patience, s.Self.Addr)
+			return fmt.Errorf("%s has not lapsed in %v; does another node publish %s?", znode, limit, s.Self.Addr)
 		}
 	}
 }
@@ -161,7 +150,7 @@ func (s *Session) Register(ctx context.Context, root zookeeper.Root, service str
 	znode := root.CacheList(service) + "/" + m.Name()
 	data := fmt.Appendf(nil, "%dMB", s.node.server.Engine.Limits().MemoryBytes>>20)
 	err := Retry(ctx, func() error {
-		_, err := s.Create(znode, data, zk.FlagEphemeral, OpenACL)
+		_, err := s.Create(znode, data, zk.FlagEphemeral, zookeeper.OpenACL)
 		if !errors.Is(err, zk.ErrNodeExists) {
 			return err
 		}
@@ -183,6 +172,6 @@ func (s *Session) Register(ctx context.Context, root zookeeper.Root, service str
 // record writes to the server log, which is optional.
 func (s *Session) record(root zookeeper.Root, m zookeeper.Member) {
 	today := s.node.server.Clock()
-	_, _ = s.Create(root.ServerLogDay(today), nil, zk.FlagPersistent, OpenACL)
-	_, _ = s.Create(root.ServerLogEntry(today, m), []byte(s.action), zk.FlagSequence, OpenACL)
+	_, _ = s.Create(root.ServerLogDay(today), nil, zk.FlagPersistent, zookeeper.OpenACL)
+	_, _ = s.Create(root.ServerLogEntry(today, m), []byte(s.action), zk.FlagSequence, zookeeper.OpenACL)
 }

@@ -5,12 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"log"
-	"slices"
-	"strings"
-
-	"github.com/go-zookeeper/zk"
 
 	"github.com/quiver-cache/quiver/internal/cluster/ring"
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
@@ -50,17 +44,18 @@ func (cl *Cluster) list(ctx context.Context, o *Options) (*listing, error) {
 	if err := zookeeper.CheckService(cl.Service); err != nil {
 		return nil, err
 	}
-	conn, _, err := zk.Connect(servers, o.Timeout, zk.WithLogger(log.New(io.Discard, "", 0)))
+	session, err := zookeeper.Connect(ctx, zookeeper.Config{Servers: servers, SessionTimeout: o.Timeout})
 	if err != nil {
-		return nil, fmt.Errorf("ZooKeeper at %s: %w", cl.Ensemble, err)
+		return nil, err
 	}
-	defer conn.Close()
+	defer session.Close()
 	ctx, cancel := context.WithTimeout(ctx, o.Timeout)
 	defer cancel()
-	defer context.AfterFunc(ctx, conn.Close)() // Which fails a request that waits.
-	return cl.read(conn)
+	defer context.AfterFunc(ctx, session.Close)() // Closing fails a request that waits.
+	return cl.read(session)
 }
 
+// learn asks the server for its ensemble, and for whatever else the flags left out.
 func (cl *Cluster) learn(ctx context.Context, o *Options) error {
 	c, err := o.Dial(ctx)
 	if err != nil {
@@ -74,31 +69,19 @@ func (cl *Cluster) learn(ctx context.Context, o *Options) error {
 	return err
 }
 
-// read prefers the replicated layout, as clients do.
-func (cl *Cluster) read(conn *zk.Conn) (*listing, error) {
-	for _, root := range []zookeeper.Root{zookeeper.Replicated, zookeeper.Plain} {
-		names, _, err := conn.Children(root.CacheList(cl.Service))
-		if errors.Is(err, zk.ErrNoNode) {
-			continue
-		} else if err != nil {
-			return nil, fmt.Errorf("ZooKeeper at %s: %w", cl.Ensemble, err)
-		}
-		return parseListing(root, names), nil
+func (cl *Cluster) read(session *zookeeper.Session) (*listing, error) {
+	var list zookeeper.List
+	root, err := session.FindRoot(cl.Service)
+	if err == nil {
+		list, err = session.WatchList(root, root.CacheList(cl.Service))
 	}
-	return nil, fmt.Errorf("ZooKeeper at %s has no service %q", cl.Ensemble, cl.Service)
-}
-
-func parseListing(root zookeeper.Root, names []string) *listing {
-	l := &listing{replicated: root == zookeeper.Replicated}
-	for _, name := range names {
-		if member, err := root.ParseMember(name); err == nil {
-			l.members = append(l.members, member)
-		} else {
-			l.malformed = append(l.malformed, err)
-		}
+	switch {
+	case errors.Is(err, zookeeper.ErrNoService):
+		return nil, fmt.Errorf("ZooKeeper at %s has no service %q", cl.Ensemble, cl.Service)
+	case err != nil:
+		return nil, fmt.Errorf("ZooKeeper at %s: %w", cl.Ensemble, err)
 	}
-	slices.SortFunc(l.members, func(a, b zookeeper.Member) int { return strings.Compare(a.Name(), b.Name()) })
-	return l
+	return &listing{root == zookeeper.Replicated, list.Sorted(), list.Malformed}, nil
 }
 
 // PrintOwners says to which node each key's writes go.

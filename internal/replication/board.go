@@ -93,8 +93,6 @@ type board struct {
 	listed map[string]zookeeper.Member
 	ring   []string
 
-	// A watch is nil once it has fired.
-	stateWatch, seatWatch, listWatch <-chan zk.Event
 	// stale asks for a reading although no watch has fired.
 	stale bool
 }
@@ -111,19 +109,10 @@ func (b *board) settle(what string, err error) error {
 	return errAgain
 }
 
-func spent(watch *<-chan zk.Event) bool {
-	select {
-	case <-*watch:
-		*watch = nil
-	default:
-	}
-	return *watch == nil
-}
-
 // read takes the state before the seats. A master had its seat before it was
 // named, so one that is then missing has really gone.
 func (b *board) read() error {
-	if spent(&b.stateWatch) || spent(&b.seatWatch) || b.stale {
+	if b.stale || !b.session.WatchesData(b.path) || !b.session.WatchesChildren(b.path) {
 		b.stale = false
 		if err := b.readState(); err != nil {
 			return err
@@ -132,20 +121,14 @@ func (b *board) read() error {
 			return err
 		}
 	}
-	if spent(&b.listWatch) {
+	if !b.session.WatchesChildren(b.listPath) {
 		return b.readList()
 	}
 	return nil
 }
 
-func (b *board) readState() (err error) {
-	var data []byte
-	var stat *zk.Stat
-	if spent(&b.stateWatch) {
-		data, stat, b.stateWatch, err = b.session.GetW(b.path)
-	} else {
-		data, stat, err = b.session.Get(b.path)
-	}
+func (b *board) readState() error {
+	data, stat, err := b.session.WatchData(b.path)
 	if errors.Is(err, zk.ErrNoNode) {
 		return cluster.ErrRemoved
 	} else if err != nil {
@@ -158,13 +141,8 @@ func (b *board) readState() (err error) {
 	return nil
 }
 
-func (b *board) readSeats() (err error) {
-	var names []string
-	if spent(&b.seatWatch) {
-		names, _, b.seatWatch, err = b.session.ChildrenW(b.path)
-	} else {
-		names, _, err = b.session.Children(b.path)
-	}
+func (b *board) readSeats() error {
+	names, _, err := b.session.WatchChildren(b.path)
 	if err != nil {
 		return b.settle("reading "+b.path, err)
 	}
@@ -191,19 +169,18 @@ func (b *board) readSeats() (err error) {
 	return nil
 }
 
-func (b *board) readList() (err error) {
-	var names []string
-	if names, _, b.listWatch, err = b.session.ChildrenW(b.listPath); errors.Is(err, zk.ErrNoNode) {
+func (b *board) readList() error {
+	list, err := b.session.WatchList(zookeeper.Replicated, b.listPath)
+	if errors.Is(err, zk.ErrNoNode) {
 		return fmt.Errorf("%s does not exist; create it, or give --service", b.listPath)
 	} else if err != nil {
 		return b.settle("reading "+b.listPath, err)
 	}
 	b.listed, b.ring = map[string]zookeeper.Member{}, nil
-	for _, name := range names {
-		if member, err := zookeeper.Replicated.ParseMember(name); err == nil {
-			if b.ring = append(b.ring, member.Group); member.Group == b.group {
-				b.listed[name] = member
-			}
+	for name, member := range list.Members {
+		b.ring = append(b.ring, member.Group)
+		if member.Group == b.group {
+			b.listed[name] = member
 		}
 	}
 	slices.Sort(b.ring)
@@ -245,7 +222,7 @@ func (b *board) write(next state) error {
 // writeSeat takes a seat, or changes the one that the member has.
 func (b *board) writeSeat(s seat) (err error) {
 	if b.stale = true; s.path == "" {
-		_, err = b.session.Create(b.vacant, encode(s), zk.FlagEphemeral, cluster.OpenACL)
+		_, err = b.session.Create(b.vacant, encode(s), zk.FlagEphemeral, zookeeper.OpenACL)
 	} else {
 		_, err = b.session.Set(s.path, encode(s), -1)
 	}
@@ -260,7 +237,7 @@ func (b *board) relist(from, to string, data []byte) error {
 		steps = append(steps, &zk.DeleteRequest{Path: b.listPath + "/" + from, Version: -1})
 	}
 	if to != "" {
-		steps = append(steps, &zk.CreateRequest{Path: b.listPath + "/" + to, Data: data, Acl: cluster.OpenACL, Flags: zk.FlagEphemeral})
+		steps = append(steps, &zk.CreateRequest{Path: b.listPath + "/" + to, Data: data, Acl: zookeeper.OpenACL, Flags: zk.FlagEphemeral})
 	}
 	if _, err := b.session.Multi(steps...); err != nil {
 		return b.settle("writing to "+b.listPath, err)

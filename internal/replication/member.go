@@ -97,12 +97,7 @@ func (m *member) run(ctx context.Context) error {
 			}
 			ended = nil
 			m.beginToLeave()
-		case <-m.board.stateWatch:
-			m.board.stateWatch = nil
-		case <-m.board.seatWatch:
-			m.board.seatWatch = nil
-		case <-m.board.listWatch:
-			m.board.listWatch = nil
+		case <-m.session.Changes():
 		case request := <-m.switchovers:
 			m.consider(request)
 		case <-ticker.C:

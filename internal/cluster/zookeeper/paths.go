@@ -1,5 +1,3 @@
-// Package zookeeper names the znodes of a cluster as Arcus does. It formats and
-// parses text only, and never talks to ZooKeeper.
 package zookeeper
 
 import (
