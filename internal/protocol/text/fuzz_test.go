@@ -34,6 +34,7 @@ var fuzzSeeds = []string{
 	"bop incr c 3 1 pipe|mop delete m 1 1 pipe|f|lop insert l x 1 pipe|v|sop insert s 1|b|get k|",
 	"lop insert l 0 1 pipe|a|bop insert b 1 9 pipe|half",
 	"bop smget 3 2 0..9 1|b ",
+	"lop insert l 2147483648 2 pipe|mn|bop insert b -1 0x 2|mn|set k -1 0 2|mn|ms k 2 T4294967296 MA|mn|mget 2 4294967296|mn|get k|",
 }
 
 func wireForm(lines string) []byte { return []byte(strings.ReplaceAll(lines, "|", crlf)) }
