@@ -74,7 +74,8 @@ func (f *flags) choices(p *[]string, name string, value, all []string, usage str
 	f.then(func() error {
 		chosen := map[string]bool{}
 		for _, v := range *p {
-			if v = strings.TrimSpace(v); !slices.Contains(all, v) {
+			v = strings.TrimSpace(v)
+			if !slices.Contains(all, v) {
 				return fmt.Errorf("--%s has no %q: choose from %s", name, v, strings.Join(all, ", "))
 			}
 			chosen[v] = true

@@ -50,7 +50,7 @@ func runCommand() *cobra.Command {
 			return errors.New("--rate sends without waiting for replies, so it takes no --depth")
 		}
 		r.spec, err = shape(*name)
-		r.spec.MayMiss = true // The server's memory is not ours to choose.
+		r.spec.MayMiss = true // The server is already running, so its memory limit cannot be chosen here.
 		return err
 	})
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -59,7 +59,8 @@ func runCommand() *cobra.Command {
 		}
 		step, done := showProgress(cmd.ErrOrStderr(), "")
 		result, err := r.measure(cmd.Context(), step)
-		if done(); err != nil {
+		done()
+		if err != nil {
 			return err
 		}
 		if r.json {

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -101,7 +102,7 @@ func (s *setup) run(cmd *cobra.Command, line string) error {
 	if err != nil {
 		return err
 	}
-	if err := s.save(r); err != nil { // Find out now if the results could not be kept.
+	if err := s.save(r); err != nil { // Fail before measuring if the results cannot be saved.
 		return err
 	}
 	for _, p := range slices.Concat(parts, []part{replicationPart, snapshotPart}) {
@@ -112,7 +113,8 @@ func (s *setup) run(cmd *cobra.Command, line string) error {
 		if cmd.Context().Err() != nil {
 			return cmd.Context().Err()
 		}
-		if r.Tables = append(r.Tables, tables...); err != nil {
+		r.Tables = append(r.Tables, tables...)
+		if err != nil {
 			r.Failures = append(r.Failures, p.name+": "+err.Error())
 		}
 		for _, t := range tables {
@@ -144,10 +146,7 @@ func (s *setup) measure(ctx context.Context, p part, allowed server.CPUs, stderr
 	defer done()
 	lab.Progress = step
 	tables, err := p.measure(lab, ctx)
-	if unpinned := allowed.PinSelf(); err == nil {
-		err = unpinned
-	}
-	return tables, err
+	return tables, cmp.Or(err, allowed.PinSelf())
 }
 
 func (s *setup) save(r *report.Report) error {

@@ -118,7 +118,8 @@ func parseAttributes(in *reader) (a Attributes, err error) {
 
 // set ignores names that it does not know, which a newer server may send.
 func (a *Attributes) set(in *reader, name string, value []byte) {
-	switch text := string(value); name {
+	text := string(value)
+	switch name {
 	case "type":
 		a.Type = text
 	case "flags":

@@ -185,7 +185,8 @@ func (c *Client) BopNeighbors(ctx context.Context, key string, bkey BKey, order 
 func (r *reader) element() Element {
 	e := Element{BKey: r.bkey(r.word())}
 	word := r.word()
-	if e.EFlag = r.hex(word); e.EFlag != nil {
+	e.EFlag = r.hex(word)
+	if e.EFlag != nil {
 		word = r.word()
 	}
 	e.Value = r.value(word)
@@ -222,7 +223,8 @@ func parseNeighbors(in *reader) (Neighbors, error) {
 	}
 	n := Neighbors{Position: in.int(header.next()), Flags: in.flags(header.next())}
 	count := in.int(header.next())
-	if n.Index = in.int(header); n.Index >= count {
+	n.Index = in.int(header)
+	if n.Index >= count {
 		in.malformed("an index beyond the elements", line)
 	}
 	in.times(count, func() { n.Elements = append(n.Elements, in.element()) })

@@ -160,7 +160,7 @@ func merge(keys []string, shares []answer[treeShare], q Query, duplicates Duplic
 		if share.value.missed != nil {
 			m.Missed[keys[i]] = share.value.missed
 		}
-		// A cut at or past the last element wanted has hidden nothing.
+		// A tree trimmed at or past the last element wanted does not affect the result.
 		if cut := share.value.cutAt; cut != nil && (len(all) < end || direction*cut.compare(all[end-1].BKey) < 0) {
 			m.Trimmed[keys[i]] = *cut
 		}

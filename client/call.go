@@ -39,7 +39,7 @@ func (k *call) wait(ctx context.Context) (finished bool, err error) {
 	case <-ctx.Done():
 	}
 	select {
-	case <-k.done: // An answer is worth more than news of the cancellation.
+	case <-k.done: // If both have happened, report the answer.
 		return true, k.err
 	default:
 	}

@@ -66,7 +66,8 @@ func checkKey(key string) error {
 }
 
 func (c *command) withKey(key string) *command {
-	if c.key = key; c.fail(checkKey(key)).err != nil {
+	c.key = key
+	if c.fail(checkKey(key)).err != nil {
 		return c
 	}
 	return c.allowFor(key).word(key)

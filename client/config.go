@@ -75,7 +75,8 @@ func (cfg Config) withDefaults() *Config {
 // trimmed forgives the spaces and blanks that splitting a typed list leaves.
 func trimmed(addrs []string) (clean []string) {
 	for _, addr := range addrs {
-		if addr = strings.TrimSpace(addr); addr != "" {
+		addr = strings.TrimSpace(addr)
+		if addr != "" {
 			clean = append(clean, addr)
 		}
 	}

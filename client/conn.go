@@ -193,7 +193,7 @@ func (c *conn) writeLoop(s *stream) {
 			return
 		case <-c.wake:
 		}
-		runtime.Gosched() // Callers that are ready to run can join this write.
+		runtime.Gosched() // Let callers that are ready to run add their requests to this write.
 		batch = c.takeBatch(batch[:0], s.features)
 		if len(batch) == 0 {
 			continue
@@ -272,9 +272,9 @@ func (c *conn) readReply(in *reader) {
 		return
 	}
 	err := k.parse(in)
-	switch answer := err.(type) { //nolint:errorlint // Parsers do not wrap.
+	switch answer := err.(type) { //nolint:errorlint // Parsers return unwrapped errors.
 	case *refusal:
-		// The route changes before any caller wakes, even if this one has gone.
+		// Update the route before any caller wakes, even if this caller has stopped waiting.
 		c.node.router.refused(c.node, answer.successor)
 		in.err = answer
 	case *ServerError:

@@ -82,7 +82,8 @@ func FuzzReplyParsers(f *testing.F) {
 			t.Errorf("%q is %v at once, but %v (%v) a byte at a time", reply, whole, slow, in.err)
 		}
 		in = newReader(bytes.NewReader(reply[:len(reply)-1]))
-		if parse(in); in.err == nil {
+		parse(in)
+		if in.err == nil {
 			t.Errorf("%q was accepted without its last byte", reply)
 		}
 	})
@@ -98,7 +99,8 @@ func TestRepliesAreReadExactlyAndNoPrefixIsAccepted(t *testing.T) {
 		}
 		for n := range len(reply) {
 			in := newReader(bytes.NewBufferString(reply[:n]))
-			if p.parse(in); in.err == nil {
+			p.parse(in)
+			if in.err == nil {
 				t.Errorf("%q was accepted", reply[:n])
 			}
 		}

@@ -69,7 +69,7 @@ func (c *command) parseItem(in *reader) (Item, error) {
 		return Item{}, ErrNotFound
 	}
 	err := in.failure(line)
-	if _, moved := err.(*redirect); moved { //nolint:errorlint // failure does not wrap.
+	if _, moved := err.(*redirect); moved { //nolint:errorlint // reader.failure returns unwrapped errors.
 		in.expect(in.line(), c.key)
 		in.expect(in.line(), "END")
 	}

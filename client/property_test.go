@@ -212,7 +212,8 @@ func (m *model) check(t *testing.T, keys []string, faults []fault, results []Res
 	defer m.mu.Unlock()
 	runs, latest := make([]int, len(keys)), map[string]int{}
 	for _, i := range m.ran {
-		if runs[i]++; runs[i] > 1 || i < latest[keys[i]] {
+		runs[i]++
+		if runs[i] > 1 || i < latest[keys[i]] {
 			t.Errorf("command %d ran twice or out of order: %v", i, m.ran)
 		}
 		latest[keys[i]] = i

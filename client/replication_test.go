@@ -165,7 +165,8 @@ func (p *pair) answer(self int, commands []string) string {
 			statuses = append(statuses, "SWITCHOVER "+p.servers[1-self].addr)
 			break
 		}
-		if n := p.writes.Add(1); strings.HasPrefix(command, "incr") {
+		n := p.writes.Add(1)
+		if strings.HasPrefix(command, "incr") {
 			statuses = append(statuses, fmt.Sprint(n))
 		} else {
 			statuses = append(statuses, "STORED")

@@ -104,7 +104,7 @@ func (r *retry) judge(n *node, key string, named *string, err error) error {
 	case *redirect:
 		r.router.redirected(r.view, e.moved)
 		*named = e.owner
-		// Without ZooKeeper, waiting cannot teach the client anything.
+		// Without ZooKeeper the list of nodes is fixed, so waiting cannot help.
 		hopeful := r.router.watched || r.view.groups[e.owner] != nil
 		return r.followIf(hopeful, n.blame(e))
 	}
@@ -134,8 +134,8 @@ func (r *retry) hasAlternative(n *node, key, named string) bool {
 	return g != nil && g.choose(r.preference) != n
 }
 
-// mayRepeatRead allows a read one more attempt after a broken connection. A
-// silent or babbling node is not asked twice.
+// mayRepeatRead allows a read one more attempt after a broken connection. A node
+// that timed out or sent a malformed reply is not asked twice.
 func (r *retry) mayRepeatRead(err error) bool {
 	if r.lostAt == 0 {
 		r.lostAt = r.attempt

@@ -110,7 +110,7 @@ func (r *router) addGroup(v, old *view, name string, shape []string, altering bo
 		g.members = append(g.members, v.nodes[addr])
 	}
 	g.writer.Store(g.members[0])
-	// What a refusal taught stands until the list names another master.
+	// A writer that a refusal named is kept until the list names another master.
 	if before != nil && before.members[0] == g.members[0] && slices.Contains(g.members, before.writer.Load()) {
 		g.writer.Store(before.writer.Load())
 	}
@@ -134,7 +134,8 @@ func (r *router) unreachable(n *node) {
 	r.moveWriter(n, func(*group) int { return 0 })
 }
 
-// moveWriter replaces n as its group's writer. If n no longer is, the news is stale.
+// moveWriter replaces n as its group's writer. It does nothing if another
+// node is the writer by now.
 func (r *router) moveWriter(n *node, next func(*group) int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

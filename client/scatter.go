@@ -103,11 +103,12 @@ func (b *batch[T]) collect(ctx context.Context, retry *retry, p *part[T], named 
 		if !a.given {
 			a = answer[T]{err: callErr}
 		}
-		if moved, ok := a.err.(*redirect); ok && lost { //nolint:errorlint // Never wrapped.
+		if moved, ok := a.err.(*redirect); ok && lost { //nolint:errorlint // A redirect is never wrapped.
 			a.err = notExecuted(p.call.node.blame(moved))
 		} else if a.err != nil {
 			owner := named[b.keys[i]]
-			if a.err = retry.judge(p.call.node, b.keys[i], &owner, a.err); a.err == nil {
+			a.err = retry.judge(p.call.node, b.keys[i], &owner, a.err)
+			if a.err == nil {
 				named[b.keys[i]] = owner
 				again = append(again, i)
 			}
@@ -171,7 +172,8 @@ func indexKeys(keys []string) keyIndex {
 	return index
 }
 
-// find returns key's place. A stranger breaks the stream, and gives 0.
+// find returns key's place. A key that was not asked for breaks the stream,
+// and gives 0.
 func (x keyIndex) find(in *reader, key []byte) int {
 	j, ok := x[string(key)]
 	if !ok {

@@ -93,7 +93,8 @@ func always(t testing.TB, reply string) *scripted {
 }
 
 func lines(reply string) string {
-	if reply = strings.ReplaceAll(reply, ",", "\r\n"); strings.HasSuffix(reply, hangUp) {
+	reply = strings.ReplaceAll(reply, ",", "\r\n")
+	if strings.HasSuffix(reply, hangUp) {
 		return reply
 	}
 	return reply + "\r\n"

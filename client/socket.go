@@ -19,7 +19,7 @@ import (
 // they have all returned.
 type socket struct {
 	netpoll.Connection
-	reads atomic.Uint64 // Counts signs of life.
+	reads atomic.Uint64 // Counts reads, so that a silent connection can be noticed.
 
 	mu       sync.Mutex
 	released bool

@@ -73,8 +73,8 @@ func (r *reader) status(line []byte, want replyKind) (uint64, error) {
 	return 0, r.failure(line)
 }
 
-// failure explains a line that is not the success hoped for. It is never nil: a
-// line that means nothing breaks the stream.
+// failure turns a line that is not a success into an error. It is never nil: an
+// unknown line breaks the stream.
 func (r *reader) failure(line []byte) error {
 	if r.err != nil {
 		return r.err
@@ -101,7 +101,7 @@ func (r *reader) failure(line []byte) error {
 // error line, which speak for a whole command, cannot stand.
 func (r *reader) entryFailure(status []byte) error {
 	err := r.failure(status)
-	switch err.(type) { //nolint:errorlint // failure does not wrap.
+	switch err.(type) { //nolint:errorlint // reader.failure returns unwrapped errors.
 	case *refusal, *ServerError:
 		r.malformed("an unexpected status", status)
 		return r.err

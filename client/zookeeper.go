@@ -206,7 +206,8 @@ func (s *session) register(started time.Time) {
 	me.Hostname, _ = os.Hostname()
 	me.IP = s.LocalIP()
 	_, err := s.Create(s.root.ClientList(s.cfg.Service)+"/"+me.Name(), nil, zk.FlagEphemeral, zookeeper.OpenACL)
-	if s.registered = err == nil || errors.Is(err, zk.ErrNodeExists); !s.registered {
+	s.registered = err == nil || errors.Is(err, zk.ErrNodeExists)
+	if !s.registered {
 		s.cfg.Logger.Warn("cannot enter the client list", "error", err)
 	}
 }

@@ -45,7 +45,8 @@ func keysCommand(a *app) *cobra.Command {
 	}
 	cmd.RunE = a.connected(func(c *textconn.Conn, args []string) error {
 		// An unset shell variable must not widen a listing to every key.
-		if query.Glob = strings.Join(args, ""); len(args) > 0 && query.Glob == "" || cmd.Flags().Changed("prefix") && query.Prefix == "" {
+		query.Glob = strings.Join(args, "")
+		if len(args) > 0 && query.Glob == "" || cmd.Flags().Changed("prefix") && query.Prefix == "" {
 			return errors.New("the glob or prefix is empty")
 		}
 		return ctl.PrintKeys(c, a.out, query)

@@ -156,7 +156,8 @@ func TestStatsAndTopOverAUnixSocket(t *testing.T) {
 		Items   int `json:"curr_items"`
 		Version string
 	}
-	if s.decode(&stats, "stats"); stats.Items != 3 || !strings.HasPrefix(stats.Version, "1.6.") {
+	s.decode(&stats, "stats")
+	if stats.Items != 3 || !strings.HasPrefix(stats.Version, "1.6.") {
 		t.Errorf("stats: %+v", stats)
 	}
 	var frame struct {

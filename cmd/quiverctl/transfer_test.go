@@ -32,7 +32,8 @@ func TestDumpAndRestoreMoveEveryItem(t *testing.T) {
 	} {
 		target.send("delete a noreply\r\ndelete b:1 noreply\r\n")
 		var result ctl.Restored
-		if target.decode(&result, args...); result != (ctl.Restored{Items: 2, Refused: 1}) {
+		target.decode(&result, args...)
+		if result != (ctl.Restored{Items: 2, Refused: 1}) {
 			t.Errorf("%q: %+v", args, result)
 		}
 		target.prints("keys", "a", "b:1", "own")

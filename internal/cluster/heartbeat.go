@@ -30,7 +30,8 @@ type heartbeat struct {
 	pulse func()
 
 	mu sync.Mutex
-	// A beat fails by taking timeout. Failures in a row may add up to failStop, unless that is 0.
+	// A heartbeat fails if it takes longer than timeout. The node stops when failures
+	// in a row add up to more than failStop, unless that is 0.
 	timeout, failStop time.Duration
 }
 
@@ -58,14 +59,15 @@ func (h *heartbeat) change(edit func(timeout, failStop *time.Duration)) bool {
 	return true
 }
 
-// run returns ErrStuck, or the cause of ctx. One beat at most is under way.
+// run returns ErrStuck, or the cause of ctx. Heartbeats never overlap.
 func (h *heartbeat) run(ctx context.Context) error {
 	for failed := time.Duration(0); ; {
 		late, err := h.beat(ctx, failed)
 		if err != nil {
 			return err
 		}
-		if failed += late; late == 0 {
+		failed += late
+		if late == 0 {
 			failed = 0
 		}
 		select {
@@ -96,7 +98,8 @@ func (h *heartbeat) beat(ctx context.Context, failed time.Duration) (late time.D
 		if late == 0 {
 			h.log.Warn().Int64("hbtimeout_ms", timeout.Milliseconds()).Msg("a heartbeat is late")
 		}
-		if late += timeout; failStop != 0 && failed+late > failStop {
+		late += timeout
+		if failStop != 0 && failed+late > failStop {
 			return late, fmt.Errorf("%w for %v", ErrStuck, failed+late)
 		}
 	}

@@ -57,7 +57,8 @@ func joinsAService(s *service) {
 	hostname, err := os.Hostname()
 	s.check(err)
 	data, stat, err := s.admin.Get(s.cacheList() + "/" + node.Addr + "-" + hostname)
-	if s.check(err); string(data) != "32MB" || stat.EphemeralOwner == 0 {
+	s.check(err)
+	if string(data) != "32MB" || stat.EphemeralOwner == 0 {
 		s.Errorf("the znode holds %q, and its owner is %d", data, stat.EphemeralOwner)
 	}
 	s.children(zookeeper.Plain.ClientList(s.code))
@@ -208,7 +209,8 @@ func pausesWhenDeleted(s *service) {
 		s.Helper()
 		response, err := http.Get("http://" + metrics.Address + route)
 		s.check(err)
-		if s.check(response.Body.Close()); response.StatusCode != want {
+		s.check(response.Body.Close())
+		if response.StatusCode != want {
 			s.Errorf("%s: status %d, want %d", route, response.StatusCode, want)
 		}
 	}
@@ -351,7 +353,8 @@ func leavesWhenStuck(s *service) {
 	defer close(release)
 	inner.Shared().Workers[1].Loop.Post(func() { <-release })
 	s.eventually("the node has left", func() bool { return len(s.listed()) == 0 })
-	if <-node.Failed(); !errors.Is(node.Err(), cluster.ErrStuck) {
+	<-node.Failed()
+	if !errors.Is(node.Err(), cluster.ErrStuck) {
 		s.Errorf("it left because of %v", node.Err())
 	}
 }

@@ -50,12 +50,15 @@ func (l *load) run(ctx context.Context, caller int) {
 		call, cancel := context.WithCancel(context.Background())
 		watchdog := time.AfterFunc(hungAfter, cancel)
 		err := l.round(call, keys, version)
-		if cancel(); !watchdog.Stop() {
+		cancel()
+		if !watchdog.Stop() {
 			l.Errorf("a call hung, and ended with %v", err)
 		}
-		switch l.rounds.Add(1); {
+		l.rounds.Add(1)
+		switch {
 		case stretch%2 == 1 && stretch == l.stretch.Load():
-			if l.strictRounds.Add(1); err != nil {
+			l.strictRounds.Add(1)
+			if err != nil {
 				l.Errorf("in a settled cluster: %v", err)
 			}
 		case err != nil:
@@ -114,7 +117,8 @@ func (l *load) settle(nodes ...*quivertest.Server) {
 	// Each connection of the pool must have come back.
 	good := 0
 	l.eventually("the members answer", func() bool {
-		if good++; l.client.Ping(l.Context()) != nil {
+		good++
+		if l.client.Ping(l.Context()) != nil {
 			good = 0
 		}
 		return good == 8

@@ -103,7 +103,8 @@ func (n *Node) Start() {
 	go func() { n.end(n.heartbeat.run(n.life)) }()
 	go func() {
 		defer close(n.done)
-		if n.end(n.live()); !errors.Is(n.Err(), ErrLeft) {
+		n.end(n.runSessions())
+		if !errors.Is(n.Err(), ErrLeft) {
 			close(n.failed)
 		}
 	}()
@@ -112,7 +113,7 @@ func (n *Node) Start() {
 // Joined is closed when the node has joined for the first time.
 func (n *Node) Joined() <-chan struct{} { return n.joined }
 
-// Failed is closed when the node is out of the cluster for good, and unasked.
+// Failed is closed when the node is out of the cluster for good, unless it was told to leave.
 func (n *Node) Failed() <-chan struct{} { return n.failed }
 
 // Err says why the node is out: ErrLeft, ErrJoin, ErrExpired or ErrStuck.
@@ -127,8 +128,8 @@ func (n *Node) Leave() {
 	<-n.done
 }
 
-// live runs one session after another, and returns why there will be no more.
-func (n *Node) live() error {
+// runSessions runs one session after another, and returns why there will be no more.
+func (n *Node) runSessions() error {
 	joined, err := n.runSession("join", func() { close(n.joined) })
 	if !joined {
 		return fmt.Errorf("%w: %w", ErrJoin, err)
@@ -141,7 +142,8 @@ func (n *Node) live() error {
 		select {
 		case <-n.life.Done():
 		case outcome := <-n.rejoins:
-			if joined, err = n.runSession("rejoin", func() { outcome <- nil }); !joined {
+			joined, err = n.runSession("rejoin", func() { outcome <- nil })
+			if !joined {
 				outcome <- err
 			}
 		}
@@ -175,7 +177,8 @@ func (n *Node) Rejoin() error {
 		return errors.New("the node is rejoining already")
 	}
 	defer n.rejoining.Store(false)
-	// Whoever has seen NOT_READY may rejoin, though the old session may still be closing.
+	// This tests Ready, so that a client that has seen NOT_READY can rejoin even while
+	// the old session is still closing.
 	if n.Ready() {
 		return errors.New("the node is not paused")
 	}

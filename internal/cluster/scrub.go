@@ -68,7 +68,8 @@ func (s *scrubber) schedule(delay time.Duration) {
 		if s.due != timer {
 			return
 		}
-		if s.due = nil; s.start(s.stale) != nil {
+		s.due = nil
+		if s.start(s.stale) != nil {
 			s.schedule(busyPause)
 		}
 	})
@@ -91,7 +92,8 @@ func (s *scrubber) suspend() {
 	s.cancel()
 }
 
-// stale asks the latest ring, so a member that leaves midway stops costing keys.
+// stale asks the latest ring, so if a member leaves during a scrub, the keys that
+// come back to this node are kept.
 func (s *scrubber) stale(key []byte) bool {
 	p := s.placement.Load()
 	return p != nil && string(engine.PrefixOf(key)) != sparedPrefix && p.Owner(string(key)) != p.self

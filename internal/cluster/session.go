@@ -108,7 +108,8 @@ func Retry(ctx context.Context, request func() error) error {
 	return context.Cause(ctx)
 }
 
-// unanswered includes the errors of an expiry, which the next handshake confirms.
+// unanswered reports whether a request may be tried again. That includes an expiry:
+// if it is real, the next handshake ends the session and so the retries.
 func unanswered(err error) bool {
 	for _, lost := range []error{zk.ErrConnectionClosed, zk.ErrNoServer, zk.ErrClosing, zk.ErrSessionMoved, zk.ErrSessionExpired} {
 		if errors.Is(err, lost) {

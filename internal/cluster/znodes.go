@@ -15,8 +15,8 @@ import (
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
 
-// lapseTimeouts is how many session timeouts a crashed run's znode gets to lapse.
-const lapseTimeouts = 3
+// expiryTimeouts is how many session timeouts a crashed run's znode gets to expire.
+const expiryTimeouts = 3
 
 // Service returns the node's service code. With --service it creates what the
 // service lacks under root; otherwise it reads the operator's mapping there.
@@ -30,7 +30,7 @@ func (s *Session) Service(ctx context.Context, root zookeeper.Root) (string, err
 
 func (s *Session) findService(ctx context.Context, root zookeeper.Root) (string, error) {
 	if service := s.node.server.Config.Cluster.Service; service != "" {
-		// A client that finds the cache list needs the client list.
+		// The client list comes first, since a client that finds the cache list registers there.
 		return service, s.Ensure(ctx, root.ClientList(service), root.CacheList(service), root.ServerLog())
 	}
 	// The server that we reached may not have heard of a new mapping yet.
@@ -77,7 +77,7 @@ func (s *Session) mappingIDs(yield func(string) bool) {
 // Ensure creates persistent znodes and their parents, unless they exist.
 func (s *Session) Ensure(ctx context.Context, znodes ...string) error {
 	for _, znode := range znodes {
-		// Asking first spares a refusal where the parent's ACL forbids creating.
+		// Check first: an ACL may forbid creating a znode even though it exists.
 		var exists bool
 		err := Retry(ctx, func() (err error) { exists, _, err = s.Exists(znode); return err })
 		if err == nil && !exists {
@@ -107,19 +107,19 @@ func (s *Session) Members(ctx context.Context, root zookeeper.Root, service stri
 }
 
 // AwaitVacancy waits until no other session lists this node's address, whatever
-// the role or host name beside it. That is a crashed run, whose znode will lapse.
+// the role or host name beside it. That is a crashed run, whose znode will expire.
 func (s *Session) AwaitVacancy(ctx context.Context, root zookeeper.Root, service string) error {
 	members, err := s.Members(ctx, root, service)
 	for name, member := range members {
 		if err == nil && member.Addr == s.Self.Addr {
-			err = s.awaitLapse(ctx, root.CacheList(service)+"/"+name)
+			err = s.awaitExpiry(ctx, root.CacheList(service)+"/"+name)
 		}
 	}
 	return err
 }
 
-func (s *Session) awaitLapse(ctx context.Context, znode string) error {
-	limit := max(lapseTimeouts*s.Timeout(), minJoinWait)
+func (s *Session) awaitExpiry(ctx context.Context, znode string) error {
+	limit := max(expiryTimeouts*s.Timeout(), minJoinWait)
 	for deadline := time.After(limit); ; {
 		var exists bool
 		var stat *zk.Stat

@@ -96,7 +96,8 @@ func (cl *Cluster) PrintOwners(ctx context.Context, o *Options, out Output, keys
 	var names []string
 	writers := map[string]string{}
 	for _, member := range l.members {
-		if names = append(names, member.RingName()); member.Role != zookeeper.Slave {
+		names = append(names, member.RingName())
+		if member.Role != zookeeper.Slave {
 			writers[member.RingName()] = member.Addr
 		}
 	}

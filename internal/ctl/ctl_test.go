@@ -56,7 +56,8 @@ func TestAFrameFitsAnyTerminal(t *testing.T) {
 		for height := range 30 {
 			lines, all := render(f, width, height), ""
 			for _, l := range lines {
-				if all += l.text + "\n"; uniseg.StringWidth(l.text) != width {
+				all += l.text + "\n"
+				if uniseg.StringWidth(l.text) != width {
 					t.Fatalf("%q is not %d wide", l.text, width)
 				}
 			}

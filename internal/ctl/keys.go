@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -85,7 +86,8 @@ func PrintKeys(c *textconn.Conn, out Output, query KeyQuery) error {
 		if err := query.print(out, listedKey{Key: words[0], Type: typeNames[words[1]], TTL: json.Number(words[2])}); err != nil {
 			return err
 		}
-		if listed++; listed == query.Limit {
+		listed++
+		if listed == query.Limit {
 			return errEnough
 		}
 		return nil
@@ -95,9 +97,7 @@ func PrintKeys(c *textconn.Conn, out Output, query KeyQuery) error {
 		if errors.Is(err, errEnough) {
 			return buffer.Flush()
 		}
-		if flushed := buffer.Flush(); err == nil {
-			err = flushed
-		}
+		err = cmp.Or(err, buffer.Flush())
 		if err != nil || cursor == "0" {
 			return err
 		}

@@ -42,7 +42,7 @@ func render(f *frame, width, height int) []line {
 	return lines
 }
 
-// share deals room out to lists of these lengths, each of which follows a blank
+// share divides the rows among lists of these lengths, each of which follows a blank
 // line. A list that cannot show its heading and one row gets nothing.
 func share(room int, lengths ...int) []int {
 	const least = 2

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// The other screen, no cursor and no wrapping; and the way back.
+	// Escapes that switch to the alternate screen without cursor or wrapping, and back.
 	enterScreen = "\x1b[?1049h\x1b[?25l\x1b[?7l"
 	leaveScreen = "\x1b[?7h\x1b[?25h\x1b[?1049l"
 
@@ -26,7 +26,7 @@ type update struct {
 	err   error
 }
 
-// runOnScreen outlives a server that goes away, but not one that was never reached.
+// runOnScreen keeps running if the server goes away, but fails if it was never reached.
 func (t Top) runOnScreen(ctx context.Context, o *Options, keyboard, screen *os.File) error {
 	cooked, err := term.MakeRaw(int(keyboard.Fd()))
 	if err != nil {
@@ -91,7 +91,7 @@ func draw(screen *os.File, f *frame, status line) error {
 	if err != nil {
 		return err
 	}
-	if width == 0 || height == 0 { // A serial line knows no size.
+	if width == 0 || height == 0 { // A serial terminal reports no size.
 		width, height = 80, 24
 	}
 	lines := make([]line, height)

@@ -37,7 +37,8 @@ func (t Top) Run(ctx context.Context, o *Options, out Output) error {
 		if err == nil {
 			err = printFrame(out, f)
 		}
-		if printed++; err != nil || printed == t.Count {
+		printed++
+		if err != nil || printed == t.Count {
 			return err
 		}
 	}

@@ -62,7 +62,7 @@ func (b *backlog) reserve(size int) (space []byte, position uint64) {
 	free := !b.broken.Load() && b.clearWay(end)
 	for at := position - position%blockBytes; free && at < end; at += blockBytes {
 		count, before := b.block(at)
-		free = count.Load() >= before // Or a writer of the last lap has not finished.
+		free = count.Load() >= before // A lower count means that a writer of the last lap has not finished.
 	}
 	if !free {
 		b.broken.Store(true)
@@ -122,7 +122,7 @@ func (b *backlog) newReader() *reader {
 		r := &reader{backlog: b}
 		r.position.Store(b.head.Load())
 		if b.readers[i].CompareAndSwap(nil, r) {
-			// Writers have not been looking out for the earlier position.
+			// Writers did not know of the reader until now, and may have overwritten that position.
 			r.position.Store(b.head.Load())
 			return r
 		}
@@ -140,7 +140,7 @@ func (r *reader) read(dst []byte, limit uint64) ([]byte, error) {
 	}
 	b, position := r.backlog, r.position.Load()
 	count, before := b.block(position)
-	written := count.Load() // Before head, or a late write could stand in for an early one.
+	written := count.Load() // Load this before head, or a later write could be counted for an unfinished one.
 	end := min(b.head.Load(), position-position%blockBytes+blockBytes)
 	if written != before+end-position {
 		return dst, nil

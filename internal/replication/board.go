@@ -221,7 +221,8 @@ func (b *board) write(next state) error {
 
 // writeSeat takes a seat, or changes the one that the member has.
 func (b *board) writeSeat(s seat) (err error) {
-	if b.stale = true; s.path == "" {
+	b.stale = true
+	if s.path == "" {
 		_, err = b.session.Create(b.vacant, encode(s), zk.FlagEphemeral, zookeeper.OpenACL)
 	} else {
 		_, err = b.session.Set(s.path, encode(s), -1)

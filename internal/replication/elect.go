@@ -37,14 +37,14 @@ func (m *member) elect() error {
 	if !m.leaveBy.IsZero() {
 		return nil
 	}
-	m.hurry, b.stale = true, true // Nobody watches what is in the seats.
+	m.hurry, b.stale = true, true // The seats' data has no watch, so it is polled.
 	if own := m.ownClaim(); m.self.Claim == nil || *m.self.Claim != own {
 		posted := m.self
 		posted.Claim = &own
 		return b.writeSeat(posted)
 	}
 	if !wins(&b.state, m.self, b.seats, time.Since(m.vacancy.since)) {
-		m.hurry = time.Since(m.vacancy.since) < parkedPatience // Then it is waiting for a session to end.
+		m.hurry = time.Since(m.vacancy.since) < parkedPatience // After that it waits for a session to end, which fires a watch.
 		return nil
 	}
 	return m.claimTerm(false)

@@ -40,7 +40,7 @@ func newFeed(size int) (*feed, error) {
 	if err != nil {
 		return nil, fmt.Errorf("no memory for the backlog: %w", err)
 	}
-	_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // It only saves page faults.
+	_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // A failure only costs more page faults.
 	f := &feed{backlog: newBacklog(memory, size)}
 	f.batch = time.AfterFunc(time.Hour, f.endBatch)
 	f.batch.Stop()

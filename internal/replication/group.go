@@ -130,7 +130,8 @@ func (g *Group) Status() protocol.GroupStatus {
 	}
 	status.Writable = status.Writable && source.lease.Valid()
 	for _, r := range source.standings() {
-		if status.LagBytes = max(status.LagBytes, r.lagBytes); r.inSync && r.attached {
+		status.LagBytes = max(status.LagBytes, r.lagBytes)
+		if r.inSync && r.attached {
 			status.Replicas++
 		}
 	}

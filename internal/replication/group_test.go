@@ -159,7 +159,8 @@ func stuckSuccessor(s *site) {
 	replica.pause()
 	output, err := s.switchover()
 	replica.resume()
-	if finish(); err == nil || !strings.Contains(output, "did not confirm") {
+	finish()
+	if err == nil || !strings.Contains(output, "did not confirm") {
 		s.Errorf("with a paused replica: %v, %s", err, output)
 	}
 	master.expect("set k 0 0 1\r\nv", "STORED")

@@ -114,10 +114,10 @@ func (m *member) endReign() {
 	m.reign = nil
 }
 
-// abdicate follows a successor's taking of the offer. The successor has no
+// abdicate steps down once a successor has taken the offer. The successor has no
 // address if it has gone since.
 func (m *member) abdicate(successor seat) {
-	if !m.reign.holding { // Only someone who rewrites the znodes can bring this about.
+	if !m.reign.holding { // This happens only if someone else has rewritten the znodes.
 		m.setGate(*protocol.ClosedGate)
 		m.mirror.clear()
 	}

@@ -79,7 +79,8 @@ func (m *member) run(ctx context.Context) error {
 		m.hurry = false
 		err := m.step()
 		m.reviewSwitchover()
-		if m.publish(); err != nil && !errors.Is(err, errAgain) {
+		m.publish()
+		if err != nil && !errors.Is(err, errAgain) {
 			return err
 		}
 		if !m.leaveBy.IsZero() && m.mayLeave() {
@@ -237,7 +238,7 @@ func (m *member) publish() {
 func (m *member) retire() {
 	m.stopRenewing()
 	m.lease.Revoke()
-	if m.reign != nil || m.leaveBy.IsZero() { // One that leaves sends its last clients on to the master.
+	if m.reign != nil || m.leaveBy.IsZero() { // A replica that leaves keeps redirecting its last clients to the master.
 		m.setGate(*protocol.ClosedGate)
 	}
 	m.stopFollowing()

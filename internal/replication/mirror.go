@@ -91,7 +91,8 @@ func (m *mirror) clear() {
 	m.lossy, m.ahead, m.evictions = false, false, m.countEvictions()
 }
 
-// adopt calls what a master holds, now that it takes no more writes, a copy of its own term.
+// adopt records the cache of a master that has stopped its writes as a complete copy
+// of its own term.
 func (m *mirror) adopt(term uint64) holding {
 	m.serial++
 	m.lossy, m.ahead, m.evictions = false, false, m.countEvictions()
@@ -117,7 +118,8 @@ func (m *mirror) request(term, member uint64) request {
 
 // begin readies the mirror for the stream of a term. Each begin needs an end.
 func (m *mirror) begin(term uint64, resumed bool) {
-	if held, _ := m.holding(); resumed {
+	if resumed {
+		held, _ := m.holding()
 		m.hold(holding{Copy: held.Copy, Term: term}, mark{})
 	} else {
 		m.clear()

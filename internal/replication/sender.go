@@ -41,7 +41,7 @@ type sender struct {
 	// headAtAck is the backlog's head when the previous ack came.
 	headAtAck uint64
 
-	// records may end in the first part of one.
+	// records may end with an incomplete record.
 	records        []byte
 	encoder        record.Encoder
 	frames, unsent []byte
@@ -63,8 +63,8 @@ func (s *sender) wake() {
 	s.session.Wake()
 }
 
-// place notes where the copy of a collection stands among its changes. Only the
-// sender's own worker gets past the test.
+// place notes where the copy of a collection stands among its changes. Owns is true
+// only on the sender's own worker, so target needs no lock.
 func (s *sender) place(change *engine.Change) {
 	if s.exporter.Owns(change) {
 		s.target = s.feed.head.Load()
@@ -129,7 +129,8 @@ func (s *sender) readAcks() error {
 // produce fills unsent with the next frames, or reports that it must wait for a wake.
 func (s *sender) produce() (progress bool, err error) {
 	// A round may have to wait for a writer, and keeps its placed records meanwhile.
-	if s.inRound = s.inRound || s.beginRound(); !s.inRound {
+	s.inRound = s.inRound || s.beginRound()
+	if !s.inRound {
 		return false, nil
 	}
 	reader := s.replica.reader
@@ -140,7 +141,8 @@ func (s *sender) produce() (progress bool, err error) {
 	}
 	position := reader.position.Load()
 	var whole int
-	if s.inRound = position < s.target; s.inRound {
+	s.inRound = position < s.target
+	if s.inRound {
 		whole = record.Whole(s.records)
 	} else {
 		s.records, s.echoed = append(s.records, s.placed...), s.echo
@@ -166,7 +168,8 @@ func (s *sender) beginRound() bool {
 	}
 	// In this order, an echo vouches for the schedule and for every change that
 	// came before it was asked for, and a flush leaves the schedule only once it is sent.
-	if s.placed = s.placed[:0]; copied {
+	s.placed = s.placed[:0]
+	if copied {
 		s.echo = s.replica.asked.Load()
 		s.placeFlushes()
 	}

@@ -103,7 +103,8 @@ func (s *site) listed(role zookeeper.Role) (addrs []string) {
 	s.check(err)
 	for _, name := range names {
 		member, err := zookeeper.Replicated.ParseMember(name)
-		if s.check(err); member.Role == role {
+		s.check(err)
+		if member.Role == role {
 			addrs = append(addrs, member.Addr)
 		}
 	}

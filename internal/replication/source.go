@@ -83,7 +83,7 @@ func (s *source) expect(member, copy uint64) {
 	r := s.seat(slot, member, copy)
 	r.inSync.Store(true)
 	if s.lineage.whole {
-		_ = s.openReader(r) // Without one the heir makes a copy.
+		_ = s.openReader(r) // If this fails, the replica makes a full copy.
 	}
 }
 
@@ -123,7 +123,8 @@ func (s *source) attach(session *protocol.Session, req request) (*sender, error)
 		if slot >= 0 {
 			s.drop(slot, errReplaced)
 		}
-		if slot = slices.Index(s.replicas[:], nil); slot < 0 {
+		slot = slices.Index(s.replicas[:], nil)
+		if slot < 0 {
 			return nil, fmt.Errorf("the master has %d replicas already", maxReplicas)
 		}
 		if err := s.openReader(s.seat(slot, req.member, req.nextCopy)); err != nil {
@@ -207,7 +208,8 @@ func (s *source) tick() {
 	defer s.mu.Unlock()
 	for _, r := range s.replicas {
 		if r != nil {
-			if r.silent++; r.heard.Swap(false) {
+			r.silent++
+			if r.heard.Swap(false) {
 				r.silent = 0
 			}
 		}
@@ -234,7 +236,8 @@ func (s *source) standings() (all []standing) {
 			continue
 		}
 		one := standing{member: r.member, copy: r.copy, addr: r.addr, inSync: r.inSync.Load(), attached: r.sender != nil, silent: r.silent}
-		if one.confirmed = r.confirmed.Load() == r.asked.Load(); r.reader != nil {
+		one.confirmed = r.confirmed.Load() == r.asked.Load()
+		if r.reader != nil {
 			acked := r.acked.Load()
 			one.lagBytes = s.feed.head.Load() - acked
 		}
@@ -261,7 +264,8 @@ func (s *source) ask() (complete bool) {
 	defer s.mu.Unlock()
 	for _, r := range s.replicas {
 		if r != nil {
-			if r.asked.Add(1); r.sender != nil {
+			r.asked.Add(1)
+			if r.sender != nil {
 				r.sender.wake()
 			}
 		}

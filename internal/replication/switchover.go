@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// spacing keeps clients from missing both a change of master and its reversal.
+	// spacing is the least time between two changes of master. Without it a client could
+	// miss both a change and its reversal.
 	spacing = 500 * time.Millisecond
 	// maxHandOverLag is how far a successor may be behind when writes are stopped.
 	maxHandOverLag = 16 << 20
@@ -207,7 +208,8 @@ func (m *member) awaitSuccessor() error {
 func (m *member) resume(cause error) {
 	m.mirror.hold(holding{}, mark{})
 	m.openGate()
-	if m.pending.obstacle = cause; m.leaveBy.IsZero() {
+	m.pending.obstacle = cause
+	if m.leaveBy.IsZero() {
 		m.conclude("", cause)
 	}
 }
@@ -233,7 +235,8 @@ func (m *member) leave() {
 	m.setGate(*protocol.ClosedGate)
 	m.reign.source.ask()
 	m.awaitConfirmation(0)
-	if state := m.board.state; m.server.Config.SnapshotFile != "" {
+	if m.server.Config.SnapshotFile != "" {
+		state := m.board.state
 		state.Parked = m.self.Addr
 		_ = m.board.write(state) // If it fails, the snapshot will not be trusted.
 	}

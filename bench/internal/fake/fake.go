@@ -121,7 +121,7 @@ func (s *Server) reply(words []string, data []byte) []byte {
 	case words[0] == "set":
 		s.set(words[1], item{data, int64(number(words[3]))})
 		out.WriteString("STORED\r\n")
-	case words[0] == "stats": // Each command takes a millisecond, by its account.
+	case words[0] == "stats": // It reports a millisecond of CPU for each command.
 		fmt.Fprintf(&out, "STAT rusage_user %f\r\nEND\r\n", float64(s.commands)/1000)
 	case s.Plain:
 		out.WriteString("ERROR\r\n")

@@ -118,7 +118,8 @@ func TestFixedRateCountsTheWaitBehindAStall(t *testing.T) {
 			if want := time.Duration(issued) * duration / requests; (e.Due - want).Abs() > time.Microsecond {
 				t.Errorf("request %d is due at %v, want %v", issued, e.Due, want)
 			}
-			if issued++; issued == requests {
+			issued++
+			if issued == requests {
 				close(allIssued)
 			}
 			return mix(e)

@@ -23,7 +23,7 @@ const (
 type conn struct {
 	workload.Exchange
 	fd      int
-	sent    int    // Out[:sent] has left.
+	sent    int    // Out[:sent] has been written to the socket.
 	partial []byte // The start of a part of a reply.
 	queued  bool   // The connection is in its loop's unsent list.
 }
@@ -178,7 +178,8 @@ func (l *loop) flush() error {
 		if err := c.send(); err != nil {
 			return err
 		}
-		if c.queued = len(c.Out) > 0; c.queued {
+		c.queued = len(c.Out) > 0
+		if c.queued {
 			still = append(still, c)
 		}
 	}
@@ -194,7 +195,8 @@ func (c *conn) send() error {
 	if err != nil {
 		return fmt.Errorf("send a request: %w", err)
 	}
-	if c.sent += max(n, 0); c.sent == len(c.Out) {
+	c.sent += max(n, 0)
+	if c.sent == len(c.Out) {
 		c.Out, c.sent = c.Out[:0], 0
 	}
 	return nil

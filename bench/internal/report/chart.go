@@ -127,7 +127,8 @@ func (t *Table) addLines(p *plot.Plot, legend *plot.Legend) error {
 	for _, row := range t.Rows {
 		ticks = append(ticks, plot.Tick{Value: row.X, Label: row.Label})
 	}
-	if p.X.Tick.Marker = ticks; t.Chart.LogX {
+	p.X.Tick.Marker = ticks
+	if t.Chart.LogX {
 		p.X.Scale = plot.LogScale{}
 	}
 	return nil
@@ -139,7 +140,8 @@ func (t *Table) addBars(p *plot.Plot, legend *plot.Legend) error {
 	for i, server := range t.Servers {
 		medians := make(plotter.Values, len(t.Rows))
 		for r, row := range t.Rows {
-			if labels[r] = row.Label; row.Cells[server] != nil {
+			labels[r] = row.Label
+			if row.Cells[server] != nil {
 				medians[r] = row.Cells[server].Median
 			}
 		}

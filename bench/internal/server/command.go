@@ -81,6 +81,12 @@ func parseCommand(arg string) (c Command, err error) {
 	return c, err
 }
 
+// With returns the command with more words at its end.
+func (c Command) With(words ...string) Command {
+	c.words = slices.Concat(c.words, words)
+	return c
+}
+
 // Require returns an error unless the command line can pass on a setting.
 func (c Command) Require(placeholder string) error {
 	if !strings.Contains(strings.Join(c.words, " "), placeholder) {

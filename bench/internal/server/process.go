@@ -92,8 +92,8 @@ func (p *Process) exitError() error {
 	return fmt.Errorf("the server ended (%v), last saying %q", p.cmd.ProcessState, p.output.lastLine())
 }
 
-// Blame puts the server's name on an error, and its last words if it has died.
-func (p *Process) Blame(err error) error {
+// Annotate adds the server's name to an error, and its last output if it has died.
+func (p *Process) Annotate(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -103,6 +103,22 @@ func (p *Process) Blame(err error) error {
 	case <-time.After(100 * time.Millisecond): // A dying server's sockets close before it is reaped.
 	}
 	return fmt.Errorf("%s: %w", p.Name, err)
+}
+
+// Terminate asks the server to stop, and waits until it has exited with code 0.
+func (p *Process) Terminate(timeout time.Duration) error {
+	if err := p.cmd.Process.Signal(syscall.SIGTERM); err != nil {
+		return err
+	}
+	select {
+	case <-p.ended:
+	case <-time.After(timeout):
+		return fmt.Errorf("still running %v after SIGTERM", timeout)
+	}
+	if !p.cmd.ProcessState.Success() {
+		return p.exitError()
+	}
+	return nil
 }
 
 // Stop kills the server and its process group, and waits for it.

@@ -47,7 +47,8 @@ func (lab *Lab) grow(ctx context.Context, what string, counts []int, specAt func
 		for i, count := range counts {
 			for n, nanos := range costs[i] {
 				label := report.Short(float64(count))
-				if cost.Add(label, float64(count), c.Name, nanos); i > 0 {
+				cost.Add(label, float64(count), c.Name, nanos)
+				if i > 0 {
 					rise.Add(label, float64(count), c.Name, nanos/costs[0][n])
 				}
 			}

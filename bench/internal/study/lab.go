@@ -89,7 +89,8 @@ func (lab *Lab) stepf(format string, args ...any) { lab.Progress(fmt.Sprintf(for
 
 // start runs a server, by default with a worker for each of its CPUs.
 func (lab *Lab) start(ctx context.Context, c server.Command, s server.Settings) (*server.Process, error) {
-	if s.CPUs = lab.ServerCPUs; s.Threads == 0 {
+	s.CPUs = lab.ServerCPUs
+	if s.Threads == 0 {
 		s.Threads = len(s.CPUs)
 	}
 	return c.Start(ctx, s, lab.Timeout)
@@ -102,7 +103,7 @@ func (lab *Lab) withServer(ctx context.Context, c server.Command, s server.Setti
 		return err
 	}
 	defer p.Stop()
-	return p.Blame(use(p))
+	return p.Annotate(use(p))
 }
 
 func (lab *Lab) require(placeholder string) error {
@@ -168,7 +169,7 @@ func (lab *Lab) prepare(ctx context.Context, all *subjects, c server.Command, sp
 	}
 	if err != nil {
 		defer p.Stop()
-		return p.Blame(err)
+		return p.Annotate(err)
 	}
 	*all = append(*all, subject{p, pool})
 	return nil
@@ -217,10 +218,10 @@ func (lab *Lab) interleave(ctx context.Context, what string, all subjects, round
 			lab.stepf("%s, round %d of %d", what, n, rounds)
 		}
 		for turn := range all {
-			i := (turn + n) % len(all) // No server always goes first.
+			i := (turn + n) % len(all) // The order rotates, so that no server always goes first.
 			r, err := all[i].measure(ctx, plan)
 			if err != nil {
-				return all[i].Blame(err)
+				return all[i].Annotate(err)
 			}
 			if n > 0 {
 				record(i, r)

@@ -43,7 +43,7 @@ func (lab *Lab) MeasureReplication(ctx context.Context) ([]*report.Table, error)
 	defer replica.Stop()
 	measured := all[len(all)-1].Process
 	if err := lab.awaitStat(ctx, measured, "repl_replicas", "1"); err != nil {
-		return nil, replica.Blame(err)
+		return nil, replica.Annotate(err)
 	}
 
 	t := newTable(commands, report.Table{
@@ -62,7 +62,8 @@ func (lab *Lab) MeasureReplication(ctx context.Context) ([]*report.Table, error)
 	return []*report.Table{t}, requireOneCopy(ctx, measured)
 }
 
-// requireOneCopy fails a measurement in which the master was spared some of the work.
+// requireOneCopy fails a measurement in which the replica fell behind and was
+// copied again, since the master then skipped some of the work.
 func requireOneCopy(ctx context.Context, master *server.Process) error {
 	for _, name := range []string{"repl_replicas", "repl_full_copies"} {
 		if value, err := master.Stat(ctx, name); err != nil {

@@ -12,8 +12,8 @@ import (
 	"github.com/quiver-cache/quiver/bench/internal/workload"
 )
 
-// restartPatience bounds a save and a load, which Lab.Timeout is too short for.
-const restartPatience = 10 * time.Minute
+// restartTimeout bounds a save and a load, which Lab.Timeout is too short for.
+const restartTimeout = 10 * time.Minute
 
 // SnapshotOptions size the measurement of a warm restart.
 type SnapshotOptions struct {
@@ -82,7 +82,7 @@ func (lab *Lab) restart(ctx context.Context, c server.Command, spec workload.Spe
 		r.refill = time.Since(began).Seconds()
 		lab.stepf("saving %s", c.Name)
 		began = time.Now()
-		err := p.Terminate(restartPatience)
+		err := p.Terminate(restartTimeout)
 		r.save = time.Since(began).Seconds()
 		return err
 	})
@@ -97,7 +97,7 @@ func (lab *Lab) restart(ctx context.Context, c server.Command, spec workload.Spe
 
 	lab.stepf("loading %s", c.Name)
 	patient, began := *lab, time.Now()
-	patient.Timeout = restartPatience
+	patient.Timeout = restartTimeout
 	err = patient.withServer(ctx, c, settings, func(p *server.Process) error {
 		r.load, p.Timeout = time.Since(began).Seconds(), lab.Timeout
 		return requireAll(ctx, p, items)

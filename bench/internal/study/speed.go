@@ -87,5 +87,5 @@ func (lab *Lab) ByDepth(ctx context.Context) ([]*report.Table, error) {
 	return []*report.Table{t}, nil
 }
 
-// fewerRounds is for the points of a curve, which vouch for one another.
+// fewerRounds is for the points of a curve, where neighbours reveal an outlier.
 func (lab *Lab) fewerRounds() int { return (lab.Rounds + 1) / 2 }

@@ -37,7 +37,7 @@ func bkeyWord(n int) string { return fmt.Sprintf(" %d", n) }
 // Store returns a source that fills count collections, an element of each in turn.
 func (c Collection) Store(count int) Source {
 	order := rand.New(rand.NewPCG(2, 0)).Perm(CollectionElements)
-	return quietly(count*CollectionElements, func(e *Exchange, n int) {
+	return noreplyStores(count*CollectionElements, func(e *Exchange, n int) {
 		element := n / count
 		if c.shuffled {
 			element = order[element]
@@ -67,7 +67,7 @@ func CheckCollections(count int) Source {
 
 // fillTrees gives all trees the same elements, and each its number as its flags.
 func (s Spec) fillTrees() Source {
-	return quietly(s.Keys*CollectionElements, func(e *Exchange, n int) {
+	return noreplyStores(s.Keys*CollectionElements, func(e *Exchange, n int) {
 		tree, bkey := n%s.Keys, n/s.Keys
 		e.write("bop upsert")
 		e.writeKey(firstCollection + tree)

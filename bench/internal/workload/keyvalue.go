@@ -56,9 +56,9 @@ func (e *Exchange) get(ids []int, sizes Sizes, onMiss func(id int)) {
 
 func ignoreMiss(int) {}
 
-// quietly returns a source of count unanswered stores. Each batch ends in a get
+// noreplyStores returns a source of count noreply stores. Each batch ends in a get
 // that must miss, whose reply shows that the server has done the batch.
-func quietly(count int, store func(e *Exchange, n int)) Source {
+func noreplyStores(count int, store func(e *Exchange, n int)) Source {
 	done := 0
 	return func(e *Exchange) bool {
 		if done == count {
@@ -66,7 +66,8 @@ func quietly(count int, store func(e *Exchange, n int)) Source {
 		}
 		for end := min(done+batchStores, count); done < end; {
 			store(e, done)
-			if done++; len(e.Out) >= batchBytes {
+			done++
+			if len(e.Out) >= batchBytes {
 				break
 			}
 		}
@@ -85,7 +86,7 @@ type Items struct {
 
 // Store returns a source that stores the items in order.
 func (it Items) Store() Source {
-	return quietly(it.Count, func(e *Exchange, n int) {
+	return noreplyStores(it.Count, func(e *Exchange, n int) {
 		e.setQuietly(it.First+n, it.Sizes.Of(it.First+n), it.Exptime)
 	})
 }

@@ -51,7 +51,8 @@ func ReadTrace(compressed io.Reader) (Trace, error) {
 	numbers, in := map[uint32]uint32{}, bufio.NewReader(plain)
 	for len(t.Requests) <= MaxTraceRequests {
 		if _, err := io.ReadFull(in, word[:]); errors.Is(err, io.EOF) {
-			if t.Keys = len(numbers); t.Keys == 0 {
+			t.Keys = len(numbers)
+			if t.Keys == 0 {
 				return Trace{}, errors.New("the trace is empty")
 			}
 			return t, nil
@@ -104,7 +105,8 @@ func (l *LookAside) Next(e *Exchange) bool {
 
 func (l *LookAside) counts(id int) bool { return l.counting && id < l.Trace.Keys }
 
-// miss counts a key once per batch: one at a time, its repeats would have hit.
+// miss counts a key once per batch, since its repeats would have been hits if the
+// requests had been sent one at a time.
 func (l *LookAside) miss(id int) {
 	if slices.Contains(l.absent, id) {
 		return

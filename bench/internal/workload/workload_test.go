@@ -64,7 +64,8 @@ func TestEveryChangedByteIsNoticed(t *testing.T) {
 	tally := Tally{Latency: NewHistogram()}
 	for i := range rightReplies[0] {
 		reply := []byte(rightReplies[0])
-		if reply[i] ^= 1; settles(owing(), reply, len(reply), &tally) {
+		reply[i] ^= 1
+		if settles(owing(), reply, len(reply), &tally) {
 			t.Errorf("accepted %q", reply)
 		}
 	}
@@ -124,7 +125,8 @@ func TestParseSizes(t *testing.T) {
 	for id := range 10_001 {
 		all = append(all, sizes.Of(id))
 	}
-	if slices.Sort(all); all[0] != 32 || all[10_000] != 1024 || all[5000] < 170 || all[5000] > 192 {
+	slices.Sort(all)
+	if all[0] != 32 || all[10_000] != 1024 || all[5000] < 170 || all[5000] > 192 {
 		t.Errorf("sizes run from %d through %d to %d, want 32, about 181, 1024", all[0], all[5000], all[10_000])
 	}
 	for _, bad := range []string{"", "0", "-1", "9-8", "1k", "1-2-3", "1048577"} {

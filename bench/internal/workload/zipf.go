@@ -8,7 +8,7 @@ import (
 // picker draws numbers below n, number k with a weight of 1/(k+1)^exponent.
 //
 // It uses Hörmann and Derflinger's rejection-inversion, which needs no table.
-// The standard library's Zipf refuses exponents up to 1, where caches' lie.
+// The standard library's Zipf refuses exponents up to 1, which are usual for caches.
 type picker struct {
 	random    *rand.Rand
 	n         int

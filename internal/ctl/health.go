@@ -103,7 +103,8 @@ func (h *health) probe(ctx context.Context, o *Options) error {
 		h.ReplLagBytes = new(number("repl_lag_bytes"))
 	}
 	reply, err := c.Ask("ready")
-	if h.Health = map[string]string{"READY": "ready", "NOT_READY": "not ready"}[reply]; h.Health == "" && err == nil {
+	h.Health = map[string]string{"READY": "ready", "NOT_READY": "not ready"}[reply]
+	if h.Health == "" && err == nil {
 		return errors.New("no clear answer to ready")
 	}
 	return err

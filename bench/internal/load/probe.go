@@ -31,7 +31,8 @@ func (t Target) ask(ctx context.Context, command string) ([]string, error) {
 func readLines(r io.Reader) (lines []string, err error) {
 	scanner := bufio.NewScanner(io.LimitReader(r, 1<<20))
 	for scanner.Scan() {
-		if lines = append(lines, scanner.Text()); !strings.HasPrefix(scanner.Text(), "STAT ") {
+		lines = append(lines, scanner.Text())
+		if !strings.HasPrefix(scanner.Text(), "STAT ") {
 			return lines, nil
 		}
 	}

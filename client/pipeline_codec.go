@@ -89,7 +89,7 @@ func (p pipes) parse(in *reader, indices []int, answers []answer[uint64]) error 
 // parseHeaderless reads a lone line in place of a pipe's reply. A refusal stands
 // for the whole pipe. After anything else, the server is not treating it as one.
 func parseHeaderless(in *reader, line []byte, answers []answer[uint64]) error {
-	switch cause := in.failure(line).(type) { //nolint:errorlint // failure does not wrap.
+	switch cause := in.failure(line).(type) { //nolint:errorlint // reader.failure returns unwrapped errors.
 	case *refusal:
 		return cause
 	case *ServerError:
@@ -105,7 +105,8 @@ func parseHeaderless(in *reader, line []byte, answers []answer[uint64]) error {
 func (p pipes) parseStatuses(in *reader, indices []int, answers []answer[uint64]) (n int, aborted bool, refused *refusal) {
 	for ; in.err == nil; n++ {
 		line := in.line()
-		if _, aborted = after(line, "PIPE_ERROR"); aborted || string(line) == "END" {
+		_, aborted = after(line, "PIPE_ERROR")
+		if aborted || string(line) == "END" {
 			break
 		}
 		if n == len(indices) {
@@ -127,7 +128,7 @@ func (p pipes) parseStatuses(in *reader, indices []int, answers []answer[uint64]
 
 // skipToFence reports whether the fence came next, as it does if nothing else ran.
 func skipToFence(in *reader) (clean bool) {
-	// Each command can draw a status, a header, a closing line and a complaint.
+	// Each command can cause four lines: a status, a header, a closing line and an error.
 	for skipped := 0; skipped <= 4*MaxPipeline && in.err == nil; skipped++ {
 		if _, ok := after(in.line(), "VERSION "); ok {
 			return skipped == 0

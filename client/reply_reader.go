@@ -60,7 +60,8 @@ func (r *reader) until(delimiter byte) []byte {
 	if errors.Is(err, bufio.ErrBufferFull) {
 		r.malformed("an endless line", text)
 	}
-	if r.fail(err); r.err != nil {
+	r.fail(err)
+	if r.err != nil {
 		return nil
 	}
 	return text[:len(text)-1]

@@ -5,7 +5,7 @@ import "time"
 // FailStop reports whether the node ends with its session, rather than pause.
 func (n *Node) FailStop() bool { return n.failStop.Load() }
 
-// SetFailStop changes that.
+// SetFailStop chooses whether the node ends with its session.
 func (n *Node) SetFailStop(on bool) { n.failStop.Store(on) }
 
 // Heartbeat returns how long a beat may take, and what failures in a row may
