@@ -5,6 +5,7 @@ import (
 	"io"
 	"math"
 
+	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/reactor"
 )
 
@@ -44,7 +45,9 @@ func (c *conn) closing() {
 	}
 	c.Engine.Discard(&c.Body.Draft)
 	c.Out.Reset()
-	c.parked = false
+	c.backlog.Reset()
+	c.Body, c.need = protocol.Body{}, needNothing
+	c.parked, c.heldBack, c.backlogEnded = false, false, false
 	lingering := c.lingerTicks > 0 && c.linger()
 	c.In.Reset()
 	if !lingering {

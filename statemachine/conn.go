@@ -19,6 +19,10 @@
 // A state does one job and names its successor. What the bytes mean is left to
 // a codec. A connection stays with its worker for life.
 //
+// A connection that ends a turn with pins, a draft or large buffers is a holder.
+// Its worker surveys its holders: it resumes those that wait for memory and, when
+// memory is needed, closes the one that has stalled longest in the whole server.
+//
 // The package is exported for wiring a server together, not as a general library.
 package statemachine
 
@@ -69,6 +73,16 @@ type conn struct {
 	yielded bool
 	// parked says that the codec waits for Wake.
 	parked bool
+	// sent is how many bytes have been written in this turn.
+	sent int
+	// need is what the connection waits for, other than its peer.
+	need need
+	// heldBack says that a store waits until its worker stops holding stores.
+	heldBack bool
+	// extraBytes is how much of the buffer budget it has.
+	extraBytes int
+	// tickets are its turns at the resources, or its places in their queues.
+	tickets [resources]*ticket
 
 	sock  socket
 	codec protocol.Codec
@@ -78,6 +92,11 @@ type conn struct {
 	protocol.Session
 	text   text.Codec
 	binary binary.Codec
+
+	// backlog is input that comes after In's. Nothing more will join it once backlogEnded.
+	backlog      wire.Backlog
+	backlogEnded bool
+	holder       holder
 
 	worker *Worker
 	// allowed restricts the codec that the first byte chooses.
@@ -94,6 +113,7 @@ func newConn(w *Worker) *conn {
 	c := &conn{worker: w}
 	c.Session = protocol.Session{Worker: w.shared, Waker: c}
 	c.In = wire.NewInput(c.Buffers)
+	c.backlog = wire.NewBacklog(c.Buffers)
 	c.Out = wire.NewReply(c.Buffers, c.Engine)
 	c.text = text.New(&c.Session, &w.textScratch)
 	c.binary = binary.New(&c.Session, &w.binaryScratch)
@@ -109,7 +129,7 @@ func (c *conn) Ready(events reactor.Events) {
 		return
 	}
 	// Any other state learns of it from its next read or write.
-	if events&reactor.Broken != 0 && c.parked {
+	if events&reactor.Broken != 0 && (c.parked || c.need.suspends()) {
 		c.state = c.abort(nil)
 	}
 	c.drive()
@@ -121,7 +141,7 @@ func (c *conn) Wake() {
 	if c.wakePending.CompareAndSwap(false, true) {
 		c.worker.Post(func() {
 			c.wakePending.Store(false)
-			if c.parked {
+			if c.parked || c.need != needNothing {
 				c.Ready(0)
 			}
 		})
@@ -131,6 +151,8 @@ func (c *conn) Wake() {
 // drive gives the connection a turn: it runs states until one has to wait.
 func (c *conn) drive() {
 	c.Steps, c.bytes, c.drained = c.Server.Config.RequestsPerTurn, turnBytes, false
+	c.sent, c.need = 0, needNothing
+	lentBefore := c.Buffers.ExtraBytes()
 	tracing := c.Server.Verbosity.Load() >= 3
 	for wait := false; !wait; {
 		var next state
@@ -162,4 +184,6 @@ func (c *conn) drive() {
 		}
 		c.state = next
 	}
+	c.extraBytes += c.Buffers.ExtraBytes() - lentBefore
+	c.endTurn()
 }

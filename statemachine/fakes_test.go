@@ -33,6 +33,8 @@ type world struct {
 	*Worker
 	t      testing.TB
 	faults *faultyHandle
+	// now is the server's clock.
+	now *time.Time
 }
 
 func newWorld(t testing.TB, engineName string, configure func(*config.Config)) *world {
@@ -43,26 +45,34 @@ func newWorld(t testing.TB, engineName string, configure func(*config.Config)) *
 		configure(&cfg)
 	}
 	start := time.Unix(1_800_000_000, 0)
+	now := start
 	server := &protocol.Server{
-		Config: &cfg, Log: zerolog.Nop(), Clock: func() time.Time { return start }, Started: start,
+		Config: &cfg, Log: zerolog.Nop(), Clock: func() time.Time { return now }, Started: start,
 		Buffers: wire.NewBudget(cfg.BufferBytes), Shutdown: func() {},
 	}
 	server.Prepare()
-	w := &world{t: t}
 	var err error
 	if server.Listener, err = idleListener(); err == nil {
-		server.Engine, err = engines[engineName](engine.Config{Limits: cfg.Limits, Now: engine.Time(start.Unix()), Workers: 1})
-	}
-	if err == nil {
-		w.Worker, err = NewWorker(server)
+		server.Engine, err = engines[engineName](engine.Config{Limits: cfg.Limits, Now: engine.Time(start.Unix()), Workers: 1, NoEviction: cfg.NoEviction})
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	w.faults = &faultyHandle{Handle: w.shared.Engine}
+	return newWorldOn(t, server, &now)
+}
+
+func newWorldOn(t testing.TB, server *protocol.Server, now *time.Time) *world {
+	worker, err := NewWorker(server)
+	if err != nil {
+		t.Fatal(err)
+	}
+	w := &world{Worker: worker, t: t, now: now, faults: &faultyHandle{Handle: worker.shared.Engine}}
 	w.shared.Engine = w.faults
 	return w
 }
+
+// addWorker returns another worker of the same server.
+func (w *world) addWorker() *world { return newWorldOn(w.t, w.shared.Server, w.now) }
 
 // end checks that the connections, which must all have closed, have left nothing behind.
 func (w *world) end() {

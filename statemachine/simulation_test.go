@@ -231,14 +231,14 @@ func TestSpentBufferBudgetOnlySlowsAReader(t *testing.T) {
 }
 
 func TestReadAheadIsBounded(t *testing.T) {
-	for role, limit := range map[auth.Role]int{auth.Full: readAheadBytes, auth.None: strangerReadAheadBytes} {
+	for role, limit := range map[auth.Role]int{auth.Full: ownReadAheadBytes + readAheadBytes, auth.None: strangerReadAheadBytes} {
 		w := newWorld(t, "simple", nil)
 		s := w.connect(strings.Repeat("version\r\n", 1<<20), weather{departure: always(0)})
 		s.conn.Role = role
 		for range 100 {
 			w.turn(s)
 		}
-		if held := s.conn.In.Len(); held < limit/2 || held > limit || len(s.input) == 0 {
+		if held := s.conn.In.Len() + s.conn.backlog.Len(); held < limit/2 || held > limit || len(s.input) == 0 {
 			t.Errorf("role %d: %d bytes are buffered and %d unread", role, held, len(s.input))
 		}
 		s.conn.closeNow()

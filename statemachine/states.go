@@ -5,19 +5,9 @@ import (
 	"io"
 	"math"
 
-	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/auth"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/stats"
 	"github.com/quiver-cache/quiver/reactor"
-)
-
-const (
-	// readAheadBytes is how much is read from a peer whose replies are blocked. Some
-	// clients write a whole multi-get before they read, and would otherwise deadlock.
-	readAheadBytes = 4 << 20
-	// strangerReadAheadBytes keeps a peer that has not logged in out of the server's budget.
-	strangerReadAheadBytes = 16 << 10
 )
 
 // newCmd stands between two steps of work, and sees that neither the reply nor
@@ -37,6 +27,9 @@ func (c *conn) newCmd() (next state, wait bool) {
 
 // waiting waits for input, keeping only the unparsed bytes.
 func (c *conn) waiting() (next state, wait bool) {
+	if c.backlog.Len() > 0 && c.bytes > 0 {
+		return stateRead, false
+	}
 	return c.await(reactor.Readable, stateRead)
 }
 
@@ -86,9 +79,19 @@ func (c *conn) follow(step protocol.Step) (next state, wait bool) {
 	case protocol.NeedInput:
 		return c.flushThen(stateWaiting), false
 	case protocol.Receive:
+		c.worker.noteWritten(len(c.Body.Draft.Space) + itemOverheadBytes)
+		if c.worker.holdingStores && c.Body.Draft.Pin != 0 && c.canWait() {
+			c.heldBack = true
+		}
 		return stateNread, false
 	case protocol.Park:
 		return c.park()
+	case protocol.NeedBuffers:
+		if !c.canWait() {
+			c.WaitedInVain = true
+			return stateNewCmd, false
+		}
+		return c.suspend(needBuffers, stateNewCmd)
 	default:
 		c.End(protocol.EndedInError)
 		c.lingerTicks = lingerTicks
@@ -99,6 +102,12 @@ func (c *conn) follow(step protocol.Step) (next state, wait bool) {
 // nread receives a value straight into the draft that parseCmd allocated. If the
 // peer leaves midway, closing discards the draft and no reader ever sees it.
 func (c *conn) nread() (next state, wait bool) {
+	if c.heldBack {
+		if c.worker.holdingStores {
+			return c.suspend(needStores, stateNread)
+		}
+		c.heldBack = false
+	}
 	draft := &c.Body.Draft
 	for {
 		// Some of the value may have come with the command.
@@ -107,9 +116,9 @@ func (c *conn) nread() (next state, wait bool) {
 		draft.Space = draft.Space[n:]
 
 		filled := len(draft.Space) == 0
-		if filled && draft.Unreserved > 0 {
-			if c.Engine.Extend(draft) != engine.OK {
-				return c.starve()
+		if filled && (draft.Unreserved > 0 || c.Body.Postponed()) {
+			if need := c.extend(); need != needNothing {
+				return c.awaitMemory(need)
 			}
 			continue
 		}
@@ -121,6 +130,9 @@ func (c *conn) nread() (next state, wait bool) {
 		}
 		space := c.In.Space(math.MaxInt)
 		if len(space) == 0 {
+			if c.canWait() && c.AwaitBuffers(2*c.In.Cap()) && 3*int64(c.In.Cap()) <= c.Server.Buffers.Limit() {
+				return c.suspend(needBuffers, stateNread)
+			}
 			return c.starve()
 		}
 		n, err := c.receive(draft.Space, space)
@@ -133,7 +145,9 @@ func (c *conn) nread() (next state, wait bool) {
 
 // finish has the codec end a command whose body has come, unless a switchover holds it.
 func (c *conn) finish() (next state, wait bool) {
-	switch c.parked = false; {
+	c.parked = false
+	c.endTurnAt(cacheMemory)
+	switch {
 	case !c.Held():
 		return c.follow(c.codec.Finish(true))
 	case !c.Out.Empty():
@@ -145,9 +159,8 @@ func (c *conn) finish() (next state, wait bool) {
 
 // starve gives up a body for lack of memory, and swallows what remains of it.
 func (c *conn) starve() (next state, wait bool) {
-	draft := &c.Body.Draft
-	c.Skip = int64(len(draft.Space) + draft.Unreserved + c.Body.Buffered)
-	draft.Space, draft.Unreserved = nil, 0
+	c.endTurnAt(cacheMemory)
+	c.Skip = c.Body.Abandon()
 	return c.follow(c.codec.Finish(false))
 }
 
@@ -189,6 +202,7 @@ func (c *conn) mwrite() (next state, wait bool) {
 			return c.abort(err), false
 		}
 		c.account(stats.BytesWritten, n)
+		c.sent += n
 		c.Out.Sent(n)
 	}
 	return c.afterFlush, false
@@ -199,7 +213,7 @@ func (c *conn) awaitReader() (next state, wait bool) {
 	if c.afterFlush == stateWaiting {
 		c.afterFlush = stateNewCmd // No event will announce what is read ahead.
 	}
-	interest, err := c.readAhead()
+	interest, err := c.readAheadOfReplies()
 	if err != nil {
 		return c.abort(err), false
 	}
@@ -255,35 +269,19 @@ func (c *conn) await(events reactor.Events, resume state) (next state, wait bool
 	if err := c.sock.Want(events); err != nil {
 		return c.abort(err), false
 	}
+	// No event will announce what is in the backlog.
+	if c.backlog.Len() > 0 && events == reactor.Readable {
+		c.worker.yield(c)
+	}
 	return resume, true
-}
-
-// readAhead buffers input that will not be parsed yet, and returns Readable if
-// it would take more.
-func (c *conn) readAhead() (reactor.Events, error) {
-	limit := readAheadBytes
-	if c.Role == auth.None {
-		limit = strangerReadAheadBytes
-	}
-	for !c.InputEnded {
-		if c.drained || c.bytes <= 0 {
-			return reactor.Readable, nil
-		}
-		space := c.In.Space(limit)
-		if len(space) == 0 {
-			break
-		}
-		_, err := c.receive(nil, space)
-		if err != nil && !errors.Is(err, reactor.ErrWouldBlock) && !errors.Is(err, io.EOF) {
-			return 0, err
-		}
-	}
-	return 0, nil
 }
 
 // receive reads into direct and then into space, which is the input's. It
 // returns how much went into direct.
 func (c *conn) receive(direct, space []byte) (int, error) {
+	if c.backlog.Len() > 0 {
+		return c.receiveBacklog(direct, space), nil
+	}
 	n, err := c.sock.Read(direct, space)
 	c.drained = n < len(direct)+len(space)
 	if err != nil {

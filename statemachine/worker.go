@@ -4,6 +4,7 @@ import (
 	"iter"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/quiver-cache/quiver/dispatch"
@@ -33,6 +34,24 @@ type Worker struct {
 	// yielded connections have work left, and resume after the next poll.
 	yielded, resuming []*conn
 
+	// holders hold memory or wait for some. Visiting is a copy, to go through while they change.
+	holders, visiting []*conn
+	arbiter           *arbiter
+	// report is the latest that the arbiter has, and is guarded by its lock.
+	report report
+	// surveying keeps surveys going through an alarm, with holders or without.
+	surveying   bool
+	nextSurvey  time.Time
+	pokePending atomic.Bool
+
+	// memory is the engine's as last seen, which is at most uncheckedBytes of writes ago.
+	memory         engine.Memory
+	uncheckedBytes int
+	alarmedAt      time.Time
+	// holdingStores makes stores wait. It began at heldStoresAt, which is zero once it may begin again.
+	holdingStores bool
+	heldStoresAt  time.Time
+
 	handshakes  map[*handshake]struct{}
 	handshaking sync.WaitGroup
 	// permit is full while one of the handshakes computes.
@@ -58,6 +77,12 @@ func NewWorker(server *protocol.Server) (*Worker, error) {
 	}
 	w.loop.OwnsProcessor = runtime.GOMAXPROCS(0) > server.Config.Workers+1
 	w.queue = dispatch.NewQueue(w.loop.Wake)
+	if w.index == 0 {
+		w.arbiter = new(arbiter)
+	} else {
+		w.arbiter = server.Workers[0].Loop.(*Worker).arbiter
+	}
+	w.arbiter.addWorker(w)
 	return w, nil
 }
 
@@ -97,6 +122,8 @@ func (w *Worker) loopUntilStopped() error {
 		timeout := time.Second - time.Duration(now.Nanosecond())
 		if w.maintaining || len(w.yielded) > 0 {
 			timeout = 0
+		} else if w.wantsSurvey() {
+			timeout = max(min(timeout, w.nextSurvey.Sub(now)), 0)
 		}
 		if err := w.loop.Wait(timeout); err != nil {
 			return err
@@ -124,6 +151,11 @@ func (w *Worker) round(now engine.Time) {
 			c.drive()
 		}
 	}
+	if w.wantsSurvey() {
+		if now := w.shared.Server.Clock(); !now.Before(w.nextSurvey) {
+			w.survey(now)
+		}
+	}
 	if w.maintaining {
 		w.maintaining = w.shared.Engine.Maintain(w.index, len(w.shared.Server.Workers))
 	}
@@ -147,7 +179,7 @@ func (w *Worker) tick(now engine.Time) {
 			if c.lingerTicks--; c.lingerTicks <= 0 {
 				c.closeNow()
 			}
-		case idle > 0 && now-c.LastActive > idle && !c.parked && !c.yielded:
+		case idle > 0 && now-c.LastActive > idle && !c.parked && !c.yielded && !c.need.suspends():
 			c.Counters.Inc(stats.IdleKicks)
 			c.End(protocol.EndedIdle)
 			c.closeNow()
@@ -173,7 +205,7 @@ func (w *Worker) takeConn() *conn {
 	} else {
 		c = newConn(w)
 	}
-	c.state, c.Body, c.Skip, c.InputEnded, c.LastActive = stateListening, protocol.Body{}, 0, false, c.Now
+	c.state, c.Skip, c.InputEnded, c.LastActive = stateListening, 0, false, c.Now
 	c.Role = auth.Full
 	if c.Server.Users != nil {
 		c.Role = auth.None

@@ -5,11 +5,13 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/servertest"
+	"github.com/quiver-cache/quiver/internal/stats"
 )
 
 func startWithBudget(t *testing.T, bytes int64) *servertest.Server {
@@ -42,13 +44,15 @@ func TestTheStateOfACommandCountsAgainstTheBudget(t *testing.T) {
 			}
 			slow.Send(test.request)
 			slow.Expect(test.first + "\r\n")
-			other.Send(test.request + "mn\r\n")
-			other.Expect("SERVER_ERROR out of memory\r\nMN\r\n")
-
-			_ = slow.Close()
-			servertest.Eventually(t, "the budget is given back", func() bool { return s.Shared().Buffers.ExtraBytes() == 0 })
 			other.Send(test.request)
+			servertest.Eventually(t, "the second request waits", func() bool { return s.Counter(stats.MemoryWaits) > 0 })
+			servertest.Eventually(t, "the stalled client is closed", func() bool {
+				s.Advance(time.Second / 4)
+				return s.Counter(stats.StallKicks) == 1
+			})
 			other.Expect(test.first + "\r\n")
+			_ = other.Close()
+			servertest.Eventually(t, "the budget is given back", func() bool { return s.Shared().Buffers.ExtraBytes() == 0 })
 		})
 	}
 }

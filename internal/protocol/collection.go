@@ -11,7 +11,12 @@ func (s *Session) AllocateElement(key []byte, size int) engine.Status {
 	if status := s.AdmitWrite(); status != engine.OK {
 		return status
 	}
-	return s.Engine.AllocateElement(key, size, &s.Body.Draft)
+	s.Body.Size = size
+	status := s.Engine.AllocateElement(key, size, &s.Body.Draft)
+	if status == engine.NoMemory && s.postpone(&engine.Request{Key: key}, size, true) {
+		return engine.OK
+	}
+	return status
 }
 
 // Collection is the engine's Collection, admitted and counted.

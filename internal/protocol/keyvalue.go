@@ -70,6 +70,7 @@ func (s *Session) Allocate(req *engine.Request, size int, onFailure OnFailure, s
 		return status
 	}
 	s.onFailure = onFailure
+	s.Body.Size = size
 	status := s.Engine.Allocate(req, size, &s.Body.Draft)
 	switch status {
 	case engine.OK:
@@ -82,6 +83,9 @@ func (s *Session) Allocate(req *engine.Request, size int, onFailure OnFailure, s
 				"a noreply store above the item size limit (-I) was dropped unseen; store_too_large_noreply counts these")
 		}
 	case engine.NoMemory:
+		if s.postpone(req, size, false) {
+			return engine.OK
+		}
 		s.Counters.Inc(stats.StoreNoMemory)
 	}
 	s.noteStore(req.Key, req, nil, status)

@@ -32,6 +32,9 @@ const (
 	Park
 	// Close sends what is queued and ends the connection.
 	Close
+	// NeedBuffers calls Parse again once the buffer budget has room, or with
+	// Session.WaitedInVain. See [Session.AwaitBuffers].
+	NeedBuffers
 )
 
 // So much work costs a turn one more step.
@@ -58,6 +61,10 @@ type Body struct {
 	Draft engine.Draft
 	// Buffered is how many bytes after that must be in the input before Finish.
 	Buffered int
+	// Size is the length of the draft's value.
+	Size int
+
+	postponed *postponement
 }
 
 // Waker resumes a parked connection. Wake may be called from any goroutine, and
@@ -85,6 +92,12 @@ type Session struct {
 	Steps int
 	// InputEnded says that the peer will send nothing more.
 	InputEnded bool
+
+	Holdings
+	// WantedBytes is what a NeedBuffers step waits for.
+	WantedBytes int
+	// WaitedInVain says, for one turn, that a command which lacks memory must be refused.
+	WaitedInVain bool
 
 	Role auth.Role
 	// Replicating marks a replica's link, which is never Held.

@@ -46,6 +46,7 @@ type Applier struct {
 	handle      engine.Handle
 	reservedCAS uint64
 	open        openItem
+	draftSize   int
 	// widened puts back each limit that was raised for the open item.
 	widened []func()
 
@@ -108,6 +109,14 @@ func (a *Applier) Apply(records []byte) error {
 
 // InItem reports whether a value or a collection lacks some of its records.
 func (a *Applier) InItem() bool { return a.open.next != 0 }
+
+// DraftBytes returns the memory that an unfinished value holds.
+func (a *Applier) DraftBytes() int {
+	if a.draft.Pin == 0 {
+		return 0
+	}
+	return a.draftSize - a.draft.Unreserved
+}
 
 // Abandon deletes the key that is InItem, if any. It must be called when a
 // stream breaks off, and leaves the Applier ready for another.
@@ -281,6 +290,7 @@ func (a *Applier) applyItem(f *fields) {
 
 func (a *Applier) allocate(key []byte, flags uint32, expiry engine.Time, size int) bool {
 	a.req = engine.Request{Key: key, Flags: flags, Expiry: expiry}
+	a.draftSize = size
 	return a.handle.Allocate(&a.req, size, &a.draft) == engine.OK
 }
 

@@ -59,6 +59,17 @@ func (x *Exporter) Items() uint64 { return x.items }
 // InItem reports whether the next step continues a value or a collection.
 func (x *Exporter) InItem() bool { return x.pieces.left > 0 || x.elements > 0 }
 
+// Held returns how much of the cache the exporter pins, and the heap bytes of its selection.
+func (x *Exporter) Held() (pinned, heap int) {
+	switch {
+	case x.result.Elements != nil:
+		return x.result.Elements.PinnedBytes(), x.result.Elements.HeapBytes()
+	case x.item.Pin != 0:
+		return x.item.Value.Len, 0
+	}
+	return 0, 0
+}
+
 // Done reports whether everything has been exported.
 func (x *Exporter) Done() bool { return x.scanned && len(x.later.rest) == 0 && !x.InItem() }
 

@@ -76,6 +76,7 @@ func (s *sender) Step() protocol.Step {
 	err, progress := s.readAcks(), true
 	if err == nil && len(s.unsent) == 0 {
 		progress, err = s.produce()
+		s.session.Hold(s.exporter.Held())
 	}
 	switch {
 	case err != nil:
@@ -94,6 +95,7 @@ func (s *sender) Step() protocol.Step {
 func (s *sender) Close() {
 	s.source.release(s.replica, errClosed)
 	s.exporter.Close()
+	s.session.Hold(0, 0)
 }
 
 func (s *sender) readAcks() error {

@@ -86,3 +86,6 @@ func (d *Dump) add(control *record.Control) { d.records = record.AppendControl(d
 func (d *Dump) addCASBound() {
 	d.add(&record.Control{Kind: record.CASBound, CAS: d.cache.Engine.ReserveCAS(0)})
 }
+
+// Held is [record.Exporter.Held].
+func (d *Dump) Held() (pinned, heap int) { return d.exporter.Held() }

@@ -34,3 +34,6 @@ func (r *Restore) Done() bool { return r.outline.ended }
 
 // Close deletes an item that has come only in part.
 func (r *Restore) Close() { r.applier.Abandon() }
+
+// DraftBytes is [record.Applier.DraftBytes].
+func (r *Restore) DraftBytes() int { return r.applier.DraftBytes() }

@@ -43,6 +43,9 @@ func (in *Input) Space(limit int) []byte {
 	return in.buffer[in.end:]
 }
 
+// Cap returns the size of the buffer. Space needs twice that of the budget to grow it.
+func (in *Input) Cap() int { return len(in.buffer) }
+
 // Commit adds n bytes that were read into Space.
 func (in *Input) Commit(n int) { in.end += n }
 

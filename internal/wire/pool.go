@@ -37,12 +37,20 @@ func (b *Budget) Bytes() int64 { return b.basic.Load() + b.extra.Load() }
 // ExtraBytes returns the part of Bytes that counts against the limit.
 func (b *Budget) ExtraBytes() int64 { return b.extra.Load() }
 
+// Limit returns what the budget grants beyond the basic buffers.
+func (b *Budget) Limit() int64 { return b.limit }
+
+// Available returns what is left of the limit, which is negative if that is overdrawn.
+func (b *Budget) Available() int64 { return b.limit - b.extra.Load() }
+
 // Pool lends buffers to the connections of one worker.
 type Pool struct {
 	budget  *Budget
 	buffers [basicBufferShift + 1][][]byte
 	vectors []*vector
 	lent    int
+	// extra is this pool's part of the budget's.
+	extra int
 }
 
 // NewPool returns an empty pool.
@@ -50,6 +58,16 @@ func NewPool(budget *Budget) *Pool { return &Pool{budget: budget} }
 
 // Lent returns the number of buffers that have not come back.
 func (p *Pool) Lent() int { return p.lent }
+
+// ExtraBytes returns what the pool has lent against the budget's limit.
+func (p *Pool) ExtraBytes() int { return p.extra }
+
+// Charge counts memory that is in use already, so it may overdraw the budget. A
+// negative size gives it back.
+func (p *Pool) Charge(size int) {
+	p.budget.extra.Add(int64(size))
+	p.extra += size
+}
 
 // Get lends a buffer of at least size bytes. It returns nil if the size is above
 // 32 KiB and the server's budget is spent.
@@ -81,7 +99,7 @@ func (p *Pool) Put(buffer []byte) {
 	size := cap(buffer)
 	switch shift := bits.TrailingZeros(uint(size)); {
 	case shift > basicBufferShift:
-		p.budget.extra.Add(-int64(size))
+		p.Charge(-size)
 	case len(p.buffers[shift]) < keptPerSize:
 		p.buffers[shift] = append(p.buffers[shift], buffer[:size])
 	default:
@@ -100,13 +118,14 @@ func (p *Pool) Reserve(size int) bool {
 		return false
 	}
 	p.lent++
+	p.extra += size
 	return true
 }
 
 // Unreserve undoes a Reserve of the same size that was granted.
 func (p *Pool) Unreserve(size int) {
 	if size > basicBufferBytes {
-		p.budget.extra.Add(-int64(size))
+		p.Charge(-size)
 		p.lent--
 	}
 }

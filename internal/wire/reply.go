@@ -108,6 +108,9 @@ func (r *Reply) seal() {
 // Empty reports whether there is nothing to send.
 func (r *Reply) Empty() bool { return r.sealedBytes+len(r.text)+r.pinnedBytes == 0 }
 
+// PinnedBytes returns the length of the values that stay pinned until all is sent.
+func (r *Reply) PinnedBytes() int { return r.pinnedBytes }
+
 // Full reports whether the reply should be sent before more is added.
 func (r *Reply) Full() bool {
 	return r.sealedBytes+len(r.text) >= fullTextBytes ||

@@ -70,6 +70,7 @@ func (m *Merge) replace(at, index uint16) {
 func (m *Merge) forget(index uint16) {
 	t := &m.trees[index]
 	if t.kept--; t.kept == 0 {
+		m.countSelection(t.selection, -1)
 		t.selection.Release()
 		t.selection = nil
 	}

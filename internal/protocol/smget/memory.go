@@ -3,6 +3,8 @@ package smget
 import (
 	"math/bits"
 	"reflect"
+
+	"github.com/quiver-cache/quiver/engine"
 )
 
 const (
@@ -23,6 +25,19 @@ func (m *Merge) Bytes(trees, elements int) int {
 	selections := min(trees, elements)
 	trees, elements = max(trees, cap(m.trees)), max(elements, cap(m.entries))
 	return trees*bytesPerTree + slotsFor(trees)*indexBytes + elements*bytesPerElement + selections*selectionBytes
+}
+
+// Bytes is [Merge.Bytes] for a merge that keeps nothing from earlier ones.
+func Bytes(trees, elements int) int { return new(Merge).Bytes(trees, elements) }
+
+// Held returns how much of the cache the merge's selections pin, and how much
+// more of the heap they take than Bytes allows for.
+func (m *Merge) Held() (pinned, heap int) { return m.pinnedBytes, m.excessBytes }
+
+// countSelection adds a selection to what the merge holds or, with a sign of -1, takes it off.
+func (m *Merge) countSelection(selection engine.Selection, sign int) {
+	m.pinnedBytes += sign * selection.PinnedBytes()
+	m.excessBytes += sign * max(selection.HeapBytes()-selectionBytes, 0)
 }
 
 // makeRoom allocates all that a merge can need, so that no append outgrows Bytes.

@@ -94,6 +94,9 @@ type Merge struct {
 	failure  engine.Status
 	failedAt int
 
+	// pinnedBytes and excessBytes are sums over the selections that are held.
+	pinnedBytes, excessBytes int
+
 	// These would escape through the engine's interface if they were locals.
 	req     engine.CollectionRequest
 	result  engine.CollectionResult
@@ -184,6 +187,7 @@ func (m *Merge) examine(s *protocol.Session, list []byte, index uint16) {
 	m.noteFound(list, index)
 	if result.Elements != nil {
 		t.selection, t.flags = result.Elements, result.Flags
+		m.countSelection(t.selection, 1)
 		m.admit(list, index)
 	}
 	// If the narrowed range stops short of the trimmed region, so will the reply.

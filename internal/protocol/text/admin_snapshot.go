@@ -28,12 +28,22 @@ func (c *Codec) snapshot(args [][]byte) protocol.Step {
 	case c.Server.Config.ForbidDump:
 		return c.reply("CLIENT_ERROR snapshot dump not allowed\r\n")
 	}
-	if !c.Buffers.Reserve(dumpStateBytes) {
-		return c.replyStatus(engine.NoMemory)
+	return c.startDump()
+}
+
+func (c *Codec) startDump() protocol.Step {
+	var buffer []byte
+	if c.Buffers.Reserve(dumpStateBytes) {
+		buffer = c.Buffers.Get(record.MaxFrameBytes)
+		if buffer == nil {
+			c.Buffers.Unreserve(dumpStateBytes)
+		}
 	}
-	buffer := c.Buffers.Get(record.MaxFrameBytes)
 	if buffer == nil {
-		c.Buffers.Unreserve(dumpStateBytes)
+		if c.AwaitBuffers(dumpStateBytes + 2*record.MaxFrameBytes) {
+			c.stream = retryStream((*Codec).startDump)
+			return protocol.NeedBuffers
+		}
 		return c.replyStatus(engine.NoMemory)
 	}
 	c.Server.Log.Info().Stringer("peer", c.Peer).Msg("dumping the cache to a client")
@@ -42,7 +52,17 @@ func (c *Codec) snapshot(args [][]byte) protocol.Step {
 	return protocol.Next
 }
 
-// dumpStream pins one value or collection at most, so its reader may take any time.
+// retryStream starts a command again, after it has waited for buffers.
+type retryStream func(*Codec) protocol.Step
+
+func (retryStream) abandon(*Codec) {}
+
+func (retry retryStream) step(c *Codec) protocol.Step {
+	c.stream = nil
+	return retry(c)
+}
+
+// dumpStream pins one value or collection at most.
 type dumpStream struct {
 	*snapshot.Dump
 	buffer, unsent []byte
@@ -50,6 +70,7 @@ type dumpStream struct {
 
 func (d *dumpStream) abandon(c *Codec) {
 	d.Close()
+	c.Hold(0, 0)
 	c.Buffers.Put(d.buffer)
 	c.Buffers.Unreserve(dumpStateBytes)
 	c.stream = nil
@@ -57,7 +78,12 @@ func (d *dumpStream) abandon(c *Codec) {
 
 func (d *dumpStream) step(c *Codec) protocol.Step {
 	if len(d.unsent) == 0 {
+		// Its next step may select a whole collection.
+		if c.PinnedBytes == 0 && c.Server.Buffers.Available() < 0 && c.AwaitBuffers(0) {
+			return protocol.NeedBuffers
+		}
 		d.unsent = d.Step(d.buffer[:0])
+		c.Hold(d.Held())
 	}
 	if d.unsent = c.sendPiece(d.unsent); len(d.unsent) == 0 && d.Done() {
 		d.abandon(c)
@@ -78,6 +104,10 @@ func (c *Codec) startRestore() protocol.Step {
 	}
 	buffer := c.Buffers.Get(record.MaxFrameBytes)
 	if buffer == nil {
+		if c.AwaitBuffers(2 * record.MaxFrameBytes) {
+			c.stream = retryStream((*Codec).startRestore)
+			return protocol.NeedBuffers
+		}
 		return c.thenClose(c.replyStatus(engine.NoMemory))
 	}
 	c.Server.Log.Info().Stringer("peer", c.Peer).Msg("restoring a dump from a client")
@@ -87,6 +117,7 @@ func (c *Codec) startRestore() protocol.Step {
 
 func (r *restoreStream) abandon(c *Codec) {
 	r.Close()
+	c.Hold(0, 0)
 	c.Buffers.Put(r.buffer)
 	c.stream = nil
 }
@@ -105,6 +136,7 @@ func (r *restoreStream) step(c *Codec) protocol.Step {
 			return c.thenClose(c.replyStatus(status))
 		}
 		err = r.Apply(records)
+		c.Hold(r.DraftBytes(), 0)
 	}
 	switch {
 	case err != nil:

@@ -176,6 +176,9 @@ func (c *Codec) execute() protocol.Step {
 		return c.drop()
 	}
 	req, result := &c.op.req, &c.scratch.result
+	if !c.mayRead(req) {
+		return c.awaitRoomToSelect()
+	}
 	switch status := c.Collection(req, result); {
 	case status == engine.NoElement && req.Op == engine.OpExist:
 		return c.reply("NOT_EXIST\r\n")

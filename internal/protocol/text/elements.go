@@ -8,6 +8,38 @@ import (
 	"github.com/quiver-cache/quiver/internal/wire"
 )
 
+// mayRead is false for a request that may select many elements while the buffer
+// budget has no room for that.
+func (c *Codec) mayRead(req *engine.CollectionRequest) bool {
+	if selectsFew(req) || c.RoomToSelect() {
+		return true
+	}
+	attrs := &c.scratch.attrs
+	return c.Engine.Attributes(req.Key, attrs) != engine.OK || attrs.Count <= protocol.SmallSelection
+}
+
+func selectsFew(req *engine.CollectionRequest) bool {
+	switch {
+	case req.Op == engine.OpReadPositions, req.Op == engine.OpRead && req.Type == engine.List:
+		span := max(req.Index-req.LastIndex, req.LastIndex-req.Index)
+		return (req.Index < 0) == (req.LastIndex < 0) && span < protocol.SmallSelection
+	case req.Op == engine.OpRead: // One that names its elements has reserved their places.
+		return len(req.Names) > 0 || req.Count > 0 && req.Count <= protocol.SmallSelection
+	default:
+		return true
+	}
+}
+
+func (c *Codec) awaitRoomToSelect() protocol.Step {
+	if !c.retryWithBuffers(c.SelectionHeadroom(), (*Codec).execute) {
+		return c.replyStatus(engine.NoMemory)
+	}
+	if c.op.key == nil {
+		c.keepKey()
+	}
+	return protocol.NeedBuffers
+}
+
 // replyElements answers with what an operation selected, and takes over the selection.
 func (c *Codec) replyElements(result *engine.CollectionResult) protocol.Step {
 	op, out := c.op, c.longReply()

@@ -151,8 +151,15 @@ func (c *Codec) finishFields(received bool) protocol.Step {
 	if step, ok := c.checkNames(received, spacesOrCommas); !ok {
 		return step
 	}
+	return c.executeWithFields()
+}
+
+func (c *Codec) executeWithFields() protocol.Step {
 	op := c.op
-	if !c.reserve(op.list.count * bytesPerField) {
+	if size := op.list.count * bytesPerField; !c.reserve(size) {
+		if c.retryWithBuffers(size, (*Codec).executeWithFields) {
+			return protocol.NeedBuffers
+		}
 		c.endNames()
 		return c.replyStatus(engine.NoMemory)
 	}

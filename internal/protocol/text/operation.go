@@ -74,8 +74,27 @@ func (c *Codec) beginOperation() *operation {
 
 // continueWith makes resume the next step of the operation.
 func (c *Codec) continueWith(resume func(*Codec) protocol.Step) protocol.Step {
-	c.op.resume, c.stream = resume, c.op
+	op := c.op
+	op.resume, c.stream = resume, op
+	switch {
+	case op.elements != nil:
+		c.Hold(op.elements.PinnedBytes(), op.elements.HeapBytes())
+	case op.merge != nil:
+		c.Hold(op.merge.Held())
+	default:
+		c.Hold(0, 0)
+	}
 	return protocol.Next
+}
+
+// retryWithBuffers has the operation wait until the buffer budget has size bytes,
+// and go on with resume. It reports false if the command must be refused instead.
+func (c *Codec) retryWithBuffers(size int, resume func(*Codec) protocol.Step) bool {
+	if !c.AwaitBuffers(size) {
+		return false
+	}
+	c.continueWith(resume)
+	return true
 }
 
 func (op *operation) step(c *Codec) protocol.Step {
@@ -97,6 +116,7 @@ func (c *Codec) settle(step protocol.Step) protocol.Step {
 func (c *Codec) endOperation() {
 	op := c.op
 	op.releaseElements()
+	c.Hold(0, 0)
 	if op.merge != nil {
 		op.merge.Release()
 		c.scratch.merges.put(op.merge, keptMerges)

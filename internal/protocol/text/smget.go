@@ -32,8 +32,17 @@ func (c *Codec) finishTreesMerge(received bool) protocol.Step {
 		c.CountTreesRead(true, false)
 		return step
 	}
+	return c.startMerge()
+}
+
+func (c *Codec) startMerge() protocol.Step {
 	op := c.op
-	if op.merge = c.takeMerge(op.list.count, op.req.Offset+op.req.Count); op.merge == nil {
+	trees, elements := op.list.count, op.req.Offset+op.req.Count
+	op.merge = c.takeMerge(trees, elements)
+	if op.merge == nil {
+		if c.retryWithBuffers(smget.Bytes(trees, elements), (*Codec).startMerge) {
+			return protocol.NeedBuffers
+		}
 		c.CountTreesRead(true, false)
 		c.endNames()
 		return c.replyStatus(engine.NoMemory)

@@ -1,0 +1,191 @@
+package statemachine
+
+import (
+	"time"
+
+	"github.com/quiver-cache/quiver/internal/stats"
+)
+
+// A connection that ends its turn with memory in hand is a holder. One that waits
+// for its peer makes progress by moving progressBytes. It has stalled since it last
+// did, less an allowance for peers that read in bursts, as TCP makes slow ones do.
+const (
+	progressBytes = 8 << 10
+	// Each progressBytes earn progressAllowance, which makes about 32 KiB a second.
+	progressAllowance = 250 * time.Millisecond
+	maxAllowance      = 2 * time.Second
+)
+
+// resource is a kind of memory that connections compete for.
+type resource uint8
+
+const (
+	// cacheMemory is held by pins and drafts.
+	cacheMemory resource = iota
+	// bufferBudget is held by large input, selections and other state of long commands.
+	bufferBudget
+	resources
+)
+
+// need is what a connection waits for, other than its peer.
+type need uint8
+
+const (
+	needNothing need = iota
+	// needStores waits until the worker stops holding stores back.
+	needStores
+	needUploadTurn
+	// needMemory follows a NoMemory from the engine.
+	needMemory
+	// needBuffers waits for Session.WantedBytes of the buffer budget.
+	needBuffers
+
+	// With the rest, replies are blocked and the peer may be blocked in writing too.
+
+	// needPatience waits for the peer to read, before more is read ahead.
+	needPatience
+	needReadAheadTurn
+	needReadAheadBuffers
+)
+
+func (n need) readsAhead() bool { return n >= needPatience }
+
+// suspends reports whether the connection ignores its peer meanwhile.
+func (n need) suspends() bool { return n != needNothing && !n.readsAhead() }
+
+// holder is what a worker knows of a connection that holds memory or waits for some.
+// It is zero for any other.
+type holder struct {
+	// place is one more than the connection's index among its worker's holders.
+	place int
+	// holds is how much of each resource it had at the end of its last turn.
+	holds [resources]int
+
+	// began is when it became a holder, and ran when its last turn ended.
+	began, ran time.Time
+	// progressed is when it last made progress, and replied when that was by reading replies.
+	progressed, replied time.Time
+	// stalledSince is progressed plus the allowance, so it may lie ahead.
+	stalledSince time.Time
+	// received and sent are the bytes that have yet to count as progress.
+	received, sent int
+
+	// need is what its last turn ended in want of, and needSince when that began.
+	need      need
+	needSince time.Time
+}
+
+// endTurn brings the worker's record of the connection up to date.
+func (c *conn) endTurn() {
+	pinned := c.Out.PinnedBytes() + c.PinnedBytes
+	if draft := &c.Body.Draft; draft.Pin != 0 {
+		pinned += c.Body.Size - draft.Unreserved
+	}
+	c.WaitedInVain = false
+	if pinned > 0 || c.extraBytes > 0 || c.need != needNothing {
+		c.noteHolding([resources]int{cacheMemory: pinned, bufferBudget: c.extraBytes})
+		c.reviewTurns(c.holder.ran)
+	} else if c.holder.place > 0 || c.tickets != [resources]*ticket{} {
+		c.stopHolding()
+	}
+}
+
+func (c *conn) noteHolding(holds [resources]int) {
+	w, h := c.worker, &c.holder
+	now := c.Server.Clock()
+	if h.place == 0 {
+		w.holders = append(w.holders, c)
+		*h = holder{place: len(w.holders), began: now, progressed: now, replied: now, stalledSince: now}
+	} else {
+		h.noteTraffic(now, turnBytes-c.bytes-c.sent, c.sent, c.state == stateMwrite)
+	}
+	// Time that the server makes it wait is not held against it.
+	if c.yielded || c.parked || c.need.suspends() {
+		h.progress(now, 0)
+	} else if h.need.suspends() {
+		h.endWait(now)
+	}
+	if c.need != h.need {
+		h.need, h.needSince = c.need, now
+		if c.need != needNothing && c.need != needPatience {
+			c.Counters.Inc(stats.MemoryWaits)
+			w.nextSurvey = time.Time{}
+		}
+	}
+	h.holds, h.ran = holds, now
+	if due := now.Add(surveyInterval); due.Before(w.nextSurvey) {
+		w.nextSurvey = due
+	}
+}
+
+// noteTraffic counts the bytes of a turn. Input earns no allowance while replies are blocked.
+func (h *holder) noteTraffic(now time.Time, received, sent int, blocked bool) {
+	h.received += received
+	h.sent += sent
+	if h.sent >= progressBytes {
+		h.progress(now, h.sent)
+		h.replied, h.sent = now, 0
+	}
+	if h.received >= progressBytes {
+		if blocked {
+			h.received = 0
+		}
+		h.progress(now, h.received)
+		h.received = 0
+	}
+}
+
+// progress restarts the stall's clock. The allowance is no longer than the
+// connection has been a holder: at first the kernel's buffers take what no peer reads.
+func (h *holder) progress(now time.Time, bytes int) {
+	allowance := min(time.Duration(bytes/progressBytes)*progressAllowance, now.Sub(h.began), maxAllowance)
+	h.progressed = now
+	if since := now.Add(allowance); since.After(h.stalledSince) {
+		h.stalledSince = since
+	}
+}
+
+// endWait starts afresh, since nothing has been seen of the peer meanwhile.
+func (h *holder) endWait(now time.Time) {
+	h.need, h.began, h.progressed, h.stalledSince = needNothing, now, now, now
+}
+
+// mayStall reports whether it is up to the peer when the connection gives a resource back.
+func (h *holder) mayStall(r resource) bool {
+	if h.holds[r] == 0 {
+		return false
+	}
+	return h.need == needNothing || r == cacheMemory && h.need.readsAhead()
+}
+
+func (c *conn) stopHolding() {
+	for r := range resources {
+		c.endTurnAt(r)
+	}
+	if c.holder.place == 0 {
+		return
+	}
+	w, last := c.worker, len(c.worker.holders)-1
+	w.holders[c.holder.place-1], w.holders[last].holder.place = w.holders[last], c.holder.place
+	w.holders[last], w.holders = nil, w.holders[:last]
+	c.holder = holder{}
+	if w.surveying { // Somebody may be waiting for what it held.
+		w.nextSurvey = time.Time{}
+	}
+}
+
+// suspend ends the turn until the worker's survey, or a turn that is granted,
+// resumes the connection in the given state. Replies are sent first.
+func (c *conn) suspend(need need, resume state) (next state, wait bool) {
+	if !c.Out.Empty() {
+		return c.flushThen(resume), false
+	}
+	c.need = need
+	return c.await(0, resume)
+}
+
+// canWait is false for a UDP request, which would hold up all that follow it.
+func (c *conn) canWait() bool {
+	_, datagram := c.sock.(*udpPort)
+	return !datagram
+}

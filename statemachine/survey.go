@@ -1,0 +1,275 @@
+package statemachine
+
+import (
+	"time"
+
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/stats"
+	"github.com/quiver-cache/quiver/internal/wire"
+)
+
+const (
+	// While writes evict items, clients that have stalled for stallTime may hold
+	// one part in stalledShareParts of the cache.
+	stallTime         = 250 * time.Millisecond
+	stalledShareParts = 6
+	// A client that has stalled for longStallTime may hold nothing that another waits for.
+	longStallTime = time.Second
+	// After abandonTime its memory counts as needed in any full cache, which covers
+	// the writes that no worker makes, such as a replica's.
+	abandonTime = 2 * time.Second
+	// maxMemoryWait is how long a command waits for memory before it is refused.
+	maxMemoryWait = 10 * time.Second
+
+	surveyInterval  = 10 * time.Millisecond
+	closesPerSurvey = 64
+	// A blocked reply is tried again after at least minProbeTime, because epoll
+	// reports room only when a third of the socket's buffer is free.
+	minProbeTime = 40 * time.Millisecond
+)
+
+var stallReasons = [resources]string{
+	cacheMemory:  "it has stalled while holding cache memory that others need",
+	bufferBudget: "it has stalled while holding buffers that others need",
+}
+
+// poke has the worker survey its holders at once. Any goroutine may call it.
+func (w *Worker) poke() {
+	if w.pokePending.CompareAndSwap(false, true) {
+		w.Post(func() {
+			w.pokePending.Store(false)
+			w.nextSurvey, w.surveying = time.Time{}, true
+		})
+	}
+}
+
+// wantsSurvey is false on a worker whose requests all end within their turn.
+func (w *Worker) wantsSurvey() bool { return len(w.holders) > 0 || w.surveying || w.holdingStores }
+
+// survey resumes the holders that can go on, and closes those that must go.
+func (w *Worker) survey(now time.Time) {
+	w.memory = w.shared.Server.Engine.Memory()
+	if w.holdingStores && (now.Sub(w.heldStoresAt) >= storeHoldTime || w.memory.Pinned < w.memory.Limit/3) {
+		w.holdingStores = false
+	}
+	w.visitHolders(now)
+	own, restless := w.describeHolders(now)
+	w.nextSurvey = now.Add(surveyInterval)
+	writing := w.needsCacheMemory(&own, now)
+	if writing || own.resources[cacheMemory].waiters+own.resources[bufferBudget].waiters > 0 {
+		w.arbiter.raiseAlarm(now, writing)
+	}
+	w.surveying = w.arbiter.alarmed(now)
+	if w.surveying {
+		w.arbitrate(own, now)
+	} else if !restless && !w.holdingStores {
+		w.nextSurvey = now.Add(time.Second)
+	}
+}
+
+func (w *Worker) needsCacheMemory(own *report, now time.Time) bool {
+	use := &own.resources[cacheMemory]
+	return pinsCrowd(w.memory) && (w.holdingStores || use.holders > 0 && now.Sub(use.oldest) >= abandonTime)
+}
+
+// eachHolder calls visit for the holders that are not running, which it may drive or close.
+func (w *Worker) eachHolder(visit func(*conn)) {
+	w.visiting = append(w.visiting[:0], w.holders...)
+	for _, c := range w.visiting {
+		if c.holder.place > 0 && !c.yielded && !c.parked {
+			visit(c)
+		}
+	}
+	clear(w.visiting)
+}
+
+func (w *Worker) visitHolders(now time.Time) {
+	starved := false
+	w.eachHolder(func(c *conn) {
+		if c.need == needMemory && starved { // What one could not get, the next cannot either.
+			return
+		}
+		if c.mayResume(now) || c.dueForProbe(now) {
+			c.drive()
+			starved = starved || c.need == needMemory
+		} else {
+			c.reviewTurns(now)
+		}
+	})
+}
+
+func (c *conn) mayResume(now time.Time) bool {
+	budget := c.Server.Buffers
+	switch c.need {
+	case needStores:
+		return !c.worker.holdingStores
+	case needUploadTurn:
+		return c.takeUploadTurn()
+	case needMemory:
+		return true
+	case needBuffers:
+		return budget.Available() >= int64(c.WantedBytes)
+	case needPatience:
+		return now.Sub(c.holder.replied) >= readAheadPatience
+	case needReadAheadTurn:
+		return budget.ExtraBytes() < budget.Limit()/commonBudgetParts
+	case needReadAheadBuffers:
+		return budget.Available() >= wire.BacklogChunkBytes
+	default:
+		return false
+	}
+}
+
+// dueForProbe tries a blocked reply less often the longer it has stalled.
+func (c *conn) dueForProbe(now time.Time) bool {
+	h := &c.holder
+	return c.state == stateMwrite && now.Sub(h.ran) >= max(minProbeTime, min(h.ran.Sub(h.stalledSince), longStallTime))
+}
+
+// describeHolders also reports whether any holder's state may change soon.
+func (w *Worker) describeHolders(now time.Time) (own report, restless bool) {
+	for _, c := range w.holders {
+		h := &c.holder
+		for r := range resources {
+			if h.mayStall(r) {
+				own.resources[r].add(usage{holders: 1, oldest: c.stalledSince(now), worker: w})
+			}
+		}
+		stalled := now.Sub(c.stalledSince(now))
+		if h.mayStall(cacheMemory) && stalled >= stallTime {
+			own.stalledBytes += int64(h.holds[cacheMemory])
+		}
+		restless = restless || stalled < longStallTime || h.need != needNothing
+		switch h.need {
+		case needMemory:
+			own.resources[cacheMemory].waiters++
+		case needBuffers:
+			own.resources[bufferBudget].waiters++
+			own.wantedBytes = max(own.wantedBytes, int64(c.WantedBytes))
+		case needReadAheadBuffers:
+			own.resources[bufferBudget].waiters++
+			own.wantedBytes = max(own.wantedBytes, wire.BacklogChunkBytes)
+		}
+		if h.need.readsAhead() {
+			own.readingAhead++
+		}
+	}
+	return own, restless
+}
+
+func (c *conn) stalledSince(now time.Time) time.Time {
+	if c.yielded || c.parked {
+		return now
+	}
+	return c.holder.stalledSince
+}
+
+// arbitrate closes this worker's clients for as long as they are the ones that must go.
+func (w *Worker) arbitrate(own report, now time.Time) {
+	for range closesPerSurvey {
+		all, complete := w.arbiter.exchange(w, own, now)
+		if !complete {
+			return
+		}
+		acted := false
+		for r := range resources {
+			if !w.mustClose(&all, r, now) {
+				continue
+			}
+			if owner := all.resources[r].worker; owner != w {
+				owner.poke()
+				continue
+			}
+			w.closeLongestStalled(r, now)
+			acted = true
+			break
+		}
+		if !acted {
+			w.endHopelessWaits(&all, now)
+			return
+		}
+		w.memory = w.shared.Server.Engine.Memory()
+		own, _ = w.describeHolders(now)
+	}
+	w.nextSurvey = now
+}
+
+// mustClose decides about the client that has stalled longest on a resource.
+func (w *Worker) mustClose(all *overview, r resource, now time.Time) bool {
+	use := &all.resources[r]
+	stalled := now.Sub(use.oldest)
+	switch {
+	case use.holders == 0:
+		return false
+	case r == bufferBudget:
+		return use.waiters > 0 && stalled >= longStallTime && w.shared.Server.Buffers.Available() < all.wantedBytes
+	case all.evicting && pinsCrowd(w.memory) && all.stalledBytes > w.memory.Limit/stalledShareParts:
+		return stalled >= stallTime
+	default: // Only those who wait can tell how much is enough, so they get a try after each.
+		return use.waiters > 0 && stalled >= longStallTime && now.Sub(all.lastClose[r]) >= 2*surveyInterval
+	}
+}
+
+// closeLongestStalled gives that connection a last turn, and closes it unless it makes progress.
+func (w *Worker) closeLongestStalled(r resource, now time.Time) {
+	var victim *conn
+	for _, c := range w.holders {
+		if c.holder.mayStall(r) && (victim == nil || c.stalledSince(now).Before(victim.stalledSince(now))) {
+			victim = c
+		}
+	}
+	h, since := &victim.holder, victim.holder.stalledSince
+	victim.drive()
+	if !h.mayStall(r) || !victim.stalledSince(now).Equal(since) {
+		return
+	}
+	w.arbiter.noteClose(r, now)
+	victim.kick(stats.StallKicks, stallReasons[r], h.holds[r], now.Sub(since))
+}
+
+// endHopelessWaits refuses the commands for which no memory will come free, and
+// closes a client whose unread replies and unfinished request can only hang.
+func (w *Worker) endHopelessWaits(all *overview, now time.Time) {
+	cache, buffers := &all.resources[cacheMemory], &all.resources[bufferBudget]
+	// Without eviction a finished upload keeps its memory. Only a close frees any.
+	cacheMayFree := cache.holders > 0 && (!w.shared.Server.Config.NoEviction || now.Sub(cache.oldest) >= stallTime)
+	refused := false
+	w.eachHolder(func(c *conn) {
+		h := &c.holder
+		timedOut := now.Sub(h.needSince) >= maxMemoryWait
+		switch c.need {
+		case needMemory:
+			// What one refusal frees may be enough for the next.
+			if timedOut || !cacheMayFree && !refused {
+				refused = h.holds[cacheMemory] > 0
+				c.tryLastTime()
+			}
+		case needBuffers:
+			if timedOut || buffers.holders+all.readingAhead == 0 && !refused {
+				refused = h.holds[bufferBudget] > 0
+				c.tryLastTime()
+			}
+		case needReadAheadBuffers:
+			// Others may hold a little for ever, so one that has most of it does not outwait them.
+			stuck, held := now.Sub(h.progressed), h.holds[bufferBudget]
+			if buffers.holders == 0 && stuck >= longStallTime || stuck >= maxMemoryWait && int64(held) > c.Server.Buffers.Limit()/2 {
+				c.kick(stats.ReadAheadKicks, "it sent more than read_buf_mem_limit allows without reading its replies", held, stuck)
+			}
+		}
+	})
+}
+
+func (c *conn) tryLastTime() {
+	c.WaitedInVain = true
+	c.holder.endWait(c.Server.Clock())
+	c.worker.nextSurvey = time.Time{}
+	c.drive()
+}
+
+func (c *conn) kick(counter stats.Counter, reason string, held int, stalled time.Duration) {
+	c.Counters.Inc(counter)
+	c.Server.Log.Warn().Int("conn", c.ID).Stringer("peer", c.Peer).Str("reason", reason).
+		Int("held_bytes", held).Int64("stalled_ms", stalled.Milliseconds()).Msg("closing connection")
+	c.End(protocol.EndedInError)
+	c.closeNow()
+}
