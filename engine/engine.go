@@ -19,6 +19,20 @@
 // An item is absent for every operation from the second its expiry names, and
 // from the moment it is flushed. Each operation is atomic on its key, and one
 // that fails changes nothing unless its documentation says otherwise.
+//
+// # Recent items are kept
+//
+// An item is not evicted until [Limits.KeptBytes] have been written after its last
+// store or change. A touch is a change, and so is any change to a collection.
+//
+// A write counts as its key and value, or as its element. Below 256 bytes an engine
+// may count its own overhead too, and so it may for the first key of a prefix. A
+// long value counts as its draft is filled, whether or not it is stored.
+//
+// Every older item goes first, however much it is used. If none is left and much
+// is pinned, writes get NoMemory. Only if recent items alone fill the memory is the
+// least recently changed one evicted, and counted in [EvictionStats.EvictedRecent].
+// That takes a lowered limit, or changes that renew more than they write.
 package engine
 
 // Engine is a store of items and collections under one memory limit.
@@ -197,6 +211,10 @@ type Limits struct {
 	// that much, creating one or adding an element to one gives NoMemory.
 	StickyBytes int64
 
+	// KeepRecentPercent is the part of it that must be written after an item
+	// before the item may be evicted. It is at most [MaxKeepRecentPercent].
+	KeepRecentPercent int
+
 	// MaxItemBytes bounds the key and the value of an item together.
 	MaxItemBytes int
 
@@ -207,15 +225,30 @@ type Limits struct {
 	MaxElements [Types]int
 }
 
+// MaxKeepRecentPercent is also the default.
+const MaxKeepRecentPercent = 40
+
+// KeptBytes returns how much must be written after an item before it may be evicted.
+// That is less than KeepRecentPercent only if sticky items leave too little room.
+func (l *Limits) KeptBytes(stickyBytes int64) int64 {
+	return min(l.MemoryBytes*int64(l.KeepRecentPercent), max(l.MemoryBytes-stickyBytes, 0)*70) / 100
+}
+
+// MaxCollectionBytes is the size at which a collection takes no more elements, so
+// that one cannot push out all other items. Adding to it gives NoMemory. The bound
+// does not apply to a sticky collection, or to an engine that does not evict.
+func (l *Limits) MaxCollectionBytes() int64 { return l.MemoryBytes / 2 }
+
 // MaxKeyBytes is the longest key that an engine must accept.
 const MaxKeyBytes = 16000
 
 // DefaultLimits returns the limits of a server that was given only a memory size.
 func DefaultLimits(memoryBytes int64) Limits {
 	return Limits{
-		MemoryBytes:     memoryBytes,
-		MaxItemBytes:    1 << 20,
-		MaxElementBytes: 16384 - len("\r\n"),
-		MaxElements:     [Types]int{List: 50000, Set: 50000, Map: 50000, BTree: 50000},
+		MemoryBytes:       memoryBytes,
+		KeepRecentPercent: MaxKeepRecentPercent,
+		MaxItemBytes:      1 << 20,
+		MaxElementBytes:   16384 - len("\r\n"),
+		MaxElements:       [Types]int{List: 50000, Set: 50000, Map: 50000, BTree: 50000},
 	}
 }

@@ -21,8 +21,50 @@ type Stats struct {
 	// GetExpired and GetFlushed count calls of Get that met such an item.
 	GetExpired, GetFlushed int64
 
+	EvictionStats
+
 	// Classes is indexed by Item.Class.
 	Classes [Classes]ClassStats
+}
+
+// IdleBounds are the upper bounds, in seconds, of [EvictionStats.EvictedWithin].
+var IdleBounds = [...]int64{10, 60, 600, 3600, 86400}
+
+// EvictionStats say whether evictions hurt.
+type EvictionStats struct {
+	// EvictedWithin counts the evicted items that had been stored or fetched
+	// within each of IdleBounds. An item counts under every bound that it meets.
+	EvictedWithin [len(IdleBounds)]int64
+	// EvictedIdleSeconds adds up for how long all evicted items had been unused.
+	EvictedIdleSeconds int64
+
+	// EvictedRecent counts the items that were evicted before [Limits.KeptBytes]
+	// had been written after them.
+	EvictedRecent int64
+
+	// GetEvicted counts the reads that missed a key which had been evicted lately.
+	// An engine remembers about as many such keys as it has items, by their hashes.
+	GetEvicted int64
+}
+
+// Count adds an eviction of an item that had been unused for so many seconds.
+func (s *EvictionStats) Count(idleSeconds int64) {
+	s.EvictedIdleSeconds += idleSeconds
+	for i, bound := range IdleBounds {
+		if idleSeconds <= bound {
+			s.EvictedWithin[i]++
+		}
+	}
+}
+
+// Add adds the figures of another part of the engine.
+func (s *EvictionStats) Add(other *EvictionStats) {
+	for i, count := range other.EvictedWithin {
+		s.EvictedWithin[i] += count
+	}
+	s.EvictedIdleSeconds += other.EvictedIdleSeconds
+	s.EvictedRecent += other.EvictedRecent
+	s.GetEvicted += other.GetEvicted
 }
 
 // ClassStats describes the items of one size class.
@@ -45,6 +87,19 @@ type ClassStats struct {
 
 	// OutOfMemory counts allocations that failed.
 	OutOfMemory int64
+}
+
+// Add adds the figures of items, but not those of memory, of another part of the engine.
+func (s *ClassStats) Add(other *ClassStats) {
+	s.Items += other.Items
+	s.Bytes += other.Bytes
+	s.Evicted += other.Evicted
+	s.EvictedWithExpiry += other.EvictedWithExpiry
+	s.EvictedUnfetched += other.EvictedUnfetched
+	s.EvictedIdle = max(s.EvictedIdle, other.EvictedIdle)
+	s.Reclaimed += other.Reclaimed
+	s.ExpiredUnfetched += other.ExpiredUnfetched
+	s.OutOfMemory += other.OutOfMemory
 }
 
 // PrefixStats describes the items under one prefix, by type.

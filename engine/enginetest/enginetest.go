@@ -1,5 +1,6 @@
 // Package enginetest checks an implementation of [engine.Engine] against the
-// rules of that package. It assumes no order of eviction and no cost in bytes.
+// rules of that package. It assumes no cost in bytes, and no order of eviction
+// among items that have aged.
 // The engine must work with any memory limit from 8 MiB to 256 MiB.
 //
 // Random tests use fixed seeds. A number in the environment variable
@@ -49,6 +50,9 @@ func Run(t *testing.T, build func(engine.Config) (engine.Engine, error)) {
 		{"pinned elements", pinnedElements, func(c *engine.Config) { c.MemoryBytes = 4 * smallMemory }},
 		{"pinned drafts", pinnedDrafts, small},
 		{"eviction", eviction, small},
+		{"eviction statistics", evictionStats, small},
+		{"renewed items", renewedItems, small},
+		{"a growing collection", growingCollection, small},
 		{"no eviction", noEviction, func(c *engine.Config) { small(c); c.NoEviction = true }},
 		{"sticky items", stickyItems, small},
 		{"changing limits", changingLimits, func(c *engine.Config) { c.MemoryBytes = 4 * smallMemory }},
@@ -63,6 +67,7 @@ func Run(t *testing.T, build func(engine.Config) (engine.Engine, error)) {
 	} {
 		t.Run(rule.name, func(t *testing.T) { rule.check(newRig(t, build, rule.configure)) })
 	}
+	t.Run("recent items are kept", func(t *testing.T) { KeepsRecent(t, build, small) })
 	for _, seed := range seeds(t, 2) {
 		t.Run("pressure", func(t *testing.T) { runPressure(t, build, seed) })
 	}

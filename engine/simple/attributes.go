@@ -63,6 +63,7 @@ func (h *handle) SetAttributes(key []byte, attrs *engine.Attributes, which engin
 	if which&engine.AttrExpiry != 0 {
 		h.setExpiry(it, attrs.Expiry)
 	}
+	h.renew(it)
 	h.tell(engine.Change{Kind: engine.Altered, Key: key, Attrs: *attrs, Which: which})
 	return engine.OK
 }

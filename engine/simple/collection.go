@@ -61,6 +61,15 @@ func (h *handle) Collection(req *engine.CollectionRequest, out *engine.Collectio
 		o.value = h.take(req.Value).value
 	}
 	status := o.start()
+	if status == engine.OK && !out.Dropped && req.Op != engine.OpExport && (!reads(req.Op) || o.removes()) {
+		if req.Value != nil {
+			h.wrote(len(o.value), int64(elementBytes+len(o.value)))
+		}
+		if out.Created {
+			h.wrote(len(o.key), int64(itemBytes+len(o.key)))
+		}
+		h.renew(o.item)
+	}
 	o.tellOutcome(status)
 	return status
 }
@@ -72,6 +81,9 @@ func (o *operation) start() engine.Status {
 		return o.create()
 	}
 	if o.item == nil {
+		if reads(req.Op) {
+			h.noteMiss(req.Key)
+		}
 		return engine.NotFound
 	}
 	matches := o.kind != engine.KV && (o.kind == req.Type || req.Op == engine.OpExport)

@@ -116,6 +116,9 @@ func (h *handle) Extend(out *engine.Draft) engine.Status {
 	if status := h.admit(d.item, growth, h.find(d.owner)); status != engine.OK {
 		return status
 	}
+	if len(d.value) > 0 && d.key != nil { // A value counts as written as it arrives.
+		h.wrote(chunkBytes, 0)
+	}
 	d.reserved += growth
 	h.drafted += growth
 	d.value = append(d.value, make([]byte, size)...)

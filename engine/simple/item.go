@@ -15,15 +15,19 @@ const (
 )
 
 type item struct {
-	key, value  []byte
-	kind        engine.Type
-	flags       uint32
-	expiry      engine.Time
-	accessed    engine.Time
-	cas         uint64
-	marks       engine.Marks
-	place       *list.Element // In the LRU list; nil if the item is sticky.
-	*collection               // Nil if kind is KV.
+	key, value []byte
+	kind       engine.Type
+	flags      uint32
+	expiry     engine.Time
+	accessed   engine.Time
+	cas        uint64
+	marks      engine.Marks
+	// changedAt and usedAt are readings of the clocks of eviction. used says
+	// that the item has been read since it was changed.
+	changedAt, usedAt int64
+	used              bool
+	place             *list.Element // In one of the lists of eviction; nil if the item is sticky.
+	*collection                     // Nil if kind is KV.
 }
 
 func (it *item) prefix() string { return string(engine.PrefixOf(it.key)) }
@@ -93,9 +97,8 @@ func (c *cache) link(it, old *item, cas uint64) engine.Status {
 		c.unlink(old)
 	}
 	c.items.put(string(it.key), it)
-	if !it.sticky() {
-		it.place = c.lru.PushFront(it)
-	}
+	c.renew(it)
+	c.forgetGhost(it.key)
 	it.cas, it.accessed = cas, c.now
 	c.setExpiry(it, it.expiry)
 	c.stats.TotalItems++
@@ -104,9 +107,7 @@ func (c *cache) link(it, old *item, cas uint64) engine.Status {
 
 func (c *cache) unlink(it *item) {
 	c.items.remove(string(it.key))
-	if it.place != nil {
-		c.lru.Remove(it.place)
-	}
+	c.dequeue(it)
 	c.account(it, -1, -it.bytes())
 }
 
@@ -137,14 +138,6 @@ func (c *cache) setExpiry(it *item, expiry engine.Time) {
 	it.expiry = expiry
 	if expiry != engine.Never {
 		c.earliest = min(c.earliest, expiry)
-	}
-}
-
-func (c *cache) use(it *item) {
-	it.accessed = c.now
-	it.marks |= engine.Fetched
-	if it.place != nil {
-		c.lru.MoveToFront(it.place)
 	}
 }
 

@@ -16,12 +16,15 @@ func (h *handle) Get(req *engine.Request, out *engine.Item) engine.Status {
 	if it != nil && h.reclaim(it) {
 		h.stats.GetExpired++
 		it = nil
+	} else if it == nil && !req.Has(engine.Peek) {
+		h.noteMiss(req.Key)
 	}
 	switch {
 	case it == nil && !req.Has(engine.Vivify):
 		return engine.NotFound
 	case it == nil:
 		it = &item{key: bytes.Clone(req.Key), expiry: req.VivifyExpiry}
+		h.wrote(len(it.key), it.bytes())
 		if status := h.link(it, nil, h.newCAS(req)); status != engine.OK {
 			return status
 		}
@@ -36,6 +39,7 @@ func (h *handle) Get(req *engine.Request, out *engine.Item) engine.Status {
 		*out = it.view()
 		if req.Has(engine.Touch) {
 			h.setExpiry(it, req.Expiry)
+			h.renew(it)
 			h.tell(engine.Change{Kind: engine.Altered, Key: it.key, Attrs: engine.Attributes{Expiry: req.Expiry}, Which: engine.AttrExpiry})
 			out.Expiry = req.Expiry
 		}
@@ -74,6 +78,8 @@ func (h *handle) Store(req *engine.Request, draft *engine.Draft, out *engine.Ite
 	defer h.mu.Unlock()
 	*out = engine.Item{}
 	it := h.take(draft)
+	// Extend has counted all but the last piece.
+	written := len(it.key) + len(it.value) - max(len(it.value)-1, 0)/chunkBytes*chunkBytes
 	old := h.find(it.key)
 	var status engine.Status
 	switch {
@@ -89,6 +95,7 @@ func (h *handle) Store(req *engine.Request, draft *engine.Draft, out *engine.Ite
 	if status != engine.OK {
 		return status
 	}
+	h.wrote(written, int64(itemBytes+written))
 	return h.commit(req, it, old, out)
 }
 
@@ -185,6 +192,7 @@ func (c *cache) invalidate(req *engine.Request, old *item) engine.Status {
 	}
 	if it == old {
 		it.cas = cas
+		c.renew(it)
 	} else if status := c.link(it, old, cas); status != engine.OK {
 		return status
 	}
@@ -203,10 +211,14 @@ func (h *handle) Count(req *engine.Request, out *engine.Item) (uint64, engine.St
 	defer h.mu.Unlock()
 	*out = engine.Item{}
 	old := h.find(req.Key)
+	if old == nil {
+		h.noteMiss(req.Key)
+	}
 	switch {
 	case old == nil && req.Has(engine.Vivify):
 		it := &item{key: bytes.Clone(req.Key), value: digits(req.Initial), flags: req.Flags, expiry: req.VivifyExpiry}
 		it.marks = engine.Created
+		h.wrote(len(it.key)+len(it.value), it.bytes())
 		return req.Initial, h.commit(req, it, nil, out)
 	case old == nil:
 		return 0, engine.NotFound
@@ -227,6 +239,7 @@ func (h *handle) Count(req *engine.Request, out *engine.Item) (uint64, engine.St
 		}
 		it.expiry = req.Expiry
 	}
+	h.wrote(len(it.key)+len(it.value), it.bytes())
 	return n, h.commit(req, it, old, out)
 }
 

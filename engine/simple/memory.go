@@ -13,6 +13,9 @@ func (c *cache) admit(it *item, size int64, keep *item) engine.Status {
 		return engine.OK
 	}
 	fits := size <= c.config.MemoryBytes && (!it.sticky() || c.stats.StickyBytes < c.config.StickyBytes)
+	if it.collection != nil && !it.sticky() && !c.config.NoEviction && it.bytes() >= c.config.MaxCollectionBytes() {
+		fits = false
+	}
 	// Memory above a lowered limit is for Maintain to give back.
 	for limit := max(c.config.MemoryBytes, c.used()); fits && c.used()+size > limit; {
 		fits = c.evict(keep)
@@ -22,40 +25,6 @@ func (c *cache) admit(it *item, size int64, keep *item) engine.Status {
 		return engine.NoMemory
 	}
 	return engine.OK
-}
-
-// evict removes the least recently used item other than keep, if it may.
-func (c *cache) evict(keep *item) bool {
-	last := c.lru.Back()
-	if last != nil && last.Value.(*item) == keep {
-		last = last.Prev()
-	}
-	if last == nil {
-		return false
-	}
-	it := last.Value.(*item)
-	if c.reclaim(it) {
-		return true
-	}
-	if c.config.NoEviction {
-		return false
-	}
-	class := &c.stats.Classes[it.class()]
-	class.Evicted++
-	class.EvictedIdle = int64(c.now - it.accessed)
-	if it.expiry != engine.Never {
-		class.EvictedWithExpiry++
-	}
-	if it.marks&engine.Fetched == 0 {
-		class.EvictedUnfetched++
-	}
-	if c.config.Evicted != nil {
-		view := it.view()
-		view.Key, view.Value.Chunk = it.key, it.value
-		c.config.Evicted(&view)
-	}
-	c.expel(it)
-	return true
 }
 
 // Maintain treats the whole engine as part 0.

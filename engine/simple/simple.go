@@ -9,7 +9,6 @@
 package simple
 
 import (
-	"container/list"
 	"errors"
 	"fmt"
 	"sync"
@@ -31,7 +30,7 @@ type cache struct {
 	drafted  int64 // Bytes reserved by drafts.
 	items    *table[*item]
 	prefixes *table[*engine.PrefixStats]
-	lru      *list.List // Of the items that are not sticky, the latest used first.
+	eviction
 
 	earliest  engine.Time // No item expires before it, but for those still to be swept.
 	sweepNext uint64      // The cursor of the sweep; 0 between sweeps.
@@ -61,7 +60,9 @@ func (c *cache) Flush() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.tell(engine.Change{Kind: engine.Flushed})
-	c.items, c.prefixes, c.lru = newTable[*item](), newTable[*engine.PrefixStats](), list.New()
+	c.items, c.prefixes = newTable[*item](), newTable[*engine.PrefixStats]()
+	c.recent.Init()
+	c.aged.Init()
 	c.earliest, c.sweepNext = engine.Sticky, 0
 	c.stats.Items, c.stats.Bytes, c.stats.StickyItems, c.stats.StickyBytes = 0, 0, 0, 0
 	for i := range c.stats.Classes {
@@ -152,7 +153,7 @@ func (c *cache) Check() error {
 			found.inPrefixes += items
 		}
 	})
-	if counted := (totals{c.stats.Items, c.stats.Bytes, c.stats.Items, int64(c.lru.Len())}); found != counted {
+	if counted := (totals{c.stats.Items, c.stats.Bytes, c.stats.Items, int64(c.recent.Len() + c.aged.Len())}); found != counted {
 		return fmt.Errorf("found %+v, but counted %+v", found, counted)
 	}
 	return err

@@ -8,7 +8,7 @@ import (
 
 func (h *handle) Attributes(key []byte, attrs *engine.Attributes) engine.Status {
 	s, tag := h.locate(key)
-	s.mu.Lock()
+	s = s.lock()
 	defer s.unlock()
 	e := s.find(key, tag)
 	if e.item == 0 {
@@ -45,9 +45,11 @@ func (s *shard) capacityOf(c *collection, itemType engine.Type) int {
 
 func (h *handle) SetAttributes(key []byte, attrs *engine.Attributes, which engine.AttributeSet) engine.Status {
 	s, tag := h.locate(key)
-	s.mu.Lock()
+	s = s.lock()
 	defer s.unlock()
-	item := s.find(key, tag).item
+	s.makeRoom(0, 0)
+	e := s.find(key, tag)
+	item := e.item
 	if item == 0 {
 		return engine.NotFound
 	}
@@ -64,6 +66,7 @@ func (h *handle) SetAttributes(key []byte, attrs *engine.Attributes, which engin
 	if which&engine.AttrExpiry != 0 {
 		s.setExpiry(item, attrs.Expiry)
 	}
+	s.renew(e)
 	s.tellAltered(item, attrs, which)
 	return engine.OK
 }

@@ -16,7 +16,7 @@ type audit struct {
 	reached      int
 	live, sticky tally
 	flushedItems int64
-	queues       eviction
+	byStage      [stages]tally
 	prefixItems  map[uint32]uint32
 }
 
@@ -51,15 +51,16 @@ func (a *audit) run() {
 	indexed, previous := 0, uint64(0)
 	a.items.each(0, ^uint64(0), func(tag uint64, r ref) {
 		a.require(tag >= previous, "the index is sorted")
-		a.require(a.lookUp(a.key(r), a.tagOf(a.key(r))).item == r, "an item is found by its key")
+		home, _ := a.locate(a.key(r))
+		a.require(home == a.shard && a.lookUp(a.key(r), a.tagOf(a.key(r))).item == r, "an item is found by its key")
 		indexed, previous = indexed+1, tag
 		a.item(r)
 	})
 	a.require(indexed == a.items.count, "the index knows its size")
 	a.require(a.live == a.shard.live && a.sticky == a.shard.sticky, "live items are counted")
 	a.require(a.flushedItems == a.shard.flushedItems, "flushed items are counted")
-	a.require(a.queues.main == a.eviction.main && a.queues.probation == a.eviction.probation, "the queues are counted")
-	a.require(a.eviction.fifo.length >= int(a.queues.probation.items), "every item on probation is queued")
+	a.require(a.byStage == a.shard.byStage, "each stage counts its items")
+	a.queue()
 	a.require(len(a.prefixItems) == a.prefixes.records, "every prefix has items")
 	for number, items := range a.prefixItems {
 		record := a.prefix(a.prefixAt(number))
@@ -69,6 +70,29 @@ func (a *audit) run() {
 	used := a.pages()
 	a.require(used == a.reached || a.pins > 0 && used > a.reached, "every chunk is reachable or pinned")
 	a.require(a.pins > 0 || a.lent.bytes == 0, "only pins and drafts count as pinned")
+}
+
+// queue checks that every item on probation has a tag in its own segment.
+func (a *audit) queue() {
+	q := &a.probation
+	queued := map[ref]bool{}
+	p, i, tags := q.tags.first, q.tags.head, 0
+	for n, segment := 0, q.oldest; n < q.count; n, segment = n+1, segment.next() {
+		for range q.segments[segment].tags {
+			if i == tagsPerPage {
+				p, i = a.info[p].links[0].next, 0
+			}
+			tag := uint64(*a.fifoTag(p, i)) << 32
+			a.items.each(tag, tag, func(_ uint64, r ref) {
+				if a.word(r).stage() == segment {
+					queued[r] = true
+				}
+			})
+			i, tags = i+1, tags+1
+		}
+	}
+	a.require(tags == q.tags.length, "the segments cover the queue")
+	a.require(int64(a.items.count-len(queued)) == a.byStage[inMain].items+a.byStage[unevictable].items, "every item on probation is queued")
 }
 
 // pages checks the allocator, and returns the number of chunks in use.
@@ -93,13 +117,12 @@ func (a *audit) pages() (used int) {
 
 func (a *audit) item(r ref) {
 	h, size := a.header(r), a.itemBytes(r)
-	a.require(h.word&linked != 0, "an indexed item is linked")
+	a.require(h.stage() != unlinked, "an indexed item is linked")
 	a.require(h.expiry == engine.Never || a.info[r.page()].earliest <= h.expiry, "a page knows its earliest expiry")
 	a.require(bytes.Equal(a.prefixName(a.prefixAt(h.prefixNumber())), engine.PrefixOf(a.key(r))), "an item has its prefix")
 	a.prefixItems[h.prefixNumber()]++
-	if h.expiry != engine.Sticky {
-		a.queues.queueOf(h.word).add(1, size)
-	}
+	a.byStage[h.stage()].add(1, size)
+	a.require((h.stage() == unevictable) == (h.sticky() || a.config.NoEviction), "only the evictable are queued")
 	if a.prefixOfItem(r).epoch != a.prefixes.epoch {
 		a.flushedItems++
 	} else if a.live.add(1, size); h.expiry == engine.Sticky {

@@ -33,9 +33,9 @@ type operation struct {
 
 func (h *handle) Collection(req *engine.CollectionRequest, result *engine.CollectionResult) (status engine.Status) {
 	s, tag := h.arrive(req.Key)
+	s = s.lock()
 	o := &h.operation
 	o.shard, o.handle, o.req, o.result, o.draft, o.wantedPages = s, h, req, result, 0, 0
-	s.mu.Lock()
 	if req.Value != nil {
 		_, o.draft = h.unpack(req.Value.Pin)
 		s.takeDraft(req.Value, o.draft)
@@ -50,6 +50,10 @@ func (h *handle) Collection(req *engine.CollectionRequest, result *engine.Collec
 			break
 		}
 	}
+	if status == engine.OK && o.changes() && !result.Dropped {
+		s.wrote(o.writtenBytes())
+		s.renew(o.entry)
+	}
 	if s.feed != nil {
 		o.tellOutcome(status)
 	}
@@ -58,6 +62,17 @@ func (h *handle) Collection(req *engine.CollectionRequest, result *engine.Collec
 	}
 	s.unlock()
 	return status
+}
+
+// writtenBytes returns what a change that has succeeded counts as.
+func (o *operation) writtenBytes() (bytes int) {
+	if o.draft != 0 {
+		bytes = writtenBytes(o.value(o.draft).Len)
+	}
+	if o.result.Created {
+		bytes += o.ownBytes(o.entry.item)
+	}
+	return bytes
 }
 
 func (o *operation) inserts() bool { return o.req.Op == engine.OpInsert || o.req.Op == engine.OpUpsert }
@@ -83,6 +98,9 @@ func (o *operation) start() engine.Status {
 	case item == 0 && (req.Op == engine.OpCreate || req.Create && o.inserts()):
 		return o.createCollection()
 	case item == 0:
+		if o.reads() {
+			o.noteMiss(o.entry.tag)
+		}
 		return engine.NotFound
 	}
 	itemType := o.typeOf(item)

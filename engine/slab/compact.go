@@ -60,7 +60,7 @@ func (s *shard) sparsePage(pages *classPages) page {
 func (s *shard) movable(r ref) bool {
 	switch w := *s.word(r); w.kind() {
 	case kindSmall, kindLarge:
-		return w&linked != 0 && !s.pinned(r)
+		return w.stage() != unlinked && !s.pinned(r)
 	case kindBlob:
 		leaf := s.blob(r).leaf
 		return s.large(r).pins == 1 && leaf != 0 && s.movable(leaf)
@@ -77,7 +77,7 @@ func (s *shard) evacuate(p page) {
 	c := s.info[p].class
 	pages := &s.classes[c]
 	s.chunks(p, func(r ref) bool {
-		if w := *s.word(r); w.kind() == kindSmall || w.kind() == kindLarge {
+		if w := *s.word(r); w.small() || w.kind() == kindLarge {
 			s.items.prefetch(s.tagOf(s.key(r)))
 		}
 		return true

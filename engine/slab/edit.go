@@ -15,10 +15,18 @@ func (o *operation) mayGrow(bytes int64) engine.Status {
 	if o.root == 0 { // Creating the collection may have taken the others.
 		pages = 1
 	}
-	if len(o.spare) < pages || bytes > 0 && o.header(o.entry.item).expiry == engine.Sticky && o.stickyFull() {
+	if len(o.spare) < pages || bytes > 0 && o.atItsLimit() {
 		return engine.NoMemory
 	}
 	return engine.OK
+}
+
+// atItsLimit reports that the collection may take no more memory.
+func (o *operation) atItsLimit() bool {
+	if o.header(o.entry.item).sticky() {
+		return o.stickyFull()
+	}
+	return !o.config.NoEviction && o.itemBytes(o.entry.item) >= o.limits.Load().MaxCollectionBytes()
 }
 
 // insert gives an element a rank.

@@ -13,12 +13,11 @@ type fifo struct {
 
 func (s *shard) fifoTag(p page, i int) *uint32 { return at[uint32](s.memory, p.start()+ref(i)*4) }
 
-// pushTag reports false if it needs a page that cannot be spared.
-func (s *shard) pushTag(q *fifo, tag uint64) bool {
-	if q.pages == 0 || q.tail == tagsPerPage {
-		if len(s.spare) <= operationPages {
-			return false
-		}
+func (q *fifo) needsPage() bool { return q.pages == 0 || q.tail == tagsPerPage }
+
+// pushTag takes a spare page if the queue needs one.
+func (s *shard) pushTag(q *fifo, tag uint64) {
+	if q.needsPage() {
 		p := s.takeSpare()
 		if q.pages == 0 {
 			q.first, q.head = p, 0
@@ -31,18 +30,17 @@ func (s *shard) pushTag(q *fifo, tag uint64) bool {
 	*s.fifoTag(q.last, q.tail) = uint32(tag >> 32)
 	q.tail++
 	q.length++
-	return true
 }
 
-func (s *shard) popTag(q *fifo) uint64 {
-	tag := uint64(*s.fifoTag(q.first, q.head)) << 32
-	q.head++
-	if q.length--; q.length == 0 || q.head == tagsPerPage {
+// popTags drops n tags, which must lie in the first page.
+func (s *shard) popTags(q *fifo, n int) {
+	q.head += n
+	q.length -= n
+	if q.length == 0 || q.head == tagsPerPage {
 		s.spare = append(s.spare, q.first)
 		q.first, q.head = s.info[q.first].links[0].next, 0
 		q.pages--
 	}
-	return tag
 }
 
 // peekTag returns the tag that many places behind the head, if it is in the same page.

@@ -1,56 +1,88 @@
 package slab
 
-// ghosts remembers about as many evicted keys as the shard has items, in a byte
-// each: seven bits of the key's hash, and the queue that it was evicted from. A
-// newer ghost overwrites an older one, so nothing has to be aged.
+// ghosts remembers about as many evicted keys as the shard has items. A newer
+// ghost overwrites an older one, so nothing has to be aged.
 type ghosts struct {
 	pages []page
 	// size is a power of two, or 0 before the first eviction.
 	size uint64
 }
 
+// ghost is 14 bits of a key's hash, and two marks.
+type ghost uint16
+
 const (
+	ghostFromMain ghost = 1 << 15
+	// ghostMissed says that a read has asked for the key since it was evicted.
+	ghostMissed ghost = 1 << 14
+	ghostMarks        = ghostFromMain | ghostMissed
+
 	minGhosts     = 64
-	ghostFromMain = 0x80
+	ghostsPerPage = pageBytes / 2
 )
 
-func (s *shard) ghostOf(tag uint64) (slot *byte, fingerprint byte) {
-	g := &s.eviction.ghosts
+func (s *shard) ghostSlot(tag uint64) (slot *ghost, fingerprint ghost) {
+	g := &s.ghosts
 	mixed := tag >> 32 * 0x9e3779b97f4a7c15
 	i := mixed >> 24 & (g.size - 1)
-	return &s.memory[g.pages[i/pageBytes].start()+ref(i%pageBytes)], max(byte(mixed>>57), 1)
+	return at[ghost](s.memory, g.pages[i/ghostsPerPage].start()+ref(i%ghostsPerPage)*2), max(ghost(mixed>>50), 1)
 }
 
-// bury remembers a key that is being evicted.
-func (s *shard) bury(tag uint64, w word) {
-	if s.fitGhosts(); s.eviction.ghosts.size > 0 {
-		slot, fingerprint := s.ghostOf(tag)
-		if *slot = fingerprint; w&inMain != 0 {
-			*slot |= ghostFromMain
-		}
+// addGhost remembers a key that is being evicted.
+func (s *shard) addGhost(tag uint64, from stage) {
+	s.fitGhosts()
+	if s.ghosts.size == 0 {
+		return
+	}
+	slot, fingerprint := s.ghostSlot(tag)
+	if from == inMain {
+		fingerprint |= ghostFromMain
+	}
+	*slot = fingerprint
+}
+
+// findGhost returns the ghost of a key that was evicted lately, or nil.
+func (s *shard) findGhost(tag uint64) *ghost {
+	if s.ghosts.size == 0 {
+		return nil
+	}
+	slot, fingerprint := s.ghostSlot(tag)
+	if *slot&^ghostMarks != fingerprint {
+		return nil
+	}
+	return slot
+}
+
+// noteMiss learns from a read that found no item, if an eviction was the cause.
+func (s *shard) noteMiss(tag uint64) {
+	g := s.findGhost(tag)
+	if g == nil {
+		return
+	}
+	s.evictions.GetEvicted++
+	if *g&ghostMissed == 0 {
+		*g |= ghostMissed
+		s.hand.adapt(*g&ghostFromMain != 0, s.items.count)
 	}
 }
 
-// exhume reports whether a key was evicted lately, and from where, and forgets it.
-func (s *shard) exhume(tag uint64) (found, fromMain bool) {
-	if s.eviction.ghosts.size == 0 {
-		return false, false
+// takeGhost forgets a key that is being stored again, and reports whether it was missed.
+func (s *shard) takeGhost(tag uint64) (missed bool) {
+	if g := s.findGhost(tag); g != nil {
+		missed, *g = *g&ghostMissed != 0, 0
 	}
-	slot, fingerprint := s.ghostOf(tag)
-	if found, fromMain = *slot&^ghostFromMain == fingerprint, *slot&ghostFromMain != 0; found {
-		*slot = 0
-	}
-	return found, fromMain
+	return missed
 }
 
 // fitGhosts moves the table a step towards the number of items. Doubling or
 // halving it keeps half of the ghosts.
 func (s *shard) fitGhosts() {
-	g, items := &s.eviction.ghosts, uint64(s.items.count)
-	switch wanted := max(2*g.size, minGhosts); {
+	g, items := &s.ghosts, uint64(s.items.count)
+	wanted := max(2*g.size, minGhosts)
+	switch {
 	case s.shrinkGhosts():
 	case g.size > 0 && 5*g.size >= 3*items:
-	case uint64(len(g.pages))*pageBytes >= wanted:
+	case uint64(len(g.pages))*ghostsPerPage >= wanted:
 		g.size = wanted
 	case len(s.spare) > operationPages:
 		p := s.takeSpare()
@@ -61,12 +93,12 @@ func (s *shard) fitGhosts() {
 
 // shrinkGhosts halves the table if it is too large, and reports whether it did.
 func (s *shard) shrinkGhosts() bool {
-	g := &s.eviction.ghosts
+	g := &s.ghosts
 	if g.size <= max(minGhosts, 2*uint64(s.items.count)) {
 		return false
 	}
 	g.size /= 2
-	kept := int((g.size + pageBytes - 1) / pageBytes)
+	kept := int((g.size + ghostsPerPage - 1) / ghostsPerPage)
 	s.spare, g.pages = append(s.spare, g.pages[kept:]...), g.pages[:kept]
 	return true
 }

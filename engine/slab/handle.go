@@ -32,12 +32,12 @@ const pinShardShift = 48
 func (s *shard) pinOf(r ref) engine.Pin { return engine.Pin(s.id)<<pinShardShift | engine.Pin(r) }
 
 func (c *cache) unpack(pin engine.Pin) (*shard, ref) {
-	return c.shards[pin>>pinShardShift], ref(pin & (1<<pinShardShift - 1))
+	return c.routes[pin>>pinShardShift].Load(), ref(pin & (1<<pinShardShift - 1))
 }
 
 func (h *handle) Get(req *engine.Request, item *engine.Item) engine.Status {
 	s, tag := h.arrive(req.Key)
-	s.mu.Lock()
+	s = s.lock()
 	r, status := s.get(req, tag, item)
 	switch {
 	case status != engine.OK || req.Has(engine.NoValue):
@@ -54,7 +54,7 @@ func (h *handle) Get(req *engine.Request, item *engine.Item) engine.Status {
 }
 
 func (s *shard) get(req *engine.Request, tag uint64, item *engine.Item) (ref, engine.Status) {
-	if req.Has(engine.Vivify) {
+	if req.Has(engine.Vivify | engine.Touch) {
 		s.makeRoom(0, 0)
 	}
 	e := s.lookUp(req.Key, tag)
@@ -66,12 +66,15 @@ func (s *shard) get(req *engine.Request, tag uint64, item *engine.Item) (ref, en
 		}
 		s.reclaim(e)
 		e.item = 0
+	} else if e.item == 0 && !req.Has(engine.Peek) {
+		s.noteMiss(tag)
 	}
 	switch {
 	case e.item == 0 && !req.Has(engine.Vivify):
 		return 0, engine.NotFound
 	case e.item == 0:
 		var status engine.Status
+		s.wrote(writtenBytes(len(req.Key)))
 		if e, status = s.create(e, req.Key, 0, req.VivifyExpiry, s.newCAS(req)); status != engine.OK {
 			return 0, status
 		}
@@ -88,6 +91,7 @@ func (s *shard) get(req *engine.Request, tag uint64, item *engine.Item) (ref, en
 				return 0, engine.BadValue
 			}
 			s.setExpiry(e.item, req.Expiry)
+			s.renew(e)
 			s.tellAltered(e.item, &engine.Attributes{Expiry: req.Expiry}, engine.AttrExpiry)
 			item.Expiry = req.Expiry
 		}
@@ -143,7 +147,7 @@ func (h *handle) Release(pin engine.Pin) {
 		return
 	}
 	s, r := h.unpack(pin)
-	s.mu.Lock()
+	s = s.lock()
 	s.unpinItem(r)
 	s.unlock()
 }
@@ -152,7 +156,7 @@ func (h *handle) NextChunk(value *engine.Value) { h.nextChunk(value) }
 
 func (h *handle) Delete(req *engine.Request, item *engine.Item) engine.Status {
 	s, tag := h.arrive(req.Key)
-	s.mu.Lock()
+	s = s.lock()
 	defer s.unlock()
 	keeps := req.Has(engine.Invalidate | engine.DropValue)
 	if keeps {
@@ -195,6 +199,7 @@ func (s *shard) invalidate(req *engine.Request, e entry) (status engine.Status) 
 		e, status = s.create(e, req.Key, req.Flags, engine.Never, cas)
 	case s.holdsCAS(e.item, cas):
 		s.setCAS(e.item, cas)
+		s.renew(e)
 	default:
 		e, status = s.widen(e, cas)
 	}
@@ -225,7 +230,7 @@ func (s *shard) widen(e entry, cas uint64) (entry, engine.Status) {
 
 func (h *handle) Count(req *engine.Request, item *engine.Item) (uint64, engine.Status) {
 	s, tag := h.arrive(req.Key)
-	s.mu.Lock()
+	s = s.lock()
 	defer s.unlock()
 	s.makeRoom(0, 0)
 	e := s.find(req.Key, tag)
@@ -242,10 +247,15 @@ func (h *handle) Count(req *engine.Request, item *engine.Item) (uint64, engine.S
 			expiry = req.Expiry
 		}
 		s.use(s.header(e.item))
-	} else if !req.Has(engine.Vivify) {
-		return 0, engine.NotFound
+	} else {
+		s.noteMiss(tag)
+		if !req.Has(engine.Vivify) {
+			return 0, engine.NotFound
+		}
 	}
-	e, status := s.create(e, req.Key, flags, expiry, s.newCAS(req), h.decimal(number))
+	digits := h.decimal(number)
+	s.wrote(writtenBytes(len(req.Key) + digits.Len))
+	e, status := s.create(e, req.Key, flags, expiry, s.newCAS(req), digits)
 	if status == engine.OK {
 		*s.word(e.item) |= kept
 		s.tellStored(e.item)

@@ -105,7 +105,7 @@ func (s *shard) build(shape *shape, key []byte, expiry engine.Time, parts ...eng
 
 // freeItem frees an item or a blob with all that it owns. A tree goes in slices.
 func (s *shard) freeItem(r ref) {
-	if w := *s.word(r); w.kind() == kindSmall {
+	if w := *s.word(r); w.small() {
 		s.setAside(r, classOf(w.smallItemBytes()))
 		return
 	}
@@ -124,7 +124,7 @@ func (s *shard) freeItem(r ref) {
 // keyAt returns where an item's key begins, and its length.
 func (a *arena) keyAt(r ref) (ref, int) {
 	w := *a.word(r)
-	if w.kind() == kindSmall {
+	if w.small() {
 		return r + ref(w.smallKeyOffset()), w.count()
 	}
 	l := a.large(r)
@@ -135,7 +135,7 @@ func (a *arena) keyAt(r ref) (ref, int) {
 }
 
 func (a *arena) key(r ref) []byte {
-	if w := *a.word(r); w.kind() == kindSmall {
+	if w := *a.word(r); w.small() {
 		return a.bytes(r+ref(w.smallKeyOffset()), w.count())
 	}
 	return a.bytes(a.keyAt(r))
@@ -144,7 +144,7 @@ func (a *arena) key(r ref) []byte {
 // value views the value of an item or a blob.
 func (a *arena) value(r ref) engine.Value {
 	key, keyLen := a.keyAt(r)
-	if w := *a.word(r); w.kind() == kindSmall {
+	if w := *a.word(r); w.small() {
 		size := int(w >> valueLenShift)
 		return engine.Value{Len: size, Chunk: a.bytes(key+ref(keyLen), size)}
 	}
@@ -158,7 +158,7 @@ func (a *arena) nextChunk(v *engine.Value) {
 	v.Chunk, v.More = a.payload(r), uint64(a.fragment(r).next)
 }
 
-func (a *arena) isSmall(r ref) bool { return a.word(r).kind() == kindSmall }
+func (a *arena) isSmall(r ref) bool { return a.word(r).small() }
 
 func (a *arena) pinned(r ref) bool { return !a.isSmall(r) && a.large(r).pins > 0 }
 
@@ -171,7 +171,7 @@ func (a *arena) typeOf(r ref) engine.Type {
 
 func (a *arena) flags(r ref) uint32 {
 	switch w := *a.word(r); {
-	case w.kind() != kindSmall:
+	case !w.small():
 		return a.large(r).flags
 	case w&hasFlags != 0:
 		return binary.NativeEndian.Uint32(a.memory[r+ref(smallBytes):])
@@ -185,7 +185,7 @@ func (h *header) smallCAS() uint64 { return uint64(h.casMiddle)<<32 | uint64(h.c
 func (a *arena) cas(r ref) uint64 {
 	h := a.header(r)
 	cas := h.smallCAS()
-	if h.kind() != kindSmall {
+	if !h.small() {
 		cas |= uint64(a.large(r).casHigh) << 48
 	}
 	return cas
@@ -196,7 +196,7 @@ func (a *arena) holdsCAS(r ref, cas uint64) bool { return cas <= maxSmallCAS || 
 func (a *arena) setCAS(r ref, cas uint64) {
 	h := a.header(r)
 	h.casLow, h.casMiddle = uint32(cas), uint16(cas>>32)
-	if h.kind() != kindSmall {
+	if !h.small() {
 		a.large(r).casHigh = uint16(cas >> 48)
 	}
 }
@@ -207,7 +207,7 @@ func (w word) smallItemBytes() int { return w.smallKeyOffset() + w.count() + int
 
 // ownBytes returns the size of an item or a blob, without elements.
 func (a *arena) ownBytes(r ref) int {
-	if w := *a.word(r); w.kind() == kindSmall {
+	if w := *a.word(r); w.small() {
 		return w.smallItemBytes()
 	}
 	key, keyLen := a.keyAt(r)
@@ -226,6 +226,12 @@ func (a *arena) classOfItem(r ref) class { return classOf(min(a.ownBytes(r), pag
 
 func (h *header) prefixNumber() uint32 { return h.accessed&0xff<<16 | uint32(h.prefixLow) }
 
+func (h *header) setPrefixNumber(number uint32) {
+	h.prefixLow, h.accessed = uint16(number), h.accessed&^0xff|number>>16
+}
+
+func (h *header) sticky() bool { return h.expiry == engine.Sticky }
+
 // lastAccess is right for an item that was used within 194 days.
 func (h *header) lastAccess(now engine.Time) engine.Time {
 	return now - engine.Time((uint32(now)<<8-h.accessed&^0xff)>>8)
@@ -239,7 +245,7 @@ func (s *shard) describe(r ref, item *engine.Item) {
 	item.Pin, item.Value.More, item.Value.Chunk = 0, 0, item.Value.Chunk[:0]
 	item.Expiry, item.PriorExpiry, item.Accessed = h.expiry, h.expiry, h.lastAccess(s.time())
 	item.Marks = engine.Marks(w & marksMask >> marksShift)
-	if w.kind() != kindSmall {
+	if !w.small() {
 		item.CAS, item.Flags, item.Type = s.cas(r), s.flags(r), s.typeOf(r)
 		item.Value.Len, item.Bytes, item.Class = int(s.large(r).valueLen), int(s.itemBytes(r)), uint8(s.classOfItem(r))
 		return

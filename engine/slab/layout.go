@@ -12,17 +12,19 @@ import (
 // ref is the offset of a chunk in the arena. Page 0 is never used, so 0 means none.
 type ref uint64
 
-// word begins every chunk. Its low bits are the chunk's kind.
+// word begins every chunk. A small item needs all of its bits, so one bit marks
+// that kind, and the other kinds are told apart where it has its value's length.
 //
-//	31      22 21    14 13                                      3 2    0
-//	valueLen   keyLen   - - - flags marks(3) uses(2) main linked   kind   an item
-//	           count                                 blobs   -      kind   a tree node
+//	31      22 21    14 13    12    10 9     8 7      1 0
+//	  valueLen   keyLen flags   marks    uses    stage  1   a small item
+//	kind  -      -      -       marks    uses    stage  0   a large item
+//	kind  -      count  -       -        -       blobs  0   a tree node
 type word uint32
 
+const kindSmall word = 1 // A key-value item that is always copied out, so needs no pins.
+
 const (
-	kindFree word = iota
-	// kindSmall is a key-value item that is always copied out, so needs no pins.
-	kindSmall
+	kindFree word = iota << 29
 	// kindLarge is any other item, collections included.
 	kindLarge
 	// kindBlob is an element's value that is too large for its leaf, or a draft of one.
@@ -31,27 +33,30 @@ const (
 	kindLeaf
 	kindInner
 	kindPrefix
-	kindMask word = 7
+	kindMask word = 7 << 29
+)
 
-	// linked says that the chunk is reachable: from the index or the prefix names.
-	linked word = 1 << 3
-	// inMain says that an item has passed probation.
-	inMain word = 1 << 4
+const (
 	// hasBlobs says that a leaf may refer to blobs.
-	hasBlobs word = 1 << 4
+	hasBlobs word = 1 << 1
+	// named says that a prefix is in the index of names.
+	named word = 1 << 1
 	// allTallies says that a prefix counts collections and sticky items too.
-	allTallies word = 1 << 4
+	allTallies word = 1 << 2
 
-	usesShift      = 5
+	stageShift      = 1
+	stageMask  word = (stages - 1) << stageShift
+
+	usesShift      = 8
 	maxUses        = 3
 	usesMask  word = maxUses << usesShift
 
-	marksShift      = 7
+	marksShift      = 10
 	fetched         = word(engine.Fetched) << marksShift
 	stale           = word(engine.Stale) << marksShift
 	claimed         = word(engine.Claimed) << marksShift
 	marksMask       = fetched | stale | claimed
-	hasFlags   word = 1 << 10
+	hasFlags   word = 1 << 13
 
 	countShift    = 14
 	valueLenShift = 22
@@ -61,12 +66,36 @@ const (
 	maxSmallCAS   = 1<<48 - 1
 )
 
-func (w word) kind() word { return w & kindMask }
-func (w word) count() int { return int(uint8(w >> countShift)) }
-func (w word) uses() int  { return int(w & usesMask >> usesShift) }
+// stage is where an item stands in the order of eviction.
+type stage uint8
 
-func (w *word) setCount(n int) { *w = *w&^(0xff<<countShift) | word(n)<<countShift }
-func (w *word) setUses(n int)  { *w = *w&^usesMask | word(n)<<usesShift }
+const (
+	// unlinked is a draft, or an item that has left the index but is still pinned.
+	unlinked stage = iota
+	// unevictable is a sticky item, or any item of a cache that may not evict.
+	unevictable
+	// inMain is an item that has passed probation.
+	inMain
+	// From firstSegment on, a stage is a segment of the probation queue.
+	firstSegment
+	stages = 128
+)
+
+func (w word) kind() word {
+	if w&kindSmall != 0 {
+		return kindSmall
+	}
+	return w & kindMask
+}
+
+func (w word) small() bool  { return w&kindSmall != 0 }
+func (w word) count() int   { return int(uint8(w >> countShift)) }
+func (w word) uses() int    { return int(w & usesMask >> usesShift) }
+func (w word) stage() stage { return stage(w & stageMask >> stageShift) }
+
+func (w *word) setCount(n int)   { *w = *w&^(0xff<<countShift) | word(n)<<countShift }
+func (w *word) setUses(n int)    { *w = *w&^usesMask | word(n)<<usesShift }
+func (w *word) setStage(p stage) { *w = *w&^stageMask | word(p)<<stageShift }
 
 // freeChunk is a link in its page's list of them.
 type freeChunk struct {

@@ -22,19 +22,6 @@ func TestATebibyte(t *testing.T) {
 	}
 }
 
-func TestALimitTooLowForTheShardsIsRefused(t *testing.T) {
-	f := newFixture(t, 64<<20, 4)
-	if err := f.SetLimits(engine.DefaultLimits(2 << 20)); err == nil {
-		t.Errorf("%d shards accept 2 MiB", len(f.shards))
-	}
-	if err := f.SetLimits(engine.DefaultLimits(int64(len(f.shards)) * minMemoryBytes)); err != nil {
-		t.Fatal(err)
-	}
-	for id := range 5000 {
-		f.set(keyOf(id), id)
-	}
-}
-
 // The tables of the items that were are larger than the new limit.
 func TestTablesShrinkWithTheLimit(t *testing.T) {
 	for _, flushed := range []bool{false, true} {
@@ -45,7 +32,9 @@ func TestTablesShrinkWithTheLimit(t *testing.T) {
 		if flushed {
 			f.Flush()
 		}
-		if err := f.SetLimits(engine.DefaultLimits(minMemoryBytes)); err != nil {
+		limits := engine.DefaultLimits(minMemoryBytes)
+		limits.KeepRecentPercent = 0 // Recent items would be worth an overdraft.
+		if err := f.SetLimits(limits); err != nil {
 			t.Fatal(err)
 		}
 		f.settle()

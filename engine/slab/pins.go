@@ -28,7 +28,7 @@ func (c *cache) Memory() engine.Memory {
 func (s *shard) addPinned(bytes int) {
 	s.lent.bytes += int64(bytes)
 	change := s.lent.bytes - s.lent.reported
-	if max(change, -change)*int64(len(s.shards))*pinPrecision > s.limits.Load().MemoryBytes {
+	if max(change, -change)*int64(s.liveCount.Load())*pinPrecision > s.limits.Load().MemoryBytes {
 		s.lent.reported = s.lent.bytes
 		s.pinnedTotal.Add(change)
 	}
@@ -53,7 +53,7 @@ func (s *shard) unpinItem(r ref) {
 		return
 	}
 	s.addPinned(-int(l.valueLen))
-	if l.word&linked == 0 {
+	if l.stage() == unlinked {
 		s.freeItem(r)
 	}
 }

@@ -1,9 +1,6 @@
 package slab
 
-import (
-	"sync"
-	"sync/atomic"
-)
+import "sync/atomic"
 
 // pool lends pages to the shards, up to the limit, without a lock.
 type pool struct {
@@ -14,8 +11,6 @@ type pool struct {
 	warm, cold pageStack
 	// highest is the last page that has ever been lent.
 	highest atomic.Uint32
-
-	setting sync.Mutex
 }
 
 // pageStack has its top page below a count of changes, which tells a top that
@@ -49,20 +44,33 @@ func (s *pageStack) pop(info []pageInfo) page {
 	}
 }
 
-func (p *pool) setLimit(pages int64) error {
-	p.setting.Lock()
-	defer p.setting.Unlock()
-	if err := p.arena.open(page(pages)); err != nil {
-		return err
-	}
+const (
+	// A cache below smallCacheBytes may need more for its partly filled pages
+	// than its recent items leave. Rather than evict those, it may go
+	// overdraftPages beyond its limit.
+	smallCacheBytes = 8 << 20
+	overdraftPages  = 64
+)
+
+// setLimit needs the arena open that far, and as far as smallCacheBytes.
+func (p *pool) setLimit(pages int64) {
 	p.arena.useHugePages(pages >= int64(p.highest.Load()))
 	p.limit.Store(pages)
-	return nil
+}
+
+// ceiling is the limit with any overdraft.
+func (p *pool) ceiling() int64 {
+	limit := p.limit.Load()
+	return max(limit, min(limit+overdraftPages, smallCacheBytes/pageCostBytes))
 }
 
 // take returns a page of unknown contents, or 0 at the limit.
-func (p *pool) take() page {
-	limit := p.limit.Load()
+func (p *pool) take() page { return p.takeBelow(p.limit.Load()) }
+
+// overdraw is take with the ceiling for a limit.
+func (p *pool) overdraw() page { return p.takeBelow(p.ceiling()) }
+
+func (p *pool) takeBelow(limit int64) page {
 	if p.used.Load() >= limit { // A full cache asks often, and must only read.
 		return 0
 	}
@@ -89,6 +97,9 @@ func (p *pool) put(free page) {
 }
 
 func (p *pool) overLimit() bool { return p.used.Load() > p.limit.Load() }
+
+// overdrawn reports that more is in use than even an overdraft allows.
+func (p *pool) overdrawn() bool { return p.used.Load() > p.ceiling() }
 
 // trim gives a few free pages back to the system, if a lowered limit has left
 // too many, and reports whether there may be more.

@@ -99,9 +99,9 @@ func (c *cache) prefetchItem(slots []uint64, tag uint64) {
 	}
 }
 
-// prefetchClock runs ahead of the hand: two steps for the index, one for the items.
-func (s *shard) prefetchClock() {
-	x, next := &s.items, s.eviction.hand+handStep
+// prefetchHand runs ahead of the hand: two steps for the index, one for the items.
+func (s *shard) prefetchHand() {
+	x, next := &s.items, s.hand.line+handStep
 	x.prefetch(next + handStep)
 	t, first := x.lineAt(next)
 	for i := first; i < first+slotsPerLine; i += 2 {

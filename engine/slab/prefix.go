@@ -2,6 +2,7 @@ package slab
 
 import (
 	"bytes"
+	"cmp"
 
 	"github.com/quiver-cache/quiver/engine"
 )
@@ -94,7 +95,7 @@ func (s *shard) prefixFor(e entry, item ref) (uint32, engine.Status) {
 		name = engine.PrefixOf(s.key(item))
 		r = s.findPrefix(name)
 	}
-	w := kindPrefix | linked
+	w := kindPrefix | named
 	if isSticky || s.typeOf(item) != engine.KV {
 		w |= allTallies
 	}
@@ -125,22 +126,47 @@ func (s *shard) newRecord(record prefix, name []byte) ref {
 
 func (s *shard) addPrefix(w word, name []byte) ref {
 	t := &s.prefixes
-	number := t.unused
-	if number == 0 {
-		number = t.highest + 1
-	}
+	number := cmp.Or(t.unused, t.highest+1)
 	if number > maxPrefixes || !t.names.insert(s.tagOf(name), ref(number)*chunkAlign) {
 		return 0
 	}
-	if t.unused != 0 {
-		t.unused = uint32(*s.numberSlot(number))
-	} else if t.highest++; int(number/refsPerPage) == len(t.pages) {
-		t.pages = append(t.pages, s.takeSpare())
-	}
-	t.records++
+	s.takePrefixNumber()
 	r := s.newRecord(prefix{word: w, number: number, epoch: t.epoch, created: s.time(), nameLen: uint32(len(name))}, name)
+	// Keys that each have a prefix of their own take this much more to write.
+	s.wrote(prefixBytes + tallyBytes + len(name))
 	s.resize(&t.names, operationPages)
 	return r
+}
+
+// takePrefixNumber returns an unused number, for which it may take a spare page.
+func (s *shard) takePrefixNumber() uint32 {
+	t := &s.prefixes
+	t.records++
+	if number := t.unused; number != 0 {
+		t.unused = uint32(*s.numberSlot(number))
+		return number
+	}
+	t.highest++
+	if int(t.highest/refsPerPage) == len(t.pages) {
+		t.pages = append(t.pages, s.takeSpare())
+	}
+	return t.highest
+}
+
+// prefixRecords returns all records, flushed ones too.
+func (s *shard) prefixRecords() []ref {
+	t := &s.prefixes
+	unused := make([]bool, t.highest+1)
+	for number := t.unused; number != 0; number = uint32(*s.numberSlot(number)) {
+		unused[number] = true
+	}
+	records := make([]ref, 0, t.records)
+	for number := uint32(1); number <= t.highest; number++ {
+		if !unused[number] {
+			records = append(records, s.prefixAt(number))
+		}
+	}
+	return records
 }
 
 // widenPrefix gives a record all its tallies. Most prefixes never need them.
@@ -154,8 +180,8 @@ func (s *shard) widenPrefix(old ref) ref {
 }
 
 func (s *shard) unname(r ref) {
-	if record := s.prefix(r); record.word&linked != 0 {
-		record.word &^= linked
+	if record := s.prefix(r); record.word&named != 0 {
+		record.word &^= named
 		names := &s.prefixes.names
 		names.remove(names.placeOf(s.tagOf(s.prefixName(r)), ref(record.number)*chunkAlign))
 	}

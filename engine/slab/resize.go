@@ -44,7 +44,7 @@ func (s *shard) wantedPages(x *index) int {
 		return (pages + 1) / 2
 	case count <= t.homes*looseLoadPercent:
 		return pages
-	case int64(pages*len(s.shards)*tightShare) < s.pool.limit.Load():
+	case int64(pages*len(s.liveShards())*tightShare) < s.pool.limit.Load():
 		return max(pages*looseGrowthPercent/100, pages+1)
 	case count <= t.homes*tightLoadPercent:
 		return pages

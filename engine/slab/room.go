@@ -16,19 +16,22 @@ const (
 
 	// stepsPerPage bounds the work of freeing one page. That is enough to evict
 	// a page's worth in every class.
-	stepsPerPage = 1 << 15
-	// evictionsPerComparison is how often a full shard asks whether another has more than its share.
-	evictionsPerComparison = 128
-	// shardsAskedWithoutEviction bounds the locks that a refusal takes, for a full
-	// cache that may not evict refuses all the time.
-	shardsAskedWithoutEviction = 4
+	stepsPerPage = 1 << 16
+	// maxRounds is how far one search for a page may push the hands. By then
+	// every item in the main part has lost its uses, so what is left is pinned.
+	maxRounds = maxUses + 3
+	// recentPerStep is how many items the last resort evicts before it looks again for the oldest.
+	recentPerStep = 256
+	// shardsAskedToTidy bounds the locks that a refusal takes, for a full cache that
+	// may not evict refuses all the time.
+	shardsAskedToTidy = 4
 )
 
 // makeRoom sees that the shard has a chunk of class c, unless that is 0, and
 // pages spare pages beyond its reserve. It may evict, move chunks and let go of
 // the lock meanwhile, so call it before looking anything up.
 func (s *shard) makeRoom(c class, pages int) bool {
-	return s.garbage == 0 && s.hasRoom(c, pages) || s.findRoom(c, pages)
+	return s.garbage == 0 && s.hasRoom(c, pages) || s.findRoom(c, pages, true)
 }
 
 func (s *shard) hasRoom(c class, pages int) bool {
@@ -38,26 +41,42 @@ func (s *shard) hasRoom(c class, pages int) bool {
 	return len(s.spare) >= reservePages+pages
 }
 
-func (s *shard) findRoom(c class, pages int) bool {
+// search is the state of one call of findRoom.
+type search struct {
+	// forRequest is false if the memory is wanted only to come down to the limit.
+	forRequest bool
+	// pushed is how far the hands have been pushed since anything was freed.
+	pushed int64
+}
+
+func (s *shard) findRoom(c class, pages int, forRequest bool) bool {
 	s.collectGarbage(2) // Each operation leaves less than this.
 	s.sweep.fruitless = 0
-	evicting := !s.config.NoEviction
+	state := search{forRequest: forRequest}
 	for range (reservePages + pages + 1) * stepsPerPage {
 		if s.hasRoom(c, pages) {
 			return true
 		}
-		if p := s.pool.take(); p != 0 {
-			s.spare = append(s.spare, p)
-		} else if !s.takeFromRicher() && !s.freeSomething(evicting) && !s.takeFromAny() && (!evicting || !s.evictRegardless()) {
+		spare := len(s.spare)
+		if !s.addSpare(s.pool.take()) && !s.tidy() && !s.evictFairly() && !s.tryHarder(&state) {
 			break
+		}
+		if len(s.spare) > spare {
+			state.pushed = 0
 		}
 	}
 	return s.hasRoom(c, pages)
 }
 
-// freeSomething does one step towards free memory, the least harmful first, and
-// reports false if none is left.
-func (s *shard) freeSomething(evicting bool) bool {
+func (s *shard) addSpare(p page) bool {
+	if p != 0 {
+		s.spare = append(s.spare, p)
+	}
+	return p != 0
+}
+
+// tidy does one step towards free memory that costs no live item, or reports that none is left.
+func (s *shard) tidy() bool {
 	switch {
 	case s.asideClass != 0:
 		s.freeAside()
@@ -69,13 +88,14 @@ func (s *shard) freeSomething(evicting bool) bool {
 		return true
 	case s.looseClasses != 0 && s.compact(false):
 		return true
-	case s.pool.overLimit() && s.shrinkTables():
-		return true
-	case evicting && s.evict():
-		return true
 	default:
-		return s.compact(true) || s.sweep.fruitless < sweepsBeforeRefusal && s.sweepRegardless()
+		return s.pool.overLimit() && s.shrinkTables()
 	}
+}
+
+// tidyThoroughly is tidy without regard to cost.
+func (s *shard) tidyThoroughly() bool {
+	return s.tidy() || s.compact(true) || s.sweep.fruitless < sweepsBeforeRefusal && s.sweepRegardless()
 }
 
 // shrinkTables does one step of fitting the tables to fewer items. After a limit
@@ -87,119 +107,126 @@ func (s *shard) shrinkTables() bool {
 			return true
 		}
 	}
-	return s.dropStaleProbation() || s.shrinkGhosts()
+	return s.trimProbation(0) || s.shrinkGhosts()
 }
 
-// takeFromRicher now and then takes a page from a shard that has clearly more
-// items. Keys spread evenly, so a shard has fewer only if it is too small for
-// its share, perhaps because it holds a large value or collection.
-func (s *shard) takeFromRicher() bool {
-	e := &s.eviction
-	if len(s.shards) == 1 || e.sinceComparison < min(evictionsPerComparison, s.items.count/evictionsPerComparison) {
+// evictFairly evicts what is due. After each page's worth it first looks for
+// another shard that is more overdue, so a large value does not drain its own.
+func (s *shard) evictFairly() bool {
+	if s.config.NoEviction {
 		return false
 	}
-	e.sinceComparison = 0
-	other := s.shards[(s.id+1+rand.IntN(len(s.shards)-1))%len(s.shards)]
-	return s.takeFrom(other, s.items.count+s.items.count/8+2)
+	if s.freedBytes < pageBytes && s.evictDue() {
+		return true
+	}
+	if other := s.moreOverdue(); other != nil && s.takeFrom(other, (*shard).giveDue) {
+		return true
+	}
+	s.freedBytes = 0
+	return s.evictDue()
 }
 
-func (s *shard) takeFromAny() bool {
-	others, first := len(s.shards)-1, rand.IntN(len(s.shards))
-	asked := others
+// tryHarder does one step after all that was due nearby has gone, the least harmful first.
+func (s *shard) tryHarder(state *search) bool {
 	if s.config.NoEviction {
-		asked = min(others, shardsAskedWithoutEviction)
+		return s.tidyEverywhere()
 	}
-	for i := range asked {
-		if s.takeFrom(s.shards[(s.id+1+(first+i)%others)%len(s.shards)], 0) {
+	pushing := state.pushed < maxRounds*round
+	if position := s.hand.position.Load(); pushing && position != never && state.pushed < push {
+		// The usual case, which spares a look at every shard.
+		s.pushTarget(position)
+		state.pushed += push
+		return true
+	}
+	found := s.survey()
+	switch {
+	case found.overdue != nil:
+		s.takeFrom(found.overdue, (*shard).giveDue)
+		return true
+	case pushing && found.slowestHand != never:
+		s.pushTarget(found.slowestHand)
+		state.pushed += push
+		return true
+	case s.tidyEverywhere():
+		return true
+	case state.forRequest && s.addSpare(s.pool.overdraw()):
+		return true
+	case found.oldest == nil:
+		return false
+	case state.forRequest && s.pinnedBytes() > s.limits.Load().MemoryBytes/4:
+		return false // The memory will come back when its readers and writers end.
+	case !state.forRequest && !s.pool.overdrawn():
+		return false
+	}
+	s.takeFrom(found.oldest, (*shard).giveRecent)
+	return true
+}
+
+func (s *shard) tidyEverywhere() bool {
+	if s.tidyThoroughly() {
+		return true
+	}
+	shards := s.liveShards()
+	first := rand.IntN(len(shards))
+	for i := range min(len(shards), shardsAskedToTidy) {
+		if other := shards[(first+i)%len(shards)]; other != s && s.takeFrom(other, (*shard).giveUnused) {
 			return true
 		}
 	}
 	return false
 }
 
-// takeFrom has another shard give up a page, by evicting only if it has at least
-// so many items. It holds one lock at a time.
-func (s *shard) takeFrom(other *shard, items int) bool {
+// takeFrom has a shard work towards a spare page, and takes the page if there is
+// one. It holds one lock at a time.
+func (s *shard) takeFrom(other *shard, give func(*shard)) bool {
+	if other == s {
+		give(s)
+		return s.hasRoom(0, 1)
+	}
+	s.absentees++
 	s.mu.Unlock()
-	other.mu.Lock()
+	other = other.lock()
+	other.sweep.fruitless = 0
+	give(other)
 	var p page
-	if richer := other.items.count >= items; richer || other.garbage != 0 {
-		p = other.surrenderPage(richer)
+	if other.hasRoom(0, 1) {
+		p = other.takeSpare()
 	}
 	other.unlock()
 	s.mu.Lock()
-	if p != 0 {
-		s.spare = append(s.spare, p)
-	}
-	return p != 0
+	s.absentees--
+	return s.addSpare(p)
 }
 
-// surrenderPage frees a page beyond the reserve, or returns 0.
-func (s *shard) surrenderPage(evicting bool) page {
-	s.sweep.fruitless = 0
-	evicting = evicting && !s.config.NoEviction
-	for range (reservePages + 1) * stepsPerPage {
-		if len(s.spare) > reservePages {
-			return s.takeSpare()
-		}
-		if !s.freeSomething(evicting) && (!evicting || !s.evictRegardless()) {
-			break
-		}
+// untilSpare repeats a step until the shard has a page to give, or the step fails.
+func (s *shard) untilSpare(step func() bool) {
+	for steps := 0; steps < stepsPerPage && !s.hasRoom(0, 1) && step(); steps++ {
 	}
-	return 0
 }
 
-// Maintain gives each of its shards one short step.
-func (h *handle) Maintain(part, parts int) (more bool) {
-	if part >= len(h.shards) {
-		return false
-	}
-	// Shards take turns, so that a slice stays short however many there are.
-	for range (len(h.shards) - part + parts - 1) / parts {
-		if h.maintained += parts; h.maintained%parts != part || h.maintained >= len(h.shards) {
-			h.maintained = part
-		}
-		s := h.shards[h.maintained]
-		s.mu.Lock()
-		more = s.maintain()
-		s.unlock()
-		if more {
-			return true
-		}
-	}
-	return h.pool.trim()
+func (s *shard) giveUnused() { s.untilSpare(s.tidyThoroughly) }
+
+func (s *shard) giveDue() {
+	// A shard that has a page to spare still does a step, or it would stay overdue.
+	step := func() bool { return s.tidy() || s.evictDue() }
+	step()
+	s.untilSpare(step)
+	s.noteGarbage()
 }
 
-func (s *shard) maintain() (worked bool) {
-	s.freeAside()
-	switch {
-	case s.garbage != 0:
-		s.collectGarbage(32)
+func (s *shard) giveRecent() {
+	q := &s.probation
+	oldest, left := q.oldest, recentPerStep
+	step := func() bool {
+		if q.count == 0 || q.oldest != oldest || left == 0 {
+			return false
+		}
+		if !s.tidy() {
+			s.evictRecent()
+			left--
+		}
 		return true
-	case s.sweepPage():
-		return true
-	case s.pool.overLimit():
-		p := s.surrenderPage(true)
-		if p != 0 {
-			s.pool.put(p)
-		}
-		return p != 0
 	}
-	for _, x := range [...]*index{&s.items, &s.prefixes.names} {
-		if x.next.Load() != nil || s.wantedPages(x) != len(x.current.Load().pages) {
-			s.refillFromPool()
-			worked = s.resize(x, operationPages) || worked
-		}
-	}
-	return worked || s.dropStaleProbation() || s.shrinkGhosts()
-}
-
-func (s *shard) refillFromPool() {
-	for len(s.spare) < reservePages {
-		p := s.pool.take()
-		if p == 0 {
-			return
-		}
-		s.spare = append(s.spare, p)
-	}
+	step()
+	s.untilSpare(step)
 }

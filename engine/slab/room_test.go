@@ -12,7 +12,8 @@ import (
 func TestAnUnusedCollectionInAnotherShardMakesWay(t *testing.T) {
 	f := newFixture(t, 32<<20, 2)
 	f.build(f.keyIn(0, 0), 12<<20)
-	f.build(f.keyIn(1, 0), 24<<20)
+	f.build(f.keyIn(1, 0), 15<<20)
+	f.build(f.keyIn(1, 1), 15<<20)
 }
 
 // One shard needs more than its share, which the others have to give up.

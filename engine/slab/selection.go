@@ -89,8 +89,7 @@ func (s *selection) PinnedBytes() int { return s.pinnedBytes }
 func (s *selection) HeapBytes() int { return selectionBytes + cap(s.spans)*spanBytes }
 
 func (s *selection) Release() {
-	shard := s.shard
-	shard.mu.Lock()
+	shard := s.shard.lock()
 	shard.unpinLeaves(s.spans)
 	shard.unlock()
 	s.shard = nil // A second Release must not pass unnoticed.

@@ -2,7 +2,9 @@ package slab
 
 import (
 	"bytes"
+	"math/bits"
 	"sync"
+	"sync/atomic"
 
 	"github.com/quiver-cache/quiver/engine"
 )
@@ -23,6 +25,12 @@ type shard struct {
 	mu sync.Mutex
 	// spare pages let an operation allocate without evicting.
 	spare []page
+	// heir has taken over all that the shard had. It is nil while the shard is live.
+	heir *shard
+	// hashBits is how many low bits of a key's hash must match the id.
+	hashBits int
+	// absentees counts the calls of makeRoom that have let go of the lock, and will be back.
+	absentees int
 
 	// aside is a free chunk that its page does not know of, unless asideClass is 0.
 	aside      ref
@@ -40,10 +48,21 @@ type shard struct {
 	feed *feeder
 
 	prefixes prefixTable
-	eviction eviction
 	sweep    sweep
 	// garbage lists tree nodes that are waiting to be freed, with all below them.
 	garbage ref
+	// hasGarbage follows garbage, for other shards to read unlocked.
+	hasGarbage atomic.Bool
+
+	probation probation
+	hand      hand
+	ghosts    ghosts
+	byStage   [stages]tally
+	// freedBytes is what has been evicted since the shard compared itself with others.
+	freedBytes int64
+	evictions  engine.EvictionStats
+	// evicted is the view for Config.Evicted; a local would be allocated.
+	evicted engine.Item
 
 	chunkPages int
 	// looseClasses has a bit for each class that may have a page's worth of free chunks.
@@ -61,10 +80,23 @@ func newShard(c *cache, id int) *shard {
 	s := &shard{cache: c, arena: c.arena, id: id, spare: make([]page, 0, len(cacheLinePad{})/4)}
 	s.prefixes.epoch = 1
 	s.sweep.earliest = engine.Sticky
-	s.eviction.probationShare = initialProbationShare
+	s.hashBits = bits.Len(uint(len(c.routes) - 1))
+	s.probation.oldestEnd.Store(never)
+	s.hand.position.Store(never)
+	s.hand.speed = minSpeed
 	s.spare = append(s.spare, c.pool.take(), c.pool.take())
 	s.startIndex(&s.items)
 	s.startIndex(&s.prefixes.names)
+	return s
+}
+
+// lock locks the shard or, if that has been merged into another, its heir, and
+// returns the one that it has locked.
+func (s *shard) lock() *shard {
+	for s.mu.Lock(); s.heir != nil; s.mu.Lock() {
+		s.mu.Unlock()
+		s = s.heir
+	}
 	return s
 }
 
@@ -73,7 +105,14 @@ func (s *shard) unlock() {
 	if len(s.spare) > maxSparePages {
 		s.returnSpare()
 	}
+	s.noteGarbage()
 	s.mu.Unlock()
+}
+
+func (s *shard) noteGarbage() {
+	if has := s.garbage != 0; has != s.hasGarbage.Load() {
+		s.hasGarbage.Store(has)
+	}
 }
 
 func (s *shard) returnSpare() {
@@ -132,14 +171,14 @@ func (s *shard) reclaim(e entry) {
 }
 
 // link makes an item visible in the place of e's, which is alive or absent, and
-// returns its entry. It may need two spare pages. If it fails, it frees the item.
+// returns its entry. It may need three spare pages. If it fails, it frees the item.
 func (s *shard) link(e entry, item ref) (entry, engine.Status) {
 	if e.item != 0 && s.swapAlike(e, item) {
 		return entry{item, e.tag, e.place}, engine.OK
 	}
-	h := s.header(item)
+	h, bytes := s.header(item), s.itemBytes(item)
 	number, status := s.prefixFor(e, item)
-	if status == engine.OK && e.item == 0 && !s.items.insert(e.tag, item) {
+	if status == engine.OK && (!s.canEnqueue() || e.item == 0 && !s.items.insert(e.tag, item)) {
 		s.dropPrefixIfUnused(number)
 		status = engine.NoMemory
 	}
@@ -147,36 +186,42 @@ func (s *shard) link(e entry, item ref) (entry, engine.Status) {
 		s.freeItem(item)
 		return e, status
 	}
-	h.word |= linked
-	h.prefixLow, h.accessed = uint16(number), uint32(s.time())<<8|number>>16
+	h.accessed = uint32(s.time()) << 8
+	h.setPrefixNumber(number)
 	s.noteExpiry(item)
 	s.totalItems++
 	if e.item == 0 {
-		s.admit(item, e.tag)
-		s.account(item, 1, s.itemBytes(item))
-		s.dropStaleProbation() // Not before it is counted: an old tag of its key would promote it.
+		if s.takeGhost(e.tag) {
+			h.setUses(1)
+		}
+		h.setStage(s.stageFor(h, e.tag, unlinked, bytes))
+		s.account(item, 1, bytes)
+		s.trimProbation(bytes)
 		s.resize(&s.items, operationPages)
 		return entry{item: item, tag: e.tag}, engine.OK
 	}
-	s.inherit(item, e)
-	s.account(item, 1, s.itemBytes(item))
+	old := *s.word(e.item)
+	h.setUses(old.uses())
+	h.setStage(s.stageFor(h, e.tag, old.stage(), bytes))
+	s.account(item, 1, bytes)
 	s.items.replace(e.place, item)
 	s.retire(e.item)
+	s.trimProbation(bytes)
 	return entry{item, e.tag, e.place}, engine.OK
 }
 
 // swapAlike is link for the commonest overwrite: one small item by another of
-// its class, neither sticky. Every count then stays, but for a few bytes.
+// its class, neither sticky. Most counts then stay, but for a few bytes.
 func (s *shard) swapAlike(e entry, item ref) bool {
 	old, h := s.header(e.item), s.header(item)
-	if old.kind() != kindSmall || h.kind() != kindSmall || old.expiry == engine.Sticky || h.expiry == engine.Sticky {
+	if !old.small() || !h.small() || old.sticky() || h.sticky() {
 		return false
 	}
 	size, oldSize := h.smallItemBytes(), old.smallItemBytes()
-	if classOf(size) != classOf(oldSize) {
+	if classOf(size) != classOf(oldSize) || !s.canEnqueue() {
 		return false
 	}
-	h.word |= old.word & (linked | inMain | usesMask)
+	h.word |= old.word & (stageMask | usesMask)
 	h.prefixLow, h.accessed = old.prefixLow, uint32(s.time())<<8|old.accessed&0xff
 	if size != oldSize {
 		s.account(item, 0, int64(size-oldSize))
@@ -185,6 +230,10 @@ func (s *shard) swapAlike(e entry, item ref) bool {
 	s.totalItems++
 	s.items.replace(e.place, item)
 	s.setAside(e.item, classOf(size))
+	if to := s.stageFor(h, e.tag, h.stage(), int64(size)); to != h.stage() {
+		s.move(h, to, int64(size))
+		s.trimProbation(0)
+	}
 	return true
 }
 
@@ -203,7 +252,7 @@ func (s *shard) unlink(e entry) {
 // retire frees an item that has left the index, unless a reader still has it.
 func (s *shard) retire(item ref) {
 	s.account(item, -1, -s.itemBytes(item))
-	*s.word(item) &^= linked
+	s.word(item).setStage(unlinked)
 	if !s.pinned(item) {
 		s.freeItem(item)
 	}
@@ -224,9 +273,7 @@ func (s *shard) account(item ref, items, bytes int64) {
 	r := s.prefixAt(h.prefixNumber())
 	record, isSticky := s.prefix(r), h.expiry == engine.Sticky
 	record.items += uint32(items)
-	if !isSticky {
-		s.eviction.queueOf(h.word).add(items, bytes)
-	}
+	s.byStage[h.stage()].add(items, bytes)
 	if record.epoch != s.prefixes.epoch {
 		s.flushedItems += items
 	} else {
@@ -278,24 +325,17 @@ func (s *shard) addStats(total *engine.Stats) {
 	total.TotalItems += s.totalItems
 	total.GetExpired += s.getExpired
 	total.GetFlushed += s.getFlushed
+	total.EvictionStats.Add(&s.evictions)
 	for c := range s.classStats {
 		sum, own, pages := &total.Classes[c], &s.classStats[c], &s.classes[c]
 		sum.ChunkBytes, sum.ChunksPerPage = int64(chunkBytes[c]), int64(chunksPerPage[c])
 		sum.Pages += int64(pages.pages)
 		sum.UsedChunks += int64(pages.pages*chunksPerPage[c] - pages.free)
-		sum.Items += own.Items
-		sum.Bytes += own.Bytes
-		sum.Evicted += own.Evicted
-		sum.EvictedWithExpiry += own.EvictedWithExpiry
-		sum.EvictedUnfetched += own.EvictedUnfetched
-		sum.EvictedIdle = max(sum.EvictedIdle, own.EvictedIdle)
-		sum.Reclaimed += own.Reclaimed
-		sum.ExpiredUnfetched += own.ExpiredUnfetched
-		sum.OutOfMemory += own.OutOfMemory
+		sum.Add(own)
 	}
 }
 
 // tablePages counts the pages that serve lookup and eviction.
 func (s *shard) tablePages() int {
-	return s.items.pages + s.prefixes.names.pages + len(s.prefixes.pages) + s.eviction.fifo.pages + len(s.eviction.ghosts.pages)
+	return s.items.pages + s.prefixes.names.pages + len(s.prefixes.pages) + s.probation.tags.pages + len(s.ghosts.pages)
 }

@@ -14,13 +14,14 @@
 //   - Chunks are evicted and moved only by makeRoom and Maintain, which run before
 //     an operation looks anything up. The operation then allocates from spare
 //     pages, so nothing moves under it.
-//   - Only a flush holds two shard locks, and it takes them in order.
+//   - Whoever holds two shard locks holds the merging lock too, and takes them in order.
 package slab
 
 import (
 	"fmt"
 	"hash/maphash"
 	"math/bits"
+	"sync"
 	"sync/atomic"
 
 	"github.com/quiver-cache/quiver/engine"
@@ -43,23 +44,36 @@ const (
 
 type cache struct {
 	arena
-	shards []*shard
+	// shards are all that the cache began with. The first liveCount are in use.
+	shards    []*shard
+	liveCount atomic.Int32
+	// routes has the live shard for each of those.
+	routes []atomic.Pointer[shard]
 	seed   maphash.Seed
 	// tagMask keeps the bits of a hash that the index stores.
 	tagMask uint64
 
 	config engine.Config
 	limits atomic.Pointer[engine.Limits]
-	now    atomic.Uint32
+	// reportBytes is how much a shard may write or evict before it tells the others.
+	reportBytes atomic.Int64
+	now         atomic.Uint32
 
 	// What follows is written by every shard, though seldom.
-	_    cacheLinePad
-	pool pool
+	_ cacheLinePad
+	// written is the clock by which items age: the bytes written to all shards.
+	written    atomic.Int64
+	handTarget atomic.Int64
+	_          cacheLinePad
+	pool       pool
 	// lastCAS ends the latest block of CAS values that a shard took.
 	lastCAS     atomic.Uint64
 	stickyBytes atomic.Int64
 	// pinnedTotal is the sum of what the shards have reported as pinned or drafted.
 	pinnedTotal atomic.Int64
+
+	// merging is held to change the limits or merge shards, and shared to visit all shards.
+	merging sync.RWMutex
 }
 
 // cacheLinePad is two lines long, since processors fetch lines in pairs.
@@ -71,7 +85,7 @@ func New(config engine.Config) (engine.Engine, error) {
 		return nil, fmt.Errorf("the memory limit must be from %d MiB to %d MiB", minMemoryBytes>>20, maxMemoryBytes>>20)
 	}
 	c := &cache{config: config, seed: maphash.MakeSeed()}
-	if err := c.reserve(config.MemoryBytes); err != nil {
+	if err := c.reserve(max(config.MemoryBytes, smallCacheBytes)); err != nil {
 		return nil, err
 	}
 	c.pool.arena = &c.arena
@@ -80,9 +94,13 @@ func New(config engine.Config) (engine.Engine, error) {
 	if err := c.SetLimits(config.Limits); err != nil {
 		return nil, c.abandon(err)
 	}
-	for id := range shardCount(config.MemoryBytes, config.Workers) {
+	c.routes = make([]atomic.Pointer[shard], shardCount(config.MemoryBytes, config.Workers))
+	for id := range c.routes {
 		c.shards = append(c.shards, newShard(c, id))
+		c.routes[id].Store(c.shards[id])
 	}
+	c.liveCount.Store(int32(len(c.shards)))
+	c.applyLimit(config.MemoryBytes)
 	return c, nil
 }
 
@@ -102,8 +120,10 @@ func (c *cache) NewHandle() engine.Handle { return &handle{cache: c} }
 // locate returns a key's shard, and the tag under which that indexes it.
 func (c *cache) locate(key []byte) (*shard, uint64) {
 	hash := maphash.Bytes(c.seed, key)
-	return c.shards[hash&uint64(len(c.shards)-1)], hash & c.tagMask
+	return c.routes[hash&uint64(len(c.routes)-1)].Load(), hash & c.tagMask
 }
+
+func (c *cache) liveShards() []*shard { return c.shards[:c.liveCount.Load()] }
 
 func (c *cache) tagOf(name []byte) uint64 { return maphash.Bytes(c.seed, name) & c.tagMask }
 
@@ -118,34 +138,52 @@ func (c *cache) Tick(now engine.Time) {
 func (c *cache) Limits() engine.Limits { return *c.limits.Load() }
 
 func (c *cache) SetLimits(limits engine.Limits) error {
-	least, most := int64(max(len(c.shards), 1))*minMemoryBytes, c.capacity()
-	if limits.MemoryBytes < least || limits.MemoryBytes > most {
-		return fmt.Errorf("the memory limit can be from %d MiB to %d MiB without a restart", least>>20, most>>20)
+	if limits.MemoryBytes < minMemoryBytes || limits.MemoryBytes > c.capacity() {
+		return fmt.Errorf("the memory limit can be from %d MiB to %d MiB without a restart", minMemoryBytes>>20, c.capacity()>>20)
 	}
-	if err := c.pool.setLimit(limits.MemoryBytes / pageCostBytes); err != nil {
-		return err
+	c.merging.Lock()
+	err := c.open(page(max(limits.MemoryBytes, smallCacheBytes) / pageCostBytes))
+	if err == nil {
+		c.limits.Store(&limits)
+		c.applyLimit(limits.MemoryBytes)
 	}
-	c.limits.Store(&limits)
-	return nil
+	c.merging.Unlock()
+	c.mergeShards(mergedAtOnce)
+	return err
+}
+
+// applyLimit sets what depends on the limit and the number of shards.
+func (c *cache) applyLimit(limitBytes int64) {
+	shards := len(c.liveShards())
+	c.reportBytes.Store(limitBytes / clockPrecision / int64(max(shards, 1)))
+	if shards > c.fittingShards(limitBytes) {
+		limitBytes = max(limitBytes, int64(shards)*mergingShardBytes)
+	}
+	c.pool.setLimit(limitBytes / pageCostBytes)
 }
 
 // everyShard runs visit on each shard while all are locked, so that no
 // operation sees some shards changed and others not.
 func (c *cache) everyShard(visit func(*shard)) {
-	for _, s := range c.shards {
+	c.merging.RLock()
+	defer c.merging.RUnlock()
+	shards := c.liveShards()
+	for _, s := range shards {
 		s.mu.Lock()
 	}
-	for _, s := range c.shards {
+	for _, s := range shards {
 		visit(s)
 	}
-	for _, s := range c.shards {
+	for _, s := range shards {
 		s.unlock()
 	}
 }
 
 // eachShard runs visit on each shard in turn, under its lock.
 func (c *cache) eachShard(visit func(*shard)) {
-	for _, s := range c.shards {
+	c.merging.RLock()
+	defer c.merging.RUnlock()
+	for _, s := range c.liveShards() {
 		s.mu.Lock()
 		visit(s)
 		s.unlock()

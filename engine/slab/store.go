@@ -13,7 +13,7 @@ func (h *handle) Allocate(req *engine.Request, size int, draft *engine.Draft) en
 	s, tag := h.arrive(req.Key)
 	var shape shape
 	shape.setItem(len(req.Key), size, req.Flags, 0)
-	s.mu.Lock()
+	s = s.lock()
 	r := s.newDraft(&shape, req.Key, req.Expiry, draft)
 	if r != 0 {
 		s.header(r).casLow = uint32(tag >> 32)
@@ -28,7 +28,7 @@ func (h *handle) AllocateElement(key []byte, size int, draft *engine.Draft) engi
 	}
 	s, _ := h.locate(key)
 	shape := largeShape(kindBlob, 0, size, 0)
-	s.mu.Lock()
+	s = s.lock()
 	defer s.unlock()
 	return allocated(s.newDraft(&shape, nil, engine.Never, draft) != 0)
 }
@@ -54,15 +54,26 @@ func (s *shard) newDraft(shape *shape, key []byte, expiry engine.Time, draft *en
 func (h *handle) Extend(draft *engine.Draft) engine.Status {
 	s, owner := h.unpack(draft.Pin)
 	c := fragmentClass(draft.Unreserved)
-	s.mu.Lock()
+	s = s.lock()
 	defer s.unlock()
 	if !s.roomForDraft(c, chunkBytes[c]-fragmentBytes) {
 		return engine.NoMemory
+	}
+	if s.word(owner).kind() != kindBlob { // A value counts as written as it arrives.
+		s.wrote(s.lastPieceBytes(owner, ref(draft.Tail)))
 	}
 	tail, space := s.addFragment(owner, ref(draft.Tail), c)
 	draft.Tail, draft.Space = uint64(tail), space
 	draft.Unreserved -= len(space)
 	return engine.OK
+}
+
+// lastPieceBytes returns how much of a draft's value is in tail: its last fragment, or itself.
+func (a *arena) lastPieceBytes(draft, tail ref) int {
+	if tail == draft {
+		return len(a.value(draft).Chunk)
+	}
+	return int(a.fragment(tail).payloadLen)
 }
 
 // roomForDraft finds a chunk of class c, and counts size more bytes as drafted.
@@ -94,7 +105,7 @@ func (h *handle) Discard(draft *engine.Draft) {
 		return
 	}
 	s, r := h.unpack(draft.Pin)
-	s.mu.Lock()
+	s = s.lock()
 	s.takeDraft(draft, r)
 	s.freeItem(r)
 	s.unlock()
@@ -102,15 +113,25 @@ func (h *handle) Discard(draft *engine.Draft) {
 
 func (h *handle) Store(req *engine.Request, draft *engine.Draft, item *engine.Item) (status engine.Status) {
 	s, r := h.unpack(draft.Pin)
-	s.mu.Lock()
+	s = s.lock()
 	s.takeDraft(draft, r)
-	if s.makeRoom(0, 0); req.Mode == engine.ModeAppend || req.Mode == engine.ModePrepend {
-		status = s.join(req, r, item)
+	written := s.uncountedBytes(r, ref(draft.Tail))
+	s.makeRoom(0, 0)
+	if req.Mode == engine.ModeAppend || req.Mode == engine.ModePrepend {
+		status = s.join(req, r, written, item)
 	} else {
-		status = s.store(req, s.findForDraft(r), r, item)
+		status = s.store(req, s.findForDraft(r), r, written, item)
 	}
 	s.unlock()
 	return status
+}
+
+// uncountedBytes returns what storing a draft writes, beyond what Extend has counted.
+func (a *arena) uncountedBytes(draft, tail ref) int {
+	if w := *a.word(draft); w.small() {
+		return writtenBytes(w.count() + int(w>>valueLenShift))
+	}
+	return int(a.large(draft).keyLen) + a.lastPieceBytes(draft, tail)
 }
 
 func (s *shard) findForDraft(draft ref) entry {
@@ -118,12 +139,13 @@ func (s *shard) findForDraft(draft ref) entry {
 }
 
 // store links a draft in the place of e's item if the request allows, or frees it.
-func (s *shard) store(req *engine.Request, e entry, draft ref, item *engine.Item) engine.Status {
+func (s *shard) store(req *engine.Request, e entry, draft ref, written int, item *engine.Item) engine.Status {
 	marks, status := s.mayStore(req, e.item)
 	if status != engine.OK {
 		s.freeItem(draft)
 		return status
 	}
+	s.wrote(written)
 	h, prior := s.header(draft), engine.Never
 	if e.item != 0 {
 		prior = s.header(e.item).expiry
@@ -171,7 +193,7 @@ func (s *shard) mayStore(req *engine.Request, old ref) (word, engine.Status) {
 }
 
 // join serves an append or a prepend, by building the whole value anew.
-func (s *shard) join(req *engine.Request, draft ref, item *engine.Item) engine.Status {
+func (s *shard) join(req *engine.Request, draft ref, written int, item *engine.Item) engine.Status {
 	e := s.findForDraft(draft)
 	for tries := roomTries; tries > 0 && e.item != 0 && s.mayJoin(req, e.item, draft) == engine.OK; tries-- {
 		shape := largeShape(kindLarge, 0, s.value(e.item).Len+s.value(draft).Len, 0)
@@ -184,7 +206,7 @@ func (s *shard) join(req *engine.Request, draft ref, item *engine.Item) engine.S
 		e = s.findForDraft(draft)
 	}
 	if e.item == 0 && req.Has(engine.Vivify) {
-		status := s.store(req, e, draft, item)
+		status := s.store(req, e, draft, written, item)
 		item.Marks |= engine.Created
 		return status
 	}
@@ -192,6 +214,7 @@ func (s *shard) join(req *engine.Request, draft ref, item *engine.Item) engine.S
 	if status := s.mayJoin(req, e.item, draft); status != engine.OK {
 		return status
 	}
+	s.wrote(written)
 	first, second := s.value(e.item), s.value(draft)
 	if req.Mode == engine.ModePrepend {
 		first, second = second, first

@@ -46,7 +46,7 @@ func (s *shard) sweepPage() bool {
 		return false
 	}
 	if w.creditTime != now {
-		w.credit, w.creditTime = max(s.chunkPages/sweepSeconds, minSweepPages/len(s.shards), 1), now
+		w.credit, w.creditTime = max(s.chunkPages/sweepSeconds, minSweepPages/len(s.liveShards()), 1), now
 	}
 	return w.credit > 0 && s.sweepRegardless()
 }
@@ -94,7 +94,7 @@ func (s *shard) sweepChunks(p page) {
 	}
 	s.chunks(p, func(r ref) bool {
 		switch w := *s.word(r); {
-		case w.kind() != kindSmall && w.kind() != kindLarge || w&linked == 0:
+		case !w.small() && w.kind() != kindLarge || w.stage() == unlinked:
 		case !s.dead(r):
 			s.noteExpiry(r)
 		default:

@@ -78,9 +78,6 @@ type Config struct {
 	Limits     engine.Limits
 	NoEviction bool
 	NoCAS      bool
-	// KeepRecentPercent is the share of the memory limit that must be written
-	// after an item's last store or change before that item may be evicted.
-	KeepRecentPercent int
 	// ForcedOverflow comes from ARCUS_FORCED_BTREE_OVERFLOW_ACTION.
 	ForcedOverflow ForcedOverflow
 	// SnapshotFile, if set, keeps the cache while the server is not running.
@@ -144,17 +141,16 @@ type Process struct {
 // Default returns the settings of a server that was given no flag.
 func Default() Config {
 	return Config{
-		Listeners:         []Listener{{Network: "tcp", Address: "127.0.0.1:11211"}},
-		SocketMode:        0o700,
-		Backlog:           1024,
-		Workers:           runtime.GOMAXPROCS(0),
-		MaxConnections:    1024,
-		RequestsPerTurn:   256,
-		BufferBytes:       64 << 20,
-		Engine:            "default",
-		Limits:            engine.DefaultLimits(64 << 20),
-		KeepRecentPercent: maxKeepRecentPercent,
-		DetailDelimiter:   ':',
-		TLS:               TLSOptions{MinVersion: tls.VersionTLS12},
+		Listeners:       []Listener{{Network: "tcp", Address: "127.0.0.1:11211"}},
+		SocketMode:      0o700,
+		Backlog:         1024,
+		Workers:         runtime.GOMAXPROCS(0),
+		MaxConnections:  1024,
+		RequestsPerTurn: 256,
+		BufferBytes:     64 << 20,
+		Engine:          "default",
+		Limits:          engine.DefaultLimits(64 << 20),
+		DetailDelimiter: ':',
+		TLS:             TLSOptions{MinVersion: tls.VersionTLS12},
 	}
 }

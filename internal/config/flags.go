@@ -10,13 +10,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/quiver-cache/quiver/engine"
 )
 
 const (
-	minMemoryBytes       = 2 * mib
-	maxMemoryBytes       = tib
-	maxVerbosity         = 3
-	maxKeepRecentPercent = 40
+	minMemoryBytes = 2 * mib
+	maxMemoryBytes = tib
+	maxVerbosity   = 3
 )
 
 var (
@@ -72,7 +73,7 @@ var memoryFlags = []*option{
 	{name: "disable-evictions", letter: "M", help: "Refuse stores when memory is full instead of evicting.",
 		set: into(boolean, func(p *parser, on bool) { p.Config.NoEviction = on })},
 	{name: "keep-recent", arg: "PERCENT", help: "The share of -m, from 0 to 40, that must be written after an item's last store or change before it may be evicted. Lower it only if all data can be recomputed. Default: 40.",
-		set: into(percent(maxKeepRecentPercent), func(p *parser, n int) { p.Config.KeepRecentPercent = n })},
+		set: into(percent(engine.MaxKeepRecentPercent), func(p *parser, n int) { p.Config.Limits.KeepRecentPercent = n })},
 	{name: "max-item-size", letter: "I", arg: "SIZE", help: "Largest item, from 1k to 1024m and at most half of -m. Default: 1m.",
 		set: setItemSize},
 	{name: "sticky-limit", letter: "g", arg: "MIB", help: "The part of -m that sticky items may take. Default: 0.",

@@ -55,8 +55,8 @@ func TestSettings(t *testing.T) {
 		"-m32 -m 2":                       func(c *Config) { c.Limits.MemoryBytes = 2 * mib },
 		"--memory-lim 1048576":            func(c *Config) { c.Limits.MemoryBytes = tib },
 		"--memory-limit=4G -I1024m":       func(c *Config) { c.Limits.MemoryBytes, c.Limits.MaxItemBytes = 4*gib, gib },
-		"--keep-recent 0":                 func(c *Config) { c.KeepRecentPercent = 0 },
-		"QUIVER_KEEP_RECENT=5%":           func(c *Config) { c.KeepRecentPercent = 5 },
+		"--keep-recent 0":                 func(c *Config) { c.Limits.KeepRecentPercent = 0 },
+		"QUIVER_KEEP_RECENT=5%":           func(c *Config) { c.Limits.KeepRecentPercent = 5 },
 		"-vv -v -v":                       func(c *Config) { c.Verbosity = 3 },
 		"-MCt3":                           func(c *Config) { c.NoEviction, c.NoCAS, c.Workers = true, true, 3 },
 		"-AFXWq": func(c *Config) {

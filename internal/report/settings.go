@@ -20,7 +20,7 @@ func (r *Report) settings() {
 	r.add("maxconns", r.Server.Listener.Stats().Limit)
 	r.listenerSettings()
 	r.add("evictions", choose(cfg.NoEviction, "off", "on"))
-	r.add("keep_recent", cfg.KeepRecentPercent)
+	r.add("keep_recent", cfg.Limits.KeepRecentPercent)
 	r.add("umask", strconv.FormatUint(uint64(cfg.SocketMode), 8))
 	r.add("num_threads", cfg.Workers)
 	r.add("reqs_per_event", cfg.RequestsPerTurn)

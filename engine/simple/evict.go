@@ -1,0 +1,134 @@
+package simple
+
+import (
+	"container/list"
+	"hash/maphash"
+
+	"github.com/quiver-cache/quiver/engine"
+)
+
+// eviction is LRU among the items that have aged.
+type eviction struct {
+	// written is the clock by which items age, and uses the one that orders their uses.
+	written, uses int64
+	// recent has the items in the order of their last change, and aged those that
+	// were used before they left it, in the order of their last use. The latest come first.
+	recent, aged list.List
+	// ghosts are the hashes of evicted keys: the latest, and the lot before them.
+	ghosts [2]map[uint64]bool
+}
+
+// wrote counts a write of size bytes that takes so much memory. One that is mostly
+// overhead counts for more, or recent items alone would fill the memory.
+func (c *cache) wrote(size int, memory int64) { c.written += max(int64(size), memory/2) }
+
+// renew makes a linked item the most recently changed.
+func (c *cache) renew(it *item) {
+	if it.sticky() {
+		return
+	}
+	c.dequeue(it)
+	c.uses++
+	it.changedAt, it.usedAt, it.used = c.written, c.uses, false
+	it.place = c.recent.PushFront(it)
+}
+
+func (c *cache) dequeue(it *item) {
+	if it.place != nil { // A list ignores what is not in it.
+		c.recent.Remove(it.place)
+		c.aged.Remove(it.place)
+	}
+}
+
+func (c *cache) use(it *item) {
+	c.uses++
+	it.accessed, it.usedAt, it.used = c.now, c.uses, true
+	it.marks |= engine.Fetched
+	if it.place != nil {
+		c.aged.MoveToFront(it.place)
+	}
+}
+
+func (c *cache) hasAged(it *item) bool {
+	return c.written-it.changedAt >= c.config.KeptBytes(c.stats.StickyBytes)
+}
+
+// last returns the last item of a list other than keep, or nil.
+func last(l *list.List, keep *item) *item {
+	for e := l.Back(); e != nil; e = e.Prev() {
+		if it := e.Value.(*item); it != keep {
+			return it
+		}
+	}
+	return nil
+}
+
+// victim returns the next item to evict other than keep, or nil.
+func (c *cache) victim(keep *item) *item {
+	oldest := last(&c.recent, keep)
+	for ; oldest != nil && oldest.used && c.hasAged(oldest); oldest = last(&c.recent, keep) {
+		c.dequeue(oldest)
+		oldest.place = c.aged.PushFront(oldest)
+	}
+	idlest := last(&c.aged, keep)
+	switch {
+	case oldest != nil && c.hasAged(oldest) && (idlest == nil || oldest.usedAt < idlest.usedAt):
+		return oldest
+	case idlest != nil:
+		return idlest
+	case c.pinnedBytes() > c.config.MemoryBytes/4:
+		return nil
+	}
+	return oldest
+}
+
+// evict removes an item other than keep, if it may.
+func (c *cache) evict(keep *item) bool {
+	it := c.victim(keep)
+	if it == nil {
+		return false
+	}
+	if c.reclaim(it) {
+		return true
+	}
+	if c.config.NoEviction {
+		return false
+	}
+	class := &c.stats.Classes[it.class()]
+	class.Evicted++
+	class.EvictedIdle = int64(c.now - it.accessed)
+	c.stats.Count(class.EvictedIdle)
+	if !c.hasAged(it) {
+		c.stats.EvictedRecent++
+	}
+	if it.expiry != engine.Never {
+		class.EvictedWithExpiry++
+	}
+	if it.marks&engine.Fetched == 0 {
+		class.EvictedUnfetched++
+	}
+	if c.config.Evicted != nil {
+		view := it.view()
+		view.Key, view.Value.Chunk = it.key, it.value
+		c.config.Evicted(&view)
+	}
+	if c.ghosts[0] == nil || int64(len(c.ghosts[0])) > c.stats.Items {
+		c.ghosts = [2]map[uint64]bool{{}, c.ghosts[0]}
+	}
+	c.ghosts[0][maphash.Bytes(seed, it.key)] = true
+	c.expel(it)
+	return true
+}
+
+// noteMiss counts a read that found no item, if an eviction was the cause.
+func (c *cache) noteMiss(key []byte) {
+	if hash := maphash.Bytes(seed, key); c.ghosts[0][hash] || c.ghosts[1][hash] {
+		c.stats.GetEvicted++
+	}
+}
+
+func (c *cache) forgetGhost(key []byte) {
+	for _, ghosts := range c.ghosts {
+		delete(ghosts, maphash.Bytes(seed, key))
+	}
+}
