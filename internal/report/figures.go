@@ -31,7 +31,7 @@ type snapshot = protocol.Snapshot
 
 // Figures returns every figure: those below, then the workers' counters.
 var Figures = sync.OnceValue(func() []Figure {
-	figures := slices.Concat(connectionFigures(), memoryFigures(), observerFigures(), sumFigures())
+	figures := slices.Concat(connectionFigures(), memoryFigures(), evictionFigures(), observerFigures(), sumFigures())
 	for counter, definition := range stats.Definitions() {
 		figures = append(figures, Figure{definition.Name, Counter, definition.Help,
 			func(s *snapshot) int64 { return int64(s.Counters[counter]) }})
@@ -74,6 +74,21 @@ func memoryFigures() []Figure {
 		{"expired_unfetched", Counter, "Expired items that nobody had read.", overClasses(func(c *class) int64 { return c.ExpiredUnfetched })},
 		{"outofmemorys", Counter, "Allocations that failed.", overClasses(func(c *class) int64 { return c.OutOfMemory })},
 	}
+}
+
+func evictionFigures() []Figure {
+	figures := []Figure{
+		{"get_evicted", Counter, "Reads that missed a key which had been evicted lately.", func(s *snapshot) int64 { return s.Engine.GetEvicted }},
+		{"evicted_recent", Counter, "Items evicted before their time, because recent items alone filled the memory.", func(s *snapshot) int64 { return s.Engine.EvictedRecent }},
+		{"evicted_idle_seconds", Counter, "For how long the evicted items had been unused, added up.", func(s *snapshot) int64 { return s.Engine.EvictedIdleSeconds }},
+	}
+	for i, span := range [len(engine.IdleBounds)]struct{ name, words string }{
+		{"10s", "10 seconds"}, {"1m", "a minute"}, {"10m", "10 minutes"}, {"1h", "an hour"}, {"1d", "a day"},
+	} {
+		figures = append(figures, Figure{"evicted_within_" + span.name, Counter, "Items evicted within " + span.words + " of their last store or read.",
+			func(s *snapshot) int64 { return s.Engine.EvictedWithin[i] }})
+	}
+	return figures
 }
 
 func observerFigures() []Figure {
