@@ -149,10 +149,10 @@ func (s *shard) tryHarder(state *search) bool {
 		return true
 	case s.tidyEverywhere():
 		return true
-	case state.forRequest && s.addSpare(s.pool.overdraw()):
-		return true
 	case found.oldest == nil:
 		return false
+	case state.forRequest && s.addSpare(s.pool.overdraw()):
+		return true
 	case state.forRequest && s.pinnedBytes() > s.limits.Load().MemoryBytes/4:
 		return false // The memory will come back when its readers and writers end.
 	case !state.forRequest && !s.pool.overdrawn():

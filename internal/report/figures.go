@@ -83,7 +83,7 @@ func evictionFigures() []Figure {
 		{"evicted_idle_seconds", Counter, "For how long the evicted items had been unused, added up.", func(s *snapshot) int64 { return s.Engine.EvictedIdleSeconds }},
 	}
 	for i, span := range [len(engine.IdleBounds)]struct{ name, words string }{
-		{"10s", "10 seconds"}, {"1m", "a minute"}, {"10m", "10 minutes"}, {"1h", "an hour"}, {"1d", "a day"},
+		{"ten_seconds", "10 seconds"}, {"minute", "a minute"}, {"ten_minutes", "10 minutes"}, {"hour", "an hour"}, {"day", "a day"},
 	} {
 		figures = append(figures, Figure{"evicted_within_" + span.name, Counter, "Items evicted within " + span.words + " of their last store or read.",
 			func(s *snapshot) int64 { return s.Engine.EvictedWithin[i] }})
