@@ -19,8 +19,9 @@ type turnQueue struct {
 	// unless there is only one. Demand is the sum for all tickets.
 	capacity, granted, demand int64
 	waiting                   []*ticket
-	// newestNext alternates. Whether a peer is alive shows only in its turn, and a
-	// newcomer must not have to wait behind a long line of dead ones.
+	// Turns go in order of arrival, but for every second one that was left unused.
+	// That goes to the newest, who must not wait behind a long line of dead peers.
+	unused     int
 	newestNext bool
 }
 
@@ -31,8 +32,10 @@ type ticket struct {
 	// granted is guarded by the queue's lock.
 	granted bool
 
-	// began is when the connection learnt of its turn. Only its worker uses it.
+	// The rest belongs to the connection's worker. Began is when that learnt of the turn.
 	began time.Time
+	// idle says that it is given up because the peer has stopped.
+	idle bool
 }
 
 func (q *turnQueue) join(t *ticket, capacity int64) {
@@ -55,6 +58,10 @@ func (q *turnQueue) leave(t *ticket) {
 	q.demand -= t.size
 	if t.granted {
 		q.granted -= t.size
+		if t.idle {
+			q.unused++
+			q.newestNext = q.newestNext || q.unused%2 == 1 && len(q.waiting) > 0
+		}
 	} else {
 		q.waiting = slices.DeleteFunc(q.waiting, func(other *ticket) bool { return other == t })
 	}
@@ -74,7 +81,7 @@ func (q *turnQueue) grant(caller *ticket) {
 		}
 		q.waiting = slices.Delete(q.waiting, next, next+1)
 		q.granted += t.size
-		q.newestNext = !q.newestNext
+		q.newestNext = false
 		t.granted = true
 		if t != caller {
 			t.waker.Wake()
@@ -110,8 +117,11 @@ func (c *conn) endTurnAt(r resource) {
 // reviewTurns gives up the turns, and the places in queues, that the connection
 // does not use. It queues again if its peer comes back to life.
 func (c *conn) reviewTurns(now time.Time) {
-	if c.idleAt(cacheMemory, now) {
-		c.endTurnAt(cacheMemory)
+	for r := range resources {
+		if c.idleAt(r, now) {
+			c.tickets[r].idle = true
+			c.endTurnAt(r)
+		}
 	}
 	t := c.tickets[bufferBudget]
 	switch {
@@ -125,7 +135,7 @@ func (c *conn) reviewTurns(now time.Time) {
 		if c.need.readsAhead() {
 			c.Wake()
 		}
-	case c.need.suspends(), c.need == needNothing && c.backlog.Len() == 0, c.idleAt(bufferBudget, now):
+	case c.need.suspends(), c.need == needNothing && c.backlog.Len() == 0:
 		c.endTurnAt(bufferBudget)
 	}
 }

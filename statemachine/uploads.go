@@ -40,10 +40,13 @@ func (c *conn) extend() need {
 	return needNothing
 }
 
-// mayExtendFreely is true while little is in flight, and touches nothing that is shared.
+// mayExtendFreely is true while little is in flight, and touches nothing that is
+// shared. It supposes that all holders are uploads like this one, and that each
+// worker has as many, so that a crowd queues early and in the order of its arrival.
 func (c *conn) mayExtendFreely() bool {
-	memory, rest := &c.worker.memory, int64(c.Body.Draft.Unreserved)
-	return rest <= smallUploadBytes || memory.Pinned+rest <= memory.Limit/8 || c.hasTurnAt(cacheMemory)
+	w, rest := c.worker, int64(c.Body.Draft.Unreserved)
+	uploads := int64(1 + len(w.holders)*len(c.Server.Workers))
+	return rest <= smallUploadBytes || w.memory.Pinned+rest*uploads <= w.memory.Limit/8 || c.hasTurnAt(cacheMemory)
 }
 
 // takeUploadTurn lets all uploads go on while they fit five eighths of the memory
