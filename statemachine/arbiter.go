@@ -36,6 +36,7 @@ type arbiter struct {
 
 // report is one worker's account of its holders, or the sum of them all.
 type report struct {
+	time      time.Time
 	resources [resources]usage
 	// stalledBytes is what clients that have stalled hold of the cache. A value that
 	// several of them pin counts for each.
@@ -88,11 +89,13 @@ func (a *arbiter) raiseAlarm(now time.Time, writing bool) {
 		}
 		a.lastWrite = now
 	}
-	if !a.alarmed(now) {
+	begins := !a.alarmed(now)
+	// First, because a worker that is poked looks at it without the lock.
+	a.alarmEnd.Store(max(a.alarmEnd.Load(), now.Add(alarmTime).UnixNano()))
+	if begins {
 		clear(a.reports)
 		a.pokeAll()
 	}
-	a.alarmEnd.Store(max(a.alarmEnd.Load(), now.Add(alarmTime).UnixNano()))
 }
 
 func (a *arbiter) pokeAll() {
@@ -106,10 +109,17 @@ func (a *arbiter) exchange(w *Worker, own report, now time.Time) (all overview, 
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	first := a.reports[w.index] == nil
+	own.time = now
 	w.report, a.reports[w.index] = own, &w.report
-	for _, r := range a.reports {
+	complete = true
+	for index, r := range a.reports {
+		// A worker may have seen the alarm end just before another prolonged it.
+		if r == nil || now.Sub(r.time) >= alarmTime/2 {
+			a.workers[index].poke()
+		}
 		if r == nil {
-			return overview{}, false
+			complete = false
+			continue
 		}
 		for i := range resources {
 			all.resources[i].add(r.resources[i])
@@ -118,12 +128,12 @@ func (a *arbiter) exchange(w *Worker, own report, now time.Time) (all overview, 
 		all.wantedBytes = max(all.wantedBytes, r.wantedBytes)
 		all.readingAhead += r.readingAhead
 	}
-	if first {
+	if first && complete {
 		a.pokeAll() // The others have been waiting for this one.
 	}
 	all.evicting = now.Sub(a.lastWrite) < alarmTime && now.Sub(a.firstWrite) >= settleTime
 	all.lastClose = a.lastClose
-	return all, true
+	return all, complete
 }
 
 func (a *arbiter) noteClose(r resource, now time.Time) {

@@ -426,3 +426,20 @@ func TestStalledSelectionsStayWithinTheBudget(t *testing.T) {
 		}
 	})
 }
+
+func TestAWorkerThatMissedTheAlarmIsAskedAgain(t *testing.T) {
+	simulateCrowd(t, nil, func(c *crowd) {
+		c.storeForBlockingGets()
+		huge, _ := c.blockingGet(3 * mib)
+		c.wait(500 * time.Millisecond)
+		if huge.conn.need != needReadAheadBuffers {
+			c.Fatalf("the get has need %d", huge.conn.need)
+		}
+		for _, w := range c.worlds {
+			w.drainQueue()
+			w.surveying, w.arbiter.reports[w.index] = false, nil
+		}
+		c.finish(2*time.Second, huge)
+		c.wantKicks(0, 1)
+	})
+}
