@@ -10,9 +10,9 @@ import (
 // for its peer makes progress by moving progressBytes. It has stalled since it last
 // did, less an allowance for peers that read in bursts, as TCP makes slow ones do.
 const (
-	progressBytes = 8 << 10
-	// Each progressBytes earn progressAllowance, which makes about 32 KiB a second.
-	progressAllowance = 250 * time.Millisecond
+	progressBytes = 4 << 10
+	// Each progressBytes earn progressAllowance, so a burst lasts as long as it would take at 32 KiB a second.
+	progressAllowance = 125 * time.Millisecond
 	maxAllowance      = 2 * time.Second
 )
 
