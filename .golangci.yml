@@ -33,11 +33,11 @@ linters:
           allow:
             - github.com/quiver-cache/quiver/dispatch
             - github.com/quiver-cache/quiver/engine$
-            - github.com/quiver-cache/quiver/internal/auth
+            - github.com/quiver-cache/quiver/internal/security/auth
             - github.com/quiver-cache/quiver/internal/config
             - github.com/quiver-cache/quiver/internal/protocol
-            - github.com/quiver-cache/quiver/internal/secure
-            - github.com/quiver-cache/quiver/internal/stats
+            - github.com/quiver-cache/quiver/internal/security/secure
+            - github.com/quiver-cache/quiver/internal/observe/stats
             - github.com/quiver-cache/quiver/internal/wire
             - github.com/quiver-cache/quiver/reactor
           deny:
@@ -86,7 +86,7 @@ linters:
           allow:
             - github.com/quiver-cache/quiver/bench
             - github.com/quiver-cache/quiver/client
-            - github.com/quiver-cache/quiver/internal/version
+            - github.com/quiver-cache/quiver/internal/process/version
           deny:
             - pkg: github.com/quiver-cache/quiver
               desc: the load generator shares no code with what it measures

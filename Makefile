@@ -8,7 +8,7 @@ DIST ?= dist
 DURATION ?= 10m
 
 BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false \
-	-ldflags '-s -w -X github.com/quiver-cache/quiver/internal/version.release=$(VERSION)'
+	-ldflags '-s -w -X github.com/quiver-cache/quiver/internal/process/version.release=$(VERSION)'
 
 # Pinned tools are kept outside the tree, so that go.mod names only what Quiver imports.
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/quiver/tools
@@ -40,7 +40,7 @@ test-all: $(EXPORTER)
 
 # A master and a replica under every kind of load, with each reply checked. It needs Debian's zookeeper.
 soak:
-	go test -pgo=off -tags integration -count=1 -timeout 0 -v -run '^TestSoak$$' ./internal/stress -soak '$(DURATION)'
+	go test -pgo=off -tags integration -count=1 -timeout 0 -v -run '^TestSoak$$' ./internal/tests/stress -soak '$(DURATION)'
 
 lint: $(LINTER)
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
@@ -57,13 +57,13 @@ pgo:
 
 install: build
 	install -D -m 755 -t '$(DESTDIR)$(PREFIX)/bin' '$(BIN)/quiver' '$(BIN)/quiverctl' '$(BIN)/quiver-bench'
-	go run ./internal/manpage '$(VERSION)' > '$(BIN)/quiver.1'
+	go run ./internal/process/manpage '$(VERSION)' > '$(BIN)/quiver.1'
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man1' '$(BIN)/quiver.1'
 
 # A tarball and a Debian package for each architecture, in dist/.
 dist:
 	set -e; for arch in $(ARCHES); do GOOS=linux GOARCH=$$arch $(BUILD) -o '$(DIST)'/linux-$$arch/ ./cmd/...; done
-	go run ./internal/manpage '$(VERSION)' > '$(DIST)/quiver.1'
+	go run ./internal/process/manpage '$(VERSION)' > '$(DIST)/quiver.1'
 	bash cmd/quiver/package.sh '$(DIST)' '$(VERSION)' $(ARCHES)
 
 clean:

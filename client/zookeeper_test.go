@@ -17,7 +17,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
-	"github.com/quiver-cache/quiver/internal/zktest"
+	"github.com/quiver-cache/quiver/internal/tests/zktest"
 )
 
 // A service is one test's own service code, and the operator's view of it.

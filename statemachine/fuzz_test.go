@@ -12,7 +12,7 @@ import (
 	"unsafe"
 
 	"github.com/quiver-cache/quiver/dispatch"
-	"github.com/quiver-cache/quiver/internal/binarytest"
+	"github.com/quiver-cache/quiver/internal/tests/binarytest"
 	"github.com/quiver-cache/quiver/reactor"
 )
 

@@ -3,7 +3,7 @@ package statemachine
 import (
 	"time"
 
-	"github.com/quiver-cache/quiver/internal/stats"
+	"github.com/quiver-cache/quiver/internal/observe/stats"
 )
 
 // A connection that ends its turn with memory in hand is a holder. One that waits

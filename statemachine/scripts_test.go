@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"strings"
 
-	"github.com/quiver-cache/quiver/internal/binarytest"
+	"github.com/quiver-cache/quiver/internal/tests/binarytest"
 )
 
 // dialogue writes random requests of one kind. Its last request has a known

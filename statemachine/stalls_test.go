@@ -12,7 +12,7 @@ import (
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/config"
-	"github.com/quiver-cache/quiver/internal/stats"
+	"github.com/quiver-cache/quiver/internal/observe/stats"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"io"
 	"math"
 
+	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/protocol"
-	"github.com/quiver-cache/quiver/internal/stats"
 	"github.com/quiver-cache/quiver/reactor"
 )
 

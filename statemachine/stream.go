@@ -3,7 +3,7 @@ package statemachine
 import (
 	"github.com/quiver-cache/quiver/dispatch"
 	"github.com/quiver-cache/quiver/internal/config"
-	"github.com/quiver-cache/quiver/internal/secure"
+	"github.com/quiver-cache/quiver/internal/security/secure"
 	"github.com/quiver-cache/quiver/reactor"
 )
 

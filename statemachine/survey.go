@@ -3,8 +3,8 @@ package statemachine
 import (
 	"time"
 
+	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/protocol"
-	"github.com/quiver-cache/quiver/internal/stats"
 	"github.com/quiver-cache/quiver/internal/wire"
 )
 

@@ -4,9 +4,9 @@ import (
 	"errors"
 
 	"github.com/quiver-cache/quiver/internal/cluster"
+	"github.com/quiver-cache/quiver/internal/cluster/replication"
 	"github.com/quiver-cache/quiver/internal/process"
 	"github.com/quiver-cache/quiver/internal/protocol"
-	"github.com/quiver-cache/quiver/internal/replication"
 )
 
 func (n *node) placeListeners() error { return markClusterError(cluster.PlaceListeners(n.cfg)) }

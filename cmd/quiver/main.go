@@ -9,9 +9,9 @@ import (
 	"runtime/debug"
 
 	"github.com/quiver-cache/quiver/internal/config"
-	"github.com/quiver-cache/quiver/internal/logging"
 	"github.com/quiver-cache/quiver/internal/process"
-	"github.com/quiver-cache/quiver/internal/version"
+	"github.com/quiver-cache/quiver/internal/process/logging"
+	"github.com/quiver-cache/quiver/internal/process/version"
 )
 
 func main() {

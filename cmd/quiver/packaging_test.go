@@ -12,7 +12,7 @@ import (
 
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/server"
-	"github.com/quiver-cache/quiver/internal/servertest"
+	"github.com/quiver-cache/quiver/internal/tests/servertest"
 )
 
 // find returns the first group of a pattern that a file must match.

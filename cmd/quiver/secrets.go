@@ -3,9 +3,9 @@ package main
 import (
 	"time"
 
-	"github.com/quiver-cache/quiver/internal/auth"
-	"github.com/quiver-cache/quiver/internal/certs"
 	"github.com/quiver-cache/quiver/internal/process"
+	"github.com/quiver-cache/quiver/internal/security/auth"
+	"github.com/quiver-cache/quiver/internal/security/certs"
 )
 
 // editPollInterval makes an edit of a password file take effect within half a second.

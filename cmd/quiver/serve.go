@@ -9,16 +9,16 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/quiver-cache/quiver/internal/auth"
-	"github.com/quiver-cache/quiver/internal/certs"
 	"github.com/quiver-cache/quiver/internal/cluster"
+	"github.com/quiver-cache/quiver/internal/cluster/replication"
 	"github.com/quiver-cache/quiver/internal/config"
-	"github.com/quiver-cache/quiver/internal/logging"
 	"github.com/quiver-cache/quiver/internal/process"
-	"github.com/quiver-cache/quiver/internal/replication"
+	"github.com/quiver-cache/quiver/internal/process/logging"
+	"github.com/quiver-cache/quiver/internal/process/version"
+	"github.com/quiver-cache/quiver/internal/security/auth"
+	"github.com/quiver-cache/quiver/internal/security/certs"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/snapshot"
-	"github.com/quiver-cache/quiver/internal/version"
 )
 
 // spareProcs keeps the listener, the log and the collector from waiting for a worker's slot.

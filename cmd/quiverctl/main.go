@@ -16,8 +16,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/quiver-cache/quiver/internal/ctl"
+	"github.com/quiver-cache/quiver/internal/process/version"
 	"github.com/quiver-cache/quiver/internal/textconn"
-	"github.com/quiver-cache/quiver/internal/version"
 )
 
 // commands make the subcommands. Each file adds its own with register, from init.

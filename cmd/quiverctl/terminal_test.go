@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/quiver-cache/quiver/internal/quivertest"
+	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 )
 
 func TestTopInATerminalResizesReconnectsAndRestores(t *testing.T) {

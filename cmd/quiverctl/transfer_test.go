@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/quiver-cache/quiver/internal/ctl"
-	"github.com/quiver-cache/quiver/internal/quivertest"
+	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
 

@@ -11,9 +11,9 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
-	"github.com/quiver-cache/quiver/internal/quivertest"
+	"github.com/quiver-cache/quiver/internal/tests/quivertest"
+	"github.com/quiver-cache/quiver/internal/tests/zktest"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
-	"github.com/quiver-cache/quiver/internal/zktest"
 )
 
 func TestMain(m *testing.M) { quivertest.Main(m) }

@@ -22,10 +22,10 @@ import (
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/protocol"
-	"github.com/quiver-cache/quiver/internal/quivertest"
 	"github.com/quiver-cache/quiver/internal/server"
-	"github.com/quiver-cache/quiver/internal/servertest"
-	"github.com/quiver-cache/quiver/internal/zktest"
+	"github.com/quiver-cache/quiver/internal/tests/quivertest"
+	"github.com/quiver-cache/quiver/internal/tests/servertest"
+	"github.com/quiver-cache/quiver/internal/tests/zktest"
 )
 
 func TestLifeCycle(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/quiver-cache/quiver/client"
-	"github.com/quiver-cache/quiver/internal/quivertest"
-	"github.com/quiver-cache/quiver/internal/zktest"
+	"github.com/quiver-cache/quiver/internal/tests/quivertest"
+	"github.com/quiver-cache/quiver/internal/tests/zktest"
 )
 
 const (

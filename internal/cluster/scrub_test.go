@@ -8,8 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/quiver-cache/quiver/internal/cache/jobs"
 	"github.com/quiver-cache/quiver/internal/cluster/ring"
-	"github.com/quiver-cache/quiver/internal/jobs"
 )
 
 func TestWhenAScrubStarts(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/keytext"
 	"github.com/quiver-cache/quiver/internal/textconn"
+	"github.com/quiver-cache/quiver/internal/wire/keytext"
 )
 
 // scanCount is the most that a server examines for one page.

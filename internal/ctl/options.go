@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/quiver-cache/quiver/internal/auth"
+	"github.com/quiver-cache/quiver/internal/security/auth"
 	"github.com/quiver-cache/quiver/internal/textconn"
 )
 

@@ -2,8 +2,8 @@ package protocol
 
 import (
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/events"
-	"github.com/quiver-cache/quiver/internal/stats"
+	"github.com/quiver-cache/quiver/internal/observe/events"
+	"github.com/quiver-cache/quiver/internal/observe/stats"
 )
 
 // AllocateElement reserves the session's Body.Draft for an element of the collection at key.

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/stats"
+	"github.com/quiver-cache/quiver/internal/observe/stats"
 )
 
 // MaxDelayedPrefixes bounds the prefixes that may wait for a flush at once.

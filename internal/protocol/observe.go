@@ -5,8 +5,8 @@ import (
 	"cmp"
 
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/events"
-	"github.com/quiver-cache/quiver/internal/stats"
+	"github.com/quiver-cache/quiver/internal/observe/events"
+	"github.com/quiver-cache/quiver/internal/observe/stats"
 )
 
 // observed is all that the request path pays for watchers, tallies and samples:

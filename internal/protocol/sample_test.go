@@ -4,9 +4,9 @@ import (
 	"testing"
 
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/auth"
 	"github.com/quiver-cache/quiver/internal/config"
-	"github.com/quiver-cache/quiver/internal/stats"
+	"github.com/quiver-cache/quiver/internal/observe/stats"
+	"github.com/quiver-cache/quiver/internal/security/auth"
 )
 
 func TestSampleIsBoundedAndUnbiased(t *testing.T) {

@@ -3,8 +3,8 @@ package protocol
 import (
 	"github.com/quiver-cache/quiver/dispatch"
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/events"
-	"github.com/quiver-cache/quiver/internal/stats"
+	"github.com/quiver-cache/quiver/internal/observe/events"
+	"github.com/quiver-cache/quiver/internal/observe/stats"
 )
 
 // Snapshot is a server's figures at about one moment. Its counters run from the

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/stats"
+	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/wire"
 )
 

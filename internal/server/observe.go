@@ -6,7 +6,7 @@ import (
 	"net"
 
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/metrics"
+	"github.com/quiver-cache/quiver/internal/observe/metrics"
 )
 
 // observers is what watches a server from beside the request path.

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/quiver-cache/quiver/internal/quivertest"
 	"github.com/quiver-cache/quiver/internal/snapshot"
+	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 )
 
 func TestMain(m *testing.M) { quivertest.Main(m) }

@@ -15,8 +15,8 @@ import (
 	"github.com/quiver-cache/quiver/internal/record"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
 	"github.com/quiver-cache/quiver/internal/server"
-	"github.com/quiver-cache/quiver/internal/servertest"
 	"github.com/quiver-cache/quiver/internal/snapshot"
+	"github.com/quiver-cache/quiver/internal/tests/servertest"
 )
 
 func startWith(t *testing.T, name string) *servertest.Server {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/quiver-cache/quiver/internal/zktest"
+	"github.com/quiver-cache/quiver/internal/tests/zktest"
 )
 
 func TestChangesFollowsAListThroughItsCreationAndAReconnection(t *testing.T) {

@@ -7,9 +7,9 @@ package binary
 
 import (
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/auth"
+	"github.com/quiver-cache/quiver/internal/observe/report"
 	"github.com/quiver-cache/quiver/internal/protocol"
-	"github.com/quiver-cache/quiver/internal/report"
+	"github.com/quiver-cache/quiver/internal/security/auth"
 )
 
 // keysAhead is how many keys are prefetched together.

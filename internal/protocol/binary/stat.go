@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/observe/report"
 	"github.com/quiver-cache/quiver/internal/protocol"
-	"github.com/quiver-cache/quiver/internal/report"
 )
 
 // stat starts the report that the key names, as the words after "stats" would.

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/auth"
-	"github.com/quiver-cache/quiver/internal/keytext"
 	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/security/auth"
 	"github.com/quiver-cache/quiver/internal/wire"
+	"github.com/quiver-cache/quiver/internal/wire/keytext"
 )
 
 const replyError = "ERROR\r\n"

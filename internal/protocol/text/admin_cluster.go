@@ -3,7 +3,7 @@ package text
 import (
 	"errors"
 
-	"github.com/quiver-cache/quiver/internal/jobs"
+	"github.com/quiver-cache/quiver/internal/cache/jobs"
 	"github.com/quiver-cache/quiver/internal/protocol"
 )
 

@@ -7,9 +7,9 @@ import (
 	"strconv"
 
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/keytext"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/wire"
+	"github.com/quiver-cache/quiver/internal/wire/keytext"
 )
 
 const (

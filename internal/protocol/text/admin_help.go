@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quiver-cache/quiver/internal/observe/report"
 	"github.com/quiver-cache/quiver/internal/protocol"
-	"github.com/quiver-cache/quiver/internal/report"
 )
 
 // prose is a reply for an operator. It has no END: as with Arcus, its lines end

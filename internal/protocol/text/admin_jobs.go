@@ -7,9 +7,9 @@ import (
 	"net"
 	"sync/atomic"
 
-	"github.com/quiver-cache/quiver/internal/jobs"
-	"github.com/quiver-cache/quiver/internal/keytext"
+	"github.com/quiver-cache/quiver/internal/cache/jobs"
 	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/wire/keytext"
 )
 
 const (

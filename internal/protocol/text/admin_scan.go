@@ -6,11 +6,11 @@ import (
 	"strconv"
 
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/auth"
-	"github.com/quiver-cache/quiver/internal/keytext"
+	"github.com/quiver-cache/quiver/internal/observe/report"
 	"github.com/quiver-cache/quiver/internal/protocol"
-	"github.com/quiver-cache/quiver/internal/report"
+	"github.com/quiver-cache/quiver/internal/security/auth"
 	"github.com/quiver-cache/quiver/internal/wire"
+	"github.com/quiver-cache/quiver/internal/wire/keytext"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/quiver-cache/quiver/internal/events"
+	"github.com/quiver-cache/quiver/internal/observe/events"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/wire"
 )

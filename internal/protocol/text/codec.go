@@ -11,9 +11,9 @@ import (
 	"cmp"
 
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/auth"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/protocol/smget"
+	"github.com/quiver-cache/quiver/internal/security/auth"
 )
 
 // maxWords bounds the words of a line that are kept. No command needs as many.

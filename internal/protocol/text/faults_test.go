@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"github.com/quiver-cache/quiver/engine/simple"
-	"github.com/quiver-cache/quiver/internal/auth"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/security/auth"
 )
 
 // dataCommands has every form of line that announces data. A word in capitals is

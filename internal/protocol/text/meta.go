@@ -5,8 +5,8 @@ import (
 	"strconv"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/protocol"
-	"github.com/quiver-cache/quiver/internal/stats"
 	"github.com/quiver-cache/quiver/internal/wire"
 )
 

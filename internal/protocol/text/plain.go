@@ -6,8 +6,8 @@ import (
 	"math/bits"
 
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/auth"
 	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/security/auth"
 )
 
 // Most traffic is gets and sets in their plain form: single spaces, one key

@@ -3,8 +3,8 @@ package text
 import (
 	"errors"
 
+	"github.com/quiver-cache/quiver/internal/observe/report"
 	"github.com/quiver-cache/quiver/internal/protocol"
-	"github.com/quiver-cache/quiver/internal/report"
 )
 
 func (c *Codec) stats(args [][]byte) protocol.Step {

@@ -1,0 +1,90 @@
+package replication
+
+import (
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/record/recordtest"
+	"github.com/quiver-cache/quiver/internal/server"
+	"github.com/quiver-cache/quiver/internal/tests/servertest"
+)
+
+// testNode is a server whose role the test gives it, in the place of ZooKeeper.
+type testNode struct {
+	*servertest.Server
+	*Group
+	t   *testing.T
+	now atomic.Int64
+}
+
+var openGate = protocol.Gate{Verdict: engine.OK, Lease: new(protocol.Lease)}
+
+func init() { openGate.Lease.Extend(time.Now().Add(time.Hour)) }
+
+func startNode(t *testing.T, configure ...func(*config.Config)) *testNode {
+	n := &testNode{t: t}
+	n.now.Store(int64(recordtest.Epoch))
+	n.Server = servertest.Start(t, func(cfg *config.Config, opts *server.Options) {
+		cfg.Limits.StickyBytes, cfg.Cluster.BacklogBytes = 16<<20, 32<<20
+		opts.Clock = func() time.Time { return time.Unix(n.now.Load(), 0) }
+		for _, change := range configure {
+			change(cfg)
+		}
+	})
+	n.Group = New(n.Shared(), nil)
+	n.Shared().SetGate(protocol.ClosedGate)
+	return n
+}
+
+func (n *testNode) advance(seconds int64) {
+	n.now.Add(seconds)
+	n.Advance(0)
+}
+
+// lead makes the node the master of a term in which the members 1 and 2 may follow.
+func (n *testNode) lead(term uint64, from lineage, heirs map[uint64]uint64) *source {
+	s := &source{server: n.Shared(), term: term, lineage: from, lease: openGate.Lease, notify: func() {}, copies: &n.copies}
+	s.setMembers(map[uint64]string{1: "one", 2: "two"})
+	for heir, held := range heirs {
+		s.expect(heir, held)
+	}
+	n.source.Store(s)
+	n.setGate(openGate)
+	n.t.Cleanup(func() { s.setMembers(nil) })
+	return s
+}
+
+func (n *testNode) follow(master *testNode, member uint64) *follower {
+	f := &follower{
+		mirror: n.mirror, dialer: new(dialer), master: seat{Addr: master.Addr()},
+		term: master.source.Load().term, member: member, patience: time.Minute, notify: func() {},
+	}
+	f.start()
+	n.t.Cleanup(f.stop)
+	return f
+}
+
+// settle returns once so many replicas have every change.
+func (n *testNode) settle(replicas int) {
+	n.t.Helper()
+	s := n.source.Load()
+	servertest.Eventually(n.t, "the replicas have caught up", func() bool { return len(s.inSync()) == replicas })
+	s.ask()
+	servertest.Eventually(n.t, "the replicas have confirmed", func() bool {
+		confirmed := 0
+		for _, r := range s.standings() {
+			if r.confirmed {
+				confirmed++
+			}
+		}
+		return confirmed == replicas
+	})
+}
+
+func (n *testNode) contents() recordtest.Contents { return recordtest.Read(n.Shared().Engine) }
+
+func (n *testNode) handle() engine.Handle { return n.Shared().Engine.NewHandle() }

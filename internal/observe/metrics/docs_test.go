@@ -1,0 +1,100 @@
+package metrics
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/quiver-cache/quiver/internal/observe/report"
+	"github.com/quiver-cache/quiver/internal/protocol"
+)
+
+var update = flag.Bool("update", false, "rewrite the reference in docs/monitoring.md")
+
+const (
+	monitoringPage     = "../../../docs/monitoring.md"
+	administrationPage = "../../../docs/administration.md"
+	referenceMarker    = "<!-- The rest is generated: go test ./internal/observe/metrics -run ReferencePage -update -->\n"
+)
+
+func readPage(t *testing.T, path string) string {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
+
+func reference(t *testing.T) string {
+	var out strings.Builder
+	row := func(cells ...string) { fmt.Fprintf(&out, "| %s |\n", strings.Join(cells, " | ")) }
+	code := func(names ...string) string {
+		return strings.ReplaceAll("`"+strings.Join(names, "`, `")+"`", "``", "")
+	}
+	out.WriteString("\n### Metrics without a stat of their own\n\n| Metric | Type | Labels | Meaning |\n| --- | --- | --- | --- |\n")
+	for _, f := range ownFamilies() {
+		row(code(f.name), strings.ToLower(f.kind.ToDTO().String()), code(f.labels...), f.help)
+	}
+	registry := prometheus.NewRegistry()
+	newHistograms(registry)
+	gathered, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, f := range gathered {
+		var labels []string
+		for _, label := range f.GetMetric()[0].GetLabel() {
+			labels = append(labels, label.GetName())
+		}
+		row(code(f.GetName()), "histogram", code(labels...), f.GetHelp())
+	}
+	out.WriteString("\n### Stats and their metrics\n\n| Stat | Type | Metric | Meaning |\n| --- | --- | --- | --- |\n")
+	for _, figure := range report.Figures() {
+		row(code(figure.Name), [...]string{report.Counter: "counter", report.Gauge: "gauge"}[figure.Kind], code(metricName(figure)), figure.Help)
+	}
+	return out.String()
+}
+
+func TestReferencePage(t *testing.T) {
+	page := readPage(t, monitoringPage)
+	written, _, _ := strings.Cut(page, referenceMarker)
+	want := written + referenceMarker + reference(t)
+	if *update {
+		if err := os.WriteFile(monitoringPage, []byte(want), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	} else if diff := cmp.Diff(want, page); diff != "" {
+		t.Errorf("the page is stale; run this test with -update (-tables +page):\n%s", diff)
+	}
+}
+
+func TestPagesNameEveryGroupAndTunable(t *testing.T) {
+	monitoring, administration := readPage(t, monitoringPage), readPage(t, administrationPage)
+	for _, group := range report.Groups() {
+		if !strings.Contains(monitoring, "| `stats "+group) {
+			t.Errorf("stats %s has no row", group)
+		}
+	}
+	for _, tunable := range protocol.Tunables {
+		if !strings.Contains(administration, "`"+tunable.Name+"`") {
+			t.Errorf("config %s has no row", tunable.Name)
+		}
+	}
+}
+
+func TestEveryRenamedFigureExists(t *testing.T) {
+	known := map[string]bool{}
+	for _, figure := range report.Figures() {
+		known[figure.Name] = true
+	}
+	for name := range renamed {
+		if !known[name] {
+			t.Errorf("there is no figure %s", name)
+		}
+	}
+}

@@ -1,7 +1,0 @@
-// Package surface has only tests. They compare what users rely on (the exported
-// API, the commands' flags, the names of stats and metrics) with the files in
-// testdata. A line there is a promise: one may be added, but none changed or
-// removed. After an addition, run
-//
-//	go test ./internal/surface -update
-package surface

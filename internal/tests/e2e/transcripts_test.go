@@ -1,0 +1,32 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/server"
+	"github.com/quiver-cache/quiver/internal/tests/servertest"
+	"github.com/quiver-cache/quiver/internal/tests/transcript"
+)
+
+func TestTranscripts(t *testing.T) {
+	for dir, dialect := range map[string]config.Dialect{"memcached": config.Memcached, "arcus": config.Arcus} {
+		for _, name := range transcript.Names(dir) {
+			cases, err := transcript.Load(name)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, engine := range servertest.Engines {
+				for _, split := range []bool{false, true} {
+					t.Run(fmt.Sprintf("%s/%s/split=%t", name, engine, split), func(t *testing.T) {
+						t.Parallel()
+						servertest.Start(t, func(cfg *config.Config, _ *server.Options) {
+							cfg.Engine, cfg.Dialect = engine, dialect
+						}).Replay(cases, split)
+					})
+				}
+			}
+		}
+	}
+}

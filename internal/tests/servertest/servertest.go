@@ -1,0 +1,235 @@
+// Package servertest runs a server inside a test, on loopback, with a clock that
+// only the test moves.
+package servertest
+
+import (
+	"bufio"
+	"io"
+	"net"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/observe/stats"
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/server"
+	"github.com/quiver-cache/quiver/internal/tests/transcript"
+)
+
+// patience bounds any wait. It is reached only when a test fails.
+const patience = 30 * time.Second
+
+// Engines lists the names of the engines.
+var Engines = []string{"default", "simple"}
+
+// Server is a running server.
+type Server struct {
+	*server.Server
+	t    testing.TB
+	now  atomic.Int64
+	sent atomic.Uint64
+}
+
+// Start starts a server with two workers on a free port, after configure, which
+// may be nil, has changed its settings. When the test ends, it checks that the
+// engine is sound and that closed connections have left no pin or buffer behind.
+func Start(t testing.TB, configure func(*config.Config, *server.Options)) *Server {
+	t.Helper()
+	s := &Server{t: t}
+	s.now.Store(time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC).UnixNano())
+	cfg := config.Default()
+	cfg.Listeners, cfg.Workers = []config.Listener{{Network: "tcp", Address: "127.0.0.1:0"}}, 2
+	opts := server.Options{Log: zerolog.Nop(), Clock: func() time.Time { return time.Unix(0, s.now.Load()) }}
+	if configure != nil {
+		configure(&cfg, &opts)
+	}
+	var err error
+	if s.Server, err = server.New(&cfg, opts); err != nil {
+		t.Fatal(err)
+	}
+	if err := s.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		defer func() {
+			if err := s.Stop(); err != nil {
+				t.Error(err)
+			}
+		}()
+		if !t.Failed() {
+			s.RequireNothingHeld()
+		}
+	})
+	return s
+}
+
+// RequireNothingHeld waits for every connection to close, and fails if any has
+// left something behind or the engine is damaged.
+func (s *Server) RequireNothingHeld() {
+	s.t.Helper()
+	shared := s.Shared()
+	Eventually(s.t, "every connection is closed", func() bool { return shared.Listener.Stats().Open == 0 })
+	s.OnWorkers(func(w *protocol.Worker) {
+		if lent := w.Buffers.Lent(); lent != 0 {
+			s.t.Errorf("%d buffers are still lent", lent)
+		}
+	})
+	Eventually(s.t, "no pin is left", func() bool { return shared.Engine.Stats().Pins == 0 })
+	if err := shared.Engine.Check(); err != nil {
+		s.t.Error(err)
+	}
+}
+
+// Addr returns the first address that the server listens on.
+func (s *Server) Addr() string { return s.Addrs()[0].String() }
+
+// OnWorkers runs job on each worker in turn, and waits for it.
+func (s *Server) OnWorkers(job func(*protocol.Worker)) {
+	for _, w := range s.Shared().Workers {
+		done := make(chan struct{})
+		if w.Loop.Post(func() { job(w); close(done) }) {
+			<-done
+		}
+	}
+}
+
+// Advance moves the clock, and returns once the workers have seen it.
+func (s *Server) Advance(d time.Duration) {
+	s.now.Add(int64(d))
+	for range 2 { // The first job may join a round that has already read the clock.
+		s.OnWorkers(func(*protocol.Worker) {})
+	}
+}
+
+// Counter returns a counter's sum over the workers.
+func (s *Server) Counter(counter stats.Counter) (sum uint64) {
+	for _, w := range s.Shared().Workers {
+		sum += w.Counters.Load(counter)
+	}
+	return sum
+}
+
+// Settle returns once the server has read all that was sent through Dial.
+func (s *Server) Settle() {
+	s.t.Helper()
+	Eventually(s.t, "the server has read its input", func() bool { return s.Counter(stats.BytesRead) >= s.sent.Load() })
+	s.OnWorkers(func(*protocol.Worker) {})
+}
+
+// Eventually polls until a condition that another thread brings about holds.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(patience)
+	for tries := 0; !holds(); tries++ {
+		switch {
+		case time.Now().After(deadline):
+			t.Fatalf("gave up waiting until %s", what)
+		case tries < 20:
+			runtime.Gosched()
+		default:
+			time.Sleep(200 * time.Microsecond)
+		}
+	}
+}
+
+// Replay runs transcript cases in order, each on a new connection.
+func (s *Server) Replay(cases []transcript.Case, split bool) {
+	s.t.Helper()
+	for _, c := range cases {
+		s.sent.Store(s.Counter(stats.BytesRead)) // An earlier case may have been cut off.
+		conn := s.Dial()
+		err := transcript.Replay(conn, c, transcript.Options{Split: split, Pause: runtime.Gosched, Settle: s.Settle, Advance: s.Advance})
+		if err != nil {
+			s.t.Errorf("%s: %v", c.Name, err)
+		}
+		_ = conn.Close()
+	}
+}
+
+// Script replays a transcript that is written in a test.
+func (s *Server) Script(text string) {
+	s.t.Helper()
+	cases, err := transcript.Parse(text)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.Replay(cases, false)
+}
+
+// Conn is a client's connection. Its helpers fail the test on any error.
+type Conn struct {
+	*net.TCPConn
+	server *Server
+	reader *bufio.Reader
+}
+
+// Dial connects to Addr. The connection closes with the test.
+func (s *Server) Dial() *Conn {
+	s.t.Helper()
+	conn, err := net.Dial("tcp", s.Addr())
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.t.Cleanup(func() { _ = conn.Close() })
+	_ = conn.SetDeadline(time.Now().Add(2 * patience))
+	return &Conn{TCPConn: conn.(*net.TCPConn), server: s, reader: bufio.NewReader(conn)}
+}
+
+func (c *Conn) Write(b []byte) (int, error) {
+	n, err := c.TCPConn.Write(b)
+	c.server.sent.Add(uint64(n))
+	return n, err
+}
+
+func (c *Conn) Read(b []byte) (int, error) { return c.reader.Read(b) }
+
+// Send sends text as it is.
+func (c *Conn) Send(text string) {
+	c.server.t.Helper()
+	if _, err := c.Write([]byte(text)); err != nil {
+		c.server.t.Fatal(err)
+	}
+}
+
+// Line reads one line, without its end.
+func (c *Conn) Line() string {
+	c.server.t.Helper()
+	line, err := c.reader.ReadString('\n')
+	if err != nil {
+		c.server.t.Fatalf("after %.100q: %v", line, err)
+	}
+	return strings.TrimSuffix(line[:len(line)-1], "\r")
+}
+
+// Expect reads exactly the text given.
+func (c *Conn) Expect(want string) {
+	c.server.t.Helper()
+	got := make([]byte, len(want))
+	if n, err := io.ReadFull(c.reader, got); string(got[:n]) != want {
+		c.server.t.Fatalf("got %.200q (%d bytes, error %v), want %.200q", got[:n], n, err, want)
+	}
+}
+
+// Ask sends a line and returns the first line of the reply.
+func (c *Conn) Ask(line string) string {
+	c.server.t.Helper()
+	c.Send(line + "\r\n")
+	return c.Line()
+}
+
+// Lines sends a line and returns the lines of the reply that come before END.
+func (c *Conn) Lines(line string) (lines []string) {
+	c.server.t.Helper()
+	for reply := c.Ask(line); reply != "END"; reply = c.Line() {
+		if strings.Contains(strings.SplitN(reply, " ", 2)[0], "ERROR") {
+			c.server.t.Fatalf("%s: %s", line, reply)
+		}
+		lines = append(lines, reply)
+	}
+	return lines
+}
