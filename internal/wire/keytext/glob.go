@@ -1,69 +1,78 @@
 package keytext
 
-// The limits of a pattern, which bound the cost of a match.
+// The limits of a pattern. Its elements must fit the bits of a uint64.
 const (
 	maxGlobBytes = 64
 	maxGlobStars = 4
 )
 
-// The elements of a Glob that are not a literal byte.
-const (
-	anyByte = 256 + iota
-	anyRun
-)
-
 // Glob is a pattern of Arcus's scans: * matches any run of bytes, ? any one
-// byte, and \ makes one of those three literal. The nil Glob matches everything.
-type Glob []uint16
+// byte, and \ makes one of those three literal. The zero Glob matches everything.
+//
+// It is matched by the Shift-And algorithm, which reads each byte once. Bit i
+// stands for the pattern's i-th element, not counting stars.
+type Glob struct {
+	// accepts has, for each byte, the elements that match it.
+	accepts *[256]uint64
+	// starred has the elements that a star follows, and last the final element.
+	starred, last uint64
+	leadingStar   bool
+}
 
 // ParseGlob reads a pattern, or reports that it is malformed or beyond the limits.
 func ParseGlob(pattern []byte) (Glob, bool) {
 	if len(pattern) == 0 || len(pattern) > maxGlobBytes {
-		return nil, false
+		return Glob{}, false
 	}
-	var glob Glob
+	g := Glob{accepts: new([256]uint64)}
 	stars := 0
 	for i := 0; i < len(pattern); i++ {
-		element := uint16(pattern[i])
+		element := max(g.last<<1, 1)
 		switch pattern[i] {
 		case '*':
-			element = anyRun
 			stars++
+			g.starred |= g.last
+			g.leadingStar = g.leadingStar || g.last == 0
+			continue
 		case '?':
-			element = anyByte
-		case '\\':
-			if i++; i == len(pattern) || pattern[i] != '*' && pattern[i] != '?' && pattern[i] != '\\' {
-				return nil, false
+			for c := range g.accepts {
+				g.accepts[c] |= element
 			}
-			element = uint16(pattern[i])
+		case '\\':
+			i++
+			if i == len(pattern) || pattern[i] != '*' && pattern[i] != '?' && pattern[i] != '\\' {
+				return Glob{}, false
+			}
+			fallthrough
+		default:
+			g.accepts[pattern[i]] |= element
 		}
-		glob = append(glob, element)
+		g.last = element
 	}
-	return glob, stars <= maxGlobStars
+	return g, stars <= maxGlobStars
 }
 
-// Match reports whether the whole text matches. Only the latest star is ever
-// retried, so the time is at most the product of the two lengths.
+// Match reports whether the whole text matches.
 func (g Glob) Match(text []byte) bool {
-	next, afterStar, retry := 0, -1, 0
-	for i := 0; i < len(text) && g != nil; {
-		switch {
-		case next < len(g) && g[next] == anyRun:
-			next++
-			if afterStar, retry = next, i; next == len(g) {
-				return true
-			}
-		case next < len(g) && (g[next] == anyByte || g[next] == uint16(text[i])):
-			next, i = next+1, i+1
-		case afterStar < 0:
-			return false
-		default:
-			retry++
-			next, i = afterStar, retry
+	matched, _ := g.MatchSteps(text)
+	return matched
+}
+
+// MatchSteps is Match that also returns its work: the number of bytes that it read.
+func (g Glob) MatchSteps(text []byte) (matched bool, steps int) {
+	if g.last == 0 {
+		return true, 0
+	}
+	// reached has the elements at which a match of the text so far can end.
+	reached, start := uint64(0), uint64(1)
+	for i, c := range text {
+		reached = (reached<<1|start)&g.accepts[c] | reached&g.starred
+		if !g.leadingStar {
+			start = 0
+		}
+		if reached|start == 0 || reached&g.last&g.starred != 0 {
+			return reached != 0, i + 1
 		}
 	}
-	for next < len(g) && g[next] == anyRun {
-		next++
-	}
-	return next == len(g)
+	return reached&g.last != 0, len(text)
 }

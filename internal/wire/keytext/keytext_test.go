@@ -71,6 +71,28 @@ func TestGlobAgreesWithRegexp(t *testing.T) {
 	}
 }
 
+func TestGlobReadsEachByteOnce(t *testing.T) {
+	long := strings.Repeat("a", 16000)
+	for _, c := range []struct {
+		pattern, text string
+		matched       bool
+		steps         int
+	}{
+		{"*" + long[:62] + "b", long, false, 16000},
+		{"*" + long[:62] + "b", long + "b", true, 16001},
+		{long[:64], long[:64], true, 64},
+		{long[:64], long, false, 65},
+		{"aa*", long, true, 2},
+		{"b*", long, false, 1},
+		{"**", long, true, 0},
+	} {
+		glob, _ := ParseGlob([]byte(c.pattern))
+		if matched, steps := glob.MatchSteps([]byte(c.text)); matched != c.matched || steps != c.steps {
+			t.Errorf("%q against %d bytes: %t in %d steps", c.pattern, len(c.text), matched, steps)
+		}
+	}
+}
+
 func FuzzGlob(f *testing.F) {
 	f.Add(`*a?\*b`, "bab*b")
 	f.Fuzz(checkGlob)
