@@ -50,13 +50,23 @@ type Engine interface {
 	// items. The empty prefix is that of keys which have none; see [PrefixOf].
 	FlushPrefix(prefix []byte) bool
 
+	// FlushPrefixes flushes all these prefixes at one moment, and tells the feed of
+	// each in order. Its time does not depend on how many items they have. If that is
+	// very many, Stats and Limits.StickyBytes may count some until Maintain has run.
+	FlushPrefixes(prefixes [][]byte)
+
 	// Prefix describes a prefix, or reports that it has no items. Expired items
 	// may count until they are reclaimed; flushed ones never do.
 	Prefix(prefix []byte) (PrefixStats, bool)
 
 	// ScanPrefixes examines about count prefixes and returns the next cursor.
 	// Cursors behave as those of [Handle.Scan]. No lock is held during visit.
+	// It examines at most about [MaxScanCount], and fewer if there are many Parts.
 	ScanPrefixes(cursor uint64, count int, visit func(prefix []byte, stats PrefixStats)) uint64
+
+	// Parts returns how many locks guard the items. The flushes, Prefix, ScanPrefixes
+	// and Stats take each of them once, so a caller can charge its turn for them.
+	Parts() int
 
 	// Limits returns the limits in force.
 	Limits() Limits
@@ -161,6 +171,8 @@ type Handle interface {
 	// begins and ends at cursor 0, and visits exactly once every item that exists
 	// throughout. Any cursor is safe to pass. The item, key and value included,
 	// is valid only during visit, which may call nothing but NextChunk.
+	// A call stops at about [MaxScanCount] items or at [MaxScanLocks] locks, so it
+	// may visit nothing and still return a cursor.
 	Scan(cursor uint64, count int, visit func(*Item)) (next uint64, reclaimed int)
 
 	// Maintain does a short slice of background work, such as reclaiming expired
@@ -168,6 +180,12 @@ type Handle interface {
 	// Calling it for each part from 0 to parts-1 covers the whole engine.
 	Maintain(part, parts int) (more bool)
 }
+
+// The bounds on one call of a scan.
+const (
+	MaxScanCount = 2048
+	MaxScanLocks = 64
+)
 
 // Memory is the state of an engine's memory in bytes, to within a few percent of Limit.
 type Memory struct {

@@ -28,7 +28,7 @@ const (
 	Exported
 	// Flushed is Engine.Flush, and has no Key.
 	Flushed
-	// PrefixFlushed is Engine.FlushPrefix of Key.
+	// PrefixFlushed is Engine.FlushPrefix of Key, or one prefix of Engine.FlushPrefixes.
 	PrefixFlushed
 )
 

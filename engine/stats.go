@@ -7,6 +7,11 @@ type Stats struct {
 	Items, Bytes             int64
 	StickyItems, StickyBytes int64
 
+	// Prefixes counts the prefixes that have items, but for the empty one. It is
+	// exact while their number times Engine.Parts is below 16,384. Beyond that it may
+	// be a count that Maintain took earlier, and above 16,384 prefixes an estimate.
+	Prefixes int64
+
 	// UsedBytes is the part of Limits.MemoryBytes that is taken. IndexBytes is
 	// the part of that which serves lookup and eviction.
 	UsedBytes, IndexBytes int64

@@ -137,7 +137,7 @@ func (p *pair) audit() {
 	p.both("item counts", func(s *side) any {
 		s.maintain()
 		stats := s.engine.Stats()
-		return map[string]int64{"Items": stats.Items, "StickyItems": stats.StickyItems, "evictions": s.evictions.Load()}
+		return map[string]int64{"Items": stats.Items, "Prefixes": stats.Prefixes, "StickyItems": stats.StickyItems, "evictions": s.evictions.Load()}
 	})
 	p.both("prefixes", func(s *side) any { return s.prefixItems() })
 }

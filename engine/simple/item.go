@@ -126,11 +126,17 @@ func (c *cache) account(it *item, items, bytes int64) {
 	if prefix == nil {
 		prefix = &engine.PrefixStats{Created: c.now}
 		c.prefixes.put(name, prefix)
+		if name != "" {
+			c.stats.Prefixes++
+		}
 	}
 	prefix.Items[it.kind] += items
 	prefix.Bytes[it.kind] += bytes
 	if prefix.Items == [engine.Types]int64{} {
 		c.prefixes.remove(name)
+		if name != "" {
+			c.stats.Prefixes--
+		}
 	}
 }
 

@@ -65,6 +65,7 @@ func (c *cache) Flush() {
 	c.aged.Init()
 	c.earliest, c.sweepNext = engine.Sticky, 0
 	c.stats.Items, c.stats.Bytes, c.stats.StickyItems, c.stats.StickyBytes = 0, 0, 0, 0
+	c.stats.Prefixes = 0
 	for i := range c.stats.Classes {
 		class := &c.stats.Classes[i]
 		class.Reclaimed += class.Items
@@ -75,18 +76,37 @@ func (c *cache) Flush() {
 func (c *cache) FlushPrefix(prefix []byte) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.tell(engine.Change{Kind: engine.PrefixFlushed, Key: prefix})
-	if c.prefixes.get(string(prefix)) == nil {
-		return false
+	found := c.prefixes.get(string(prefix)) != nil
+	c.flushPrefixes([][]byte{prefix})
+	return found
+}
+
+func (c *cache) FlushPrefixes(prefixes [][]byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.flushPrefixes(prefixes)
+}
+
+func (c *cache) flushPrefixes(prefixes [][]byte) {
+	flushed := map[string]bool{}
+	for _, prefix := range prefixes {
+		c.tell(engine.Change{Kind: engine.PrefixFlushed, Key: prefix})
+		if c.prefixes.get(string(prefix)) != nil {
+			flushed[string(prefix)] = true
+		}
+	}
+	if len(flushed) == 0 {
+		return
 	}
 	c.items.each(func(_ string, it *item) {
-		if it.prefix() == string(prefix) {
+		if flushed[it.prefix()] {
 			c.stats.Classes[it.class()].Reclaimed++
 			c.unlink(it)
 		}
 	})
-	return true
 }
+
+func (c *cache) Parts() int { return 1 }
 
 func (c *cache) Prefix(prefix []byte) (engine.PrefixStats, bool) {
 	c.mu.Lock()

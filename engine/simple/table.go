@@ -1,6 +1,10 @@
 package simple
 
-import "hash/maphash"
+import (
+	"hash/maphash"
+
+	"github.com/quiver-cache/quiver/engine"
+)
 
 const buckets = 4096
 
@@ -32,7 +36,7 @@ func (t *table[V]) put(key string, value V) {
 // scan visits whole buckets until it has seen count entries, and returns the
 // next cursor. visit may remove its entry.
 func (t *table[V]) scan(cursor uint64, count int, visit func(string, V)) uint64 {
-	for count = max(count, 1); cursor < buckets; cursor++ {
+	for count = min(max(count, 1), engine.MaxScanCount); cursor < buckets; cursor++ {
 		if count <= 0 {
 			return cursor
 		}

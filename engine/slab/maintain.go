@@ -28,6 +28,11 @@ func (h *handle) Maintain(part, parts int) (more bool) {
 func (s *shard) maintain() (worked bool) {
 	s.freeAside()
 	switch {
+	case len(s.pendingFlushes) > 0:
+		s.continueFlush(flushStepsPerSlice)
+		return true
+	case s.joinCensus():
+		return true
 	case s.garbage != 0:
 		s.collectGarbage(32)
 		return true

@@ -56,6 +56,8 @@ func (c *cache) mergeShards(items int) (merged bool) {
 
 // absorb takes over all that another shard has, or changes nothing.
 func (s *shard) absorb(from *shard) bool {
+	s.finishFlushes()
+	from.finishFlushes()
 	slots := mergeSlots(s.items.slots(), from.items.slots())
 	names := mergeSlots(s.prefixes.names.slots(), from.prefixes.names.slots())
 	if !s.items.couldHold(slots, from.items.pages) || !s.prefixes.names.couldHold(names, from.prefixes.names.pages) {
@@ -84,6 +86,7 @@ func (s *shard) absorb(from *shard) bool {
 	for i := range s.routes {
 		s.routes[i].CompareAndSwap(from, s)
 	}
+	s.census.restart()
 	s.liveCount.Add(-1)
 	s.applyLimit(s.limits.Load().MemoryBytes)
 	return true

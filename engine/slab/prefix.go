@@ -3,6 +3,7 @@ package slab
 import (
 	"bytes"
 	"cmp"
+	"hash/maphash"
 
 	"github.com/quiver-cache/quiver/engine"
 )
@@ -11,6 +12,8 @@ const (
 	refsPerPage = pageBytes / 8
 	// maxPrefixes is what the 24 bits in an item's header can number.
 	maxPrefixes = 1<<24 - 1
+	// fewPrefixes are quicker to find by number than in a page of empty slots.
+	fewPrefixes = 32
 )
 
 // prefixTable has a shard's prefix records. Every item holds the number of one,
@@ -55,6 +58,14 @@ func (a *arena) prefixName(r ref) []byte {
 
 // findPrefix returns the live record of a name, or 0.
 func (s *shard) findPrefix(name []byte) ref {
+	if len(s.pendingFlushes) > 0 {
+		s.applyFlushesOf(name)
+	}
+	return s.lookUpPrefix(name)
+}
+
+// lookUpPrefix is findPrefix without regard to pending flushes.
+func (s *shard) lookUpPrefix(name []byte) ref {
 	t := &s.prefixes
 	if t.latest != 0 {
 		if r := s.prefixAt(t.latest); s.prefix(r).epoch == t.epoch && bytes.Equal(s.prefixName(r), name) {
@@ -201,46 +212,27 @@ func (s *shard) dropPrefixIfUnused(number uint32) {
 	}
 }
 
-func (c *cache) Flush() {
-	c.everyShard(func(s *shard) {
-		s.prefixes.epoch = max(s.prefixes.epoch+1, 1) // 0 marks a prefix flushed alone.
-		s.forget(s.live, s.sticky)
-		if s.id == 0 {
-			s.tell(engine.Flushed, nil)
+// eachPrefix visits the live records whose tags lie from first to last, with the
+// hashes of their names. visit must not change the records.
+func (s *shard) eachPrefix(first, last uint64, visit func(hash uint64, r ref)) {
+	t := &s.prefixes
+	consider := func(r ref) {
+		name := s.prefixName(r)
+		hash := maphash.Bytes(s.seed, name)
+		if tag := hash & s.tagMask; tag >= first && tag <= last && s.prefix(r).epoch == t.epoch && !s.awaitsFlush(name) {
+			visit(hash, r)
 		}
-	})
-}
-
-func (c *cache) FlushPrefix(name []byte) (found bool) {
-	c.everyShard(func(s *shard) {
-		if s.id == 0 {
-			s.tell(engine.PrefixFlushed, name)
+	}
+	if t.highest > fewPrefixes {
+		t.names.each(first, last, func(_ uint64, number ref) { consider(s.prefixAt(uint32(number / chunkAlign))) })
+		return
+	}
+	for number := uint32(1); number <= t.highest; number++ {
+		// An unused number holds another number, which is below every chunk.
+		if r := s.prefixAt(number); r > fewPrefixes {
+			consider(r)
 		}
-		r := s.findPrefix(name)
-		if r == 0 {
-			return
-		}
-		found = true
-		var all, sticky tally
-		for i, t := range s.tallies(r) {
-			if i == stickyTally {
-				sticky = t
-			} else {
-				all.add(t.items, t.bytes)
-			}
-		}
-		s.prefix(r).epoch = 0
-		s.unname(r)
-		s.forget(all, sticky)
-	})
-	return found
-}
-
-// forget stops counting items that have just been flushed.
-func (s *shard) forget(all, sticky tally) {
-	s.flushedItems += all.items
-	s.live.add(-all.items, -all.bytes)
-	s.addSticky(-sticky.items, -sticky.bytes)
+	}
 }
 
 func (c *cache) Prefix(name []byte) (stats engine.PrefixStats, found bool) {

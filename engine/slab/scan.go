@@ -2,13 +2,15 @@ package slab
 
 import (
 	"hash/maphash"
+	"maps"
 	"math/bits"
+	"slices"
 
 	"github.com/quiver-cache/quiver/engine"
 )
 
-// maxScanCount bounds how long a scan holds a lock.
-const maxScanCount = 2048
+// maxScanRecords is about how many records ScanPrefixes reads in all shards together.
+const maxScanRecords = 1 << 14
 
 // A cursor has the top half of a tag below the number of a slice: the keys whose
 // hashes end in that number. A scan has as many slices as there were shards when it
@@ -29,9 +31,11 @@ func (h *handle) Scan(cursor uint64, count int, visit func(*engine.Item)) (next 
 		return 0, 0
 	}
 	slice := func() uint64 { return uint64(uint16(cursor >> sliceShift)) }
-	for count = min(max(count, 1), maxScanCount); count > 0 && slice() < 1<<sliceBits; count-- {
+	count = min(max(count, 1), engine.MaxScanCount)
+	for locks := 0; locks < engine.MaxScanLocks && count > 0 && slice() < 1<<sliceBits; locks++ {
 		s, first := h.routes[slice()].Load().lock(), cursor<<32&h.tagMask
 		last, after := s.items.rangeFrom(first, s.items.tagsHolding(count, s.items.count))
+		count-- // An empty range is work too.
 		dead := h.entries[:0]
 		s.items.each(first, last, func(_ uint64, r ref) { prefetchThree(s.address(r)) })
 		s.items.each(first, last, func(tag uint64, r ref) {
@@ -67,32 +71,58 @@ func (c *cache) ScanPrefixes(cursor uint64, count int, visit func([]byte, engine
 	if cursor>>32 != 0 {
 		return 0
 	}
-	records := 0
-	c.eachShard(func(s *shard) { records += s.prefixes.names.count })
-	count = min(max(count, 1), maxScanCount)
-	names := &c.shards[0].prefixes.names
-	first, width := cursor<<32&c.tagMask, names.tagsHolding(count, records)
-	found := map[string]engine.PrefixStats{}
-	// One prefix may have a record in every shard, so it can take that many ranges to fill a page.
-	for range c.liveShards() {
-		last, after := names.rangeFrom(first, width)
-		c.eachShard(func(s *shard) { s.gatherPrefixes(first, last, found) })
-		if first = after; first == 0 || len(found) >= count {
-			break
-		}
+	page := prefixPage{
+		count: max(min(count, engine.MaxScanCount, maxScanRecords/c.Parts()), 1),
+		first: cursor << 32 & c.tagMask,
+		last:  ^uint64(0),
+		found: map[string]*scannedPrefix{},
 	}
-	for name, stats := range found {
-		visit([]byte(name), stats)
+	c.eachShard(page.gather)
+	for name, p := range page.found {
+		visit([]byte(name), p.stats)
 	}
-	return first >> 32
+	return (page.last + 1) >> 32
 }
 
-func (s *shard) gatherPrefixes(first, last uint64, found map[string]engine.PrefixStats) {
-	s.prefixes.names.each(first, last, func(_ uint64, number ref) {
-		if r := s.prefixAt(uint32(number / chunkAlign)); s.prefix(r).epoch == s.prefixes.epoch {
-			stats := found[string(s.prefixName(r))]
-			s.addPrefixStats(r, &stats)
-			found[string(s.prefixName(r))] = stats
+// prefixPage has the prefixes whose tags lie from first to last. The range only
+// narrows, so every shard has been asked about all that stays in it.
+type prefixPage struct {
+	count       int
+	first, last uint64
+	found       map[string]*scannedPrefix
+}
+
+type scannedPrefix struct {
+	tag   uint64
+	stats engine.PrefixStats
+}
+
+func (p *prefixPage) gather(s *shard) {
+	names := &s.prefixes.names
+	// Twice the width, so that chance seldom leaves a page short.
+	last, _ := names.rangeFrom(p.first, names.tagsHolding(2*p.count, names.count))
+	p.narrow(last)
+	s.eachPrefix(p.first, p.last, func(hash uint64, r ref) {
+		found := p.found[string(s.prefixName(r))]
+		if found == nil {
+			found = &scannedPrefix{tag: hash & s.tagMask}
+			p.found[string(s.prefixName(r))] = found
 		}
+		s.addPrefixStats(r, &found.stats)
 	})
+	if len(p.found) > p.count {
+		tags := make([]uint64, 0, len(p.found))
+		for _, found := range p.found {
+			tags = append(tags, found.tag)
+		}
+		slices.Sort(tags)
+		p.narrow(tags[p.count-1] | ^s.tagMask)
+	}
+}
+
+func (p *prefixPage) narrow(last uint64) {
+	if last < p.last {
+		p.last = last
+		maps.DeleteFunc(p.found, func(_ string, found *scannedPrefix) bool { return found.tag > last })
+	}
 }

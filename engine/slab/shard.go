@@ -38,6 +38,9 @@ type shard struct {
 
 	// flushedItems are still indexed, under prefixes that have been flushed.
 	flushedItems int64
+	// pendingFlushes are oldest first. Their items count as live until they are applied.
+	pendingFlushes []*pendingFlush
+
 	live, sticky tally
 	totalItems   int64
 	pins         int64
@@ -46,6 +49,9 @@ type shard struct {
 	usedCAS, lastCAS uint64
 	// feed is nil while nobody listens.
 	feed *feeder
+
+	// nextCensusRound is the first that the shard has not joined.
+	nextCensusRound uint64
 
 	prefixes prefixTable
 	sweep    sweep
@@ -158,7 +164,7 @@ func (s *shard) dead(item ref) bool {
 }
 
 func (s *shard) flushed(item ref) bool {
-	return s.flushedItems > 0 && s.prefixOfItem(item).epoch != s.prefixes.epoch
+	return (s.flushedItems > 0 || len(s.pendingFlushes) > 0) && s.prefixFlushed(item)
 }
 
 func (s *shard) reclaim(e entry) {

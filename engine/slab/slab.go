@@ -74,6 +74,9 @@ type cache struct {
 
 	// merging is held to change the limits or merge shards, and shared to visit all shards.
 	merging sync.RWMutex
+	// passes counts the times that all shards were locked, which tests hold to a bound.
+	passes atomic.Int64
+	census census
 }
 
 // cacheLinePad is two lines long, since processors fetch lines in pairs.
@@ -125,6 +128,8 @@ func (c *cache) locate(key []byte) (*shard, uint64) {
 
 func (c *cache) liveShards() []*shard { return c.shards[:c.liveCount.Load()] }
 
+func (c *cache) Parts() int { return len(c.liveShards()) }
+
 func (c *cache) tagOf(name []byte) uint64 { return maphash.Bytes(c.seed, name) & c.tagMask }
 
 func (c *cache) time() engine.Time { return engine.Time(c.now.Load()) }
@@ -167,6 +172,7 @@ func (c *cache) applyLimit(limitBytes int64) {
 func (c *cache) everyShard(visit func(*shard)) {
 	c.merging.RLock()
 	defer c.merging.RUnlock()
+	c.passes.Add(1)
 	shards := c.liveShards()
 	for _, s := range shards {
 		s.mu.Lock()
@@ -183,6 +189,7 @@ func (c *cache) everyShard(visit func(*shard)) {
 func (c *cache) eachShard(visit func(*shard)) {
 	c.merging.RLock()
 	defer c.merging.RUnlock()
+	c.passes.Add(1)
 	for _, s := range c.liveShards() {
 		s.mu.Lock()
 		visit(s)
@@ -192,6 +199,11 @@ func (c *cache) eachShard(visit func(*shard)) {
 
 func (c *cache) Stats() engine.Stats {
 	total := engine.Stats{UsedBytes: c.pool.used.Load() * pageCostBytes}
-	c.eachShard(func(s *shard) { s.addStats(&total) })
+	var prefixes prefixCount
+	c.eachShard(func(s *shard) {
+		s.addStats(&total)
+		prefixes.add(s)
+	})
+	total.Prefixes = prefixes.result(&c.census)
 	return total
 }

@@ -48,13 +48,15 @@ func (s *Server) runDueFlushes() {
 		f.revision.Add(1)
 		s.Engine.Flush()
 	}
+	var due [][]byte
 	for prefix, at := range f.prefixes {
 		if at.Passed(f.now) {
 			delete(f.prefixes, prefix)
 			f.revision.Add(1)
-			s.Engine.FlushPrefix([]byte(prefix))
+			due = append(due, []byte(prefix))
 		}
 	}
+	s.Engine.FlushPrefixes(due)
 }
 
 // flushTime returns when a flush with this delay is due, or Never for at once.

@@ -41,5 +41,5 @@ func (r *Report) general() {
 		r.arcusGeneral(now)
 	}
 	r.group()
-	r.countPrefixes()
+	r.add("curr_prefixes", now.Engine.Prefixes)
 }

@@ -166,20 +166,3 @@ func describeOperations(columns stats.Column) func(*Report, []byte) (string, boo
 		return string(text[1:]), known
 	}
 }
-
-// countPrefixes adds curr_prefixes, unless there are too many to count on every "stats".
-func (r *Report) countPrefixes() {
-	const mostSteps = 256
-	var cursor uint64
-	count, steps := 0, 0
-	r.more = func() protocol.Step {
-		cursor = r.scanItems(cursor, func(prefix []byte) { count += min(len(prefix), 1) })
-		if cursor == 0 {
-			r.add("curr_prefixes", count)
-		}
-		if steps++; cursor == 0 || steps == mostSteps {
-			r.more = nil
-		}
-		return protocol.Next
-	}
-}
