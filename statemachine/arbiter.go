@@ -45,6 +45,8 @@ type report struct {
 	wantedBytes int64
 	// readingAhead counts those that wait to read ahead, which ends one way or the other.
 	readingAhead int
+	// heldStores counts the stores that the worker holds back. It is not summed.
+	heldStores int
 }
 
 type usage struct {

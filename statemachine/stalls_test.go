@@ -443,3 +443,19 @@ func TestAWorkerThatMissedTheAlarmIsAskedAgain(t *testing.T) {
 		c.wantKicks(0, 1)
 	})
 }
+
+func TestUploadsThatPauseTogetherStayWhileNobodyElseWrites(t *testing.T) {
+	simulateCrowd(t, nil, func(c *crowd) {
+		c.fill()
+		var uploads []*fakeSocket
+		for i := range 40 {
+			uploads = append(uploads, c.join(storeOf(fmt.Sprint("up", i), 250_000), weather{arrival: stopsAfter(230_000)}))
+		}
+		c.wait(time.Second)
+		for _, s := range uploads {
+			s.arrival = always(2000)
+		}
+		c.finish(time.Second, uploads...)
+		c.wantKicks(0, 0)
+	})
+}

@@ -69,7 +69,7 @@ func (w *Worker) survey(now time.Time) {
 
 func (w *Worker) needsCacheMemory(own *report, now time.Time) bool {
 	use := &own.resources[cacheMemory]
-	return pinsCrowd(w.memory) && (w.holdingStores || use.holders > 0 && now.Sub(use.oldest) >= abandonTime)
+	return pinsCrowd(w.memory) && (own.heldStores > 0 || use.holders > 0 && now.Sub(use.oldest) >= abandonTime)
 }
 
 // eachHolder calls visit for the holders that are not running, which it may drive or close.
@@ -141,6 +141,8 @@ func (w *Worker) describeHolders(now time.Time) (own report, restless bool) {
 		}
 		restless = restless || stalled < longStallTime || h.need != needNothing
 		switch h.need {
+		case needStores:
+			own.heldStores++
 		case needMemory:
 			own.resources[cacheMemory].waiters++
 		case needBuffers:

@@ -52,6 +52,12 @@ func (q *turnQueue) status(t *ticket) (granted bool, demand int64) {
 	return t.granted, q.demand
 }
 
+func (q *turnQueue) totalDemand() int64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.demand
+}
+
 func (q *turnQueue) leave(t *ticket) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -94,7 +94,9 @@ func (w *Worker) checkMemory() {
 	}
 	// Readers may pin memory faster than they can be found stalled, and the writes
 	// of that time would evict all the rest. So those wait, once for each such crowd.
-	if w.memory.Pinned > w.memory.Limit/2 && w.heldStoresAt.IsZero() {
+	// Uploads that are under way do not count: their turns bound them.
+	excess := w.memory.Pinned - w.memory.Limit/2
+	if excess > 0 && w.heldStoresAt.IsZero() && excess > w.arbiter.queues[cacheMemory].totalDemand() {
 		w.heldStoresAt, w.holdingStores, w.nextSurvey = now, true, time.Time{}
 	}
 }
