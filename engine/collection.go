@@ -111,6 +111,23 @@ type CollectionRequest struct {
 	GetTrimmed bool
 }
 
+// WritesElement reports whether the request stores a value in an element, if it succeeds.
+func (r *CollectionRequest) WritesElement() bool {
+	return r.Value != nil || r.Op == OpIncrement || r.Op == OpDecrement
+}
+
+// NameBytes returns the size of the field, or the bkey and eflag, of the element that the request writes.
+func (r *CollectionRequest) NameBytes() int {
+	switch r.Type {
+	case Map:
+		return len(r.Names[0])
+	case BTree:
+		return len(r.From.Bytes()) + len(r.Eflag)
+	default:
+		return 0
+	}
+}
+
 // CollectionResult is what an operation found. The engine sets every field.
 type CollectionResult struct {
 	// Elements is set only with OK, and only if something was selected.

@@ -25,14 +25,16 @@
 // An item is not evicted until [Limits.KeptBytes] have been written after its last
 // store or change. A touch is a change, and so is any change to a collection.
 //
-// A write counts as its key and value, or as its element. Below 256 bytes an engine
-// may count its own overhead too, and so it may for the first key of a prefix. A
-// long value counts as its draft is filled, whether or not it is stored.
+// A write counts as its key and value, or as its element with its field, bkey and
+// eflag. Below 256 bytes an engine may count its own overhead too, and so it may
+// for the first key of a prefix. A long value counts as its draft is filled,
+// whether or not it is stored.
 //
-// Every older item goes first, however much it is used. If none is left and much
-// is pinned, writes get NoMemory. Only if recent items alone fill the memory is the
-// least recently changed one evicted, and counted in [EvictionStats.EvictedRecent].
-// That takes a lowered limit, or changes that renew more than they write.
+// Every older item goes first, however much it is used. If none is left and others
+// have pinned much, a write gets NoMemory. Only if recent items alone fill the memory
+// is the least recently changed one evicted, and counted in
+// [EvictionStats.EvictedRecent]. That takes a lowered limit, changes that renew more
+// than they write, or values that are a large part of the memory.
 package engine
 
 // Engine is a store of items and collections under one memory limit.

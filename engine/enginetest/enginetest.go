@@ -52,6 +52,8 @@ func Run(t *testing.T, build func(engine.Config) (engine.Engine, error)) {
 		{"eviction", eviction, small},
 		{"eviction statistics", evictionStats, small},
 		{"renewed items", renewedItems, small},
+		{"a large value among recent items", largeValueAmongRecent, func(c *engine.Config) { small(c); c.MaxItemBytes = smallMemory / 2 }},
+		{"elements with long names", longElementNames, small},
 		{"a growing collection", growingCollection, small},
 		{"no eviction", noEviction, func(c *engine.Config) { small(c); c.NoEviction = true }},
 		{"sticky items", stickyItems, small},

@@ -1,6 +1,8 @@
 package enginetest
 
 import (
+	"bytes"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"testing"
@@ -51,7 +53,10 @@ func (p *recency) run() {
 	largest := p.limits.MaxItemBytes - 100
 	p.value = noise(0, largest)
 	// Tiny items would take too long to fill a large engine.
-	scale := max(int(p.limits.MemoryBytes/smallMemory), 1)
+	scale := 1
+	if p.limits.MemoryBytes > smallMemory {
+		scale = int(p.limits.MemoryBytes / (3 * mib))
+	}
 	phases := [][2]int{{1, 200 * scale}, {1000 * scale, 1000 * scale}, {1, 5000 * scale}, {1, largest}, {largest / 2, largest}}
 	for _, i := range append(p.random.Perm(len(phases)), p.random.Perm(len(phases))...) {
 		p.least, p.most = phases[i][0], min(phases[i][1], largest)
@@ -71,14 +76,16 @@ func (p *recency) size() int {
 
 func (p *recency) step() {
 	// Half of the steps go to a few keys, and the others to those made lately.
-	key := keyf("k:%d", p.random.IntN(1<<p.random.IntN(12)))
+	var key []byte
 	if p.random.IntN(2) == 0 {
-		key = keyf("k:new%d", p.fresh-p.random.IntN(1<<p.random.IntN(18)))
+		key = numbered("k:", p.random.IntN(1<<p.random.IntN(12)))
+	} else {
+		key = numbered("k:new", p.fresh-p.random.IntN(1<<p.random.IntN(18)))
 	}
 	switch choice := p.random.IntN(100); {
 	case choice < 30:
 		p.fresh++
-		p.write(keyf("k:new%d", p.fresh), engine.ModeSet, p.size())
+		p.write(numbered("k:new", p.fresh), engine.ModeSet, p.size())
 	case choice < 40:
 		p.write(key, engine.ModeSet, p.size())
 	case choice < 42:
@@ -110,7 +117,7 @@ func (p *recency) remove(key []byte) {
 }
 
 func (p *recency) write(key []byte, mode engine.Mode, size int) {
-	p.notef("Store %s, mode %d, %d bytes", key, mode, size)
+	p.note(func() string { return fmt.Sprintf("Store %s, mode %d, %d bytes", key, mode, size) })
 	p.written += int64(len(key) + size)
 	item, status := p.store(engine.Request{Key: key, Mode: mode}, p.value[:size])
 	if mode == engine.ModeAppend && status == engine.NotStored {
@@ -153,6 +160,49 @@ func renewedItems(r *rig) {
 	}
 	want(r, "EvictedRecent is counted", r.engine.Stats().EvictedRecent > 0, true)
 	r.withinLimit()
+}
+
+// largeValueAmongRecent checks that a draft is not refused because of the memory that it holds itself.
+func largeValueAmongRecent(r *rig) {
+	const size = 2000
+	r.flood(size, smallMemory)
+	var keys [][]byte
+	r.scanAll(1000, func(item *engine.Item) { keys = append(keys, bytes.Clone(item.Key)) })
+	for _, key := range keys {
+		r.mustGet(engine.Request{Key: key, Options: engine.Touch | engine.NoValue})
+	}
+	r.mustStore(engine.Request{Key: keyf("large")}, noise(0, smallMemory*35/100))
+}
+
+// longElementNames writes elements that are nearly all name. Unless names count as
+// written, no collection ever ages, and they push out the item that is in use.
+func longElementNames(r *rig) {
+	field, eflag := noise(0, 250), noise(0, engine.MaxEflagBytes)
+	r.set(keyf("hot"), "value")
+	for name, request := range map[string]func(n uint64) call{
+		"map": func(n uint64) call {
+			c, _ := adding(keyf("map%d", n/100), engine.Map, n, []byte("v"))
+			c.Names[0] = append(c.Names[0], field[len(c.Names[0]):]...)
+			return c
+		},
+		"counters": func(n uint64) call {
+			c, _ := adding(keyf("tree%d", n/100), engine.BTree, n, []byte("0"))
+			c.From, c.Eflag = engine.BkeyOf(keyf("%031d", n), true), eflag
+			if n%100 > 0 {
+				c = call{CollectionRequest: c.CollectionRequest}
+				c.Op, c.Create, c.HasInitial = engine.OpIncrement, false, true
+			}
+			return c
+		},
+	} {
+		for n, before := uint64(0), r.evictions.Load(); r.evictions.Load() < before+100; n++ {
+			want(r, "writing to the "+name, r.collectStatus(request(n)), engine.OK)
+			if n%100 == 0 {
+				r.mustGet(engine.Request{Key: keyf("hot")})
+			}
+		}
+	}
+	want(r, "EvictedRecent", r.engine.Stats().EvictedRecent, 0)
 }
 
 // growingCollection must stop at its bound, and leave the items in use alone.

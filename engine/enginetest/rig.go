@@ -2,6 +2,7 @@ package enginetest
 
 import (
 	"fmt"
+	"strconv"
 	"sync/atomic"
 	"testing"
 
@@ -52,6 +53,11 @@ func want[T comparable](r *rig, what string, got, wanted T) {
 }
 
 func keyf(format string, args ...any) []byte { return fmt.Appendf(nil, format, args...) }
+
+// numbered is a cheaper keyf, for tests that make millions of keys.
+func numbered(prefix string, n int) []byte {
+	return strconv.AppendInt(append(make([]byte, 0, 24), prefix...), int64(n), 10)
+}
 
 func (r *rig) check() {
 	r.t.Helper()

@@ -62,8 +62,9 @@ func (h *handle) Collection(req *engine.CollectionRequest, out *engine.Collectio
 	}
 	status := o.start()
 	if status == engine.OK && !out.Dropped && req.Op != engine.OpExport && (!reads(req.Op) || o.removes()) {
-		if req.Value != nil {
-			h.wrote(len(o.value), int64(elementBytes+len(o.value)))
+		if req.WritesElement() {
+			size := req.NameBytes() + len(o.value)
+			h.wrote(size, int64(elementBytes+size))
 		}
 		if out.Created {
 			h.wrote(len(o.key), int64(itemBytes+len(o.key)))

@@ -63,8 +63,9 @@ func last(l *list.List, keep *item) *item {
 	return nil
 }
 
-// victim returns the next item to evict other than keep, or nil.
-func (c *cache) victim(keep *item) *item {
+// victim returns the next item to evict other than keep, or nil. Of the pinned
+// memory, heldBytes are the caller's own, so waiting would not bring them back.
+func (c *cache) victim(keep *item, heldBytes int64) *item {
 	oldest := last(&c.recent, keep)
 	for ; oldest != nil && oldest.used && c.hasAged(oldest); oldest = last(&c.recent, keep) {
 		c.dequeue(oldest)
@@ -76,15 +77,15 @@ func (c *cache) victim(keep *item) *item {
 		return oldest
 	case idlest != nil:
 		return idlest
-	case c.pinnedBytes() > c.config.MemoryBytes/4:
+	case c.pinnedBytes()-heldBytes > c.config.MemoryBytes/4:
 		return nil
 	}
 	return oldest
 }
 
 // evict removes an item other than keep, if it may.
-func (c *cache) evict(keep *item) bool {
-	it := c.victim(keep)
+func (c *cache) evict(keep *item, heldBytes int64) bool {
+	it := c.victim(keep, heldBytes)
 	if it == nil {
 		return false
 	}

@@ -113,7 +113,7 @@ func (h *handle) Extend(out *engine.Draft) engine.Status {
 	defer h.mu.Unlock()
 	d, size := h.drafts[out.Pin], min(out.Unreserved, chunkBytes)
 	growth := d.bytes() + int64(size) - d.reserved
-	if status := h.admit(d.item, growth, h.find(d.owner)); status != engine.OK {
+	if status := h.admitDraft(d.item, growth, h.find(d.owner), d.reserved); status != engine.OK {
 		return status
 	}
 	if len(d.value) > 0 && d.key != nil { // A value counts as written as it arrives.

@@ -9,6 +9,11 @@ func (c *cache) used() int64 { return c.stats.Bytes + c.drafted }
 
 // admit makes room for an item to grow by size bytes, without evicting keep.
 func (c *cache) admit(it *item, size int64, keep *item) engine.Status {
+	return c.admitDraft(it, size, keep, 0)
+}
+
+// admitDraft is admit for a draft that holds heldBytes already.
+func (c *cache) admitDraft(it *item, size int64, keep *item, heldBytes int64) engine.Status {
 	if size <= 0 {
 		return engine.OK
 	}
@@ -18,7 +23,7 @@ func (c *cache) admit(it *item, size int64, keep *item) engine.Status {
 	}
 	// Memory above a lowered limit is for Maintain to give back.
 	for limit := max(c.config.MemoryBytes, c.used()); fits && c.used()+size > limit; {
-		fits = c.evict(keep)
+		fits = c.evict(keep, heldBytes)
 	}
 	if !fits {
 		c.stats.Classes[it.class()].OutOfMemory++
@@ -39,7 +44,7 @@ func (h *handle) Maintain(part, _ int) bool {
 		return true
 	}
 	for range maintenanceItems {
-		if h.used() <= h.config.MemoryBytes || !h.evict(nil) {
+		if h.used() <= h.config.MemoryBytes || !h.evict(nil, 0) {
 			return false
 		}
 	}

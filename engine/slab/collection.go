@@ -66,8 +66,12 @@ func (h *handle) Collection(req *engine.CollectionRequest, result *engine.Collec
 
 // writtenBytes returns what a change that has succeeded counts as.
 func (o *operation) writtenBytes() (bytes int) {
-	if o.draft != 0 {
-		bytes = writtenBytes(o.value(o.draft).Len)
+	if o.req.WritesElement() {
+		size := o.req.NameBytes()
+		if o.draft != 0 {
+			size += o.value(o.draft).Len
+		}
+		bytes = writtenBytes(size)
 	}
 	if o.result.Created {
 		bytes += o.ownBytes(o.entry.item)

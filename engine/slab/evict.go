@@ -39,26 +39,29 @@ func (s *shard) use(h *header) {
 }
 
 // evictDue does one step of evicting what is due in this shard, or reports that nothing is.
-func (s *shard) evictDue() bool {
+// If hurried, it evicts items that have aged even if they have been used.
+func (s *shard) evictDue(hurried bool) bool {
 	switch {
 	case s.config.NoEviction:
 		return false
+	case hurried && s.aged(s.probation.oldestEnd.Load()):
+		s.endProbation(hurried)
 	case s.hand.position.Load() < s.handTarget.Load():
-		s.turnHand()
+		s.turnHand(hurried)
 	case s.aged(s.probation.oldestEnd.Load()):
-		s.endProbation()
+		s.endProbation(hurried)
 	default:
 		return false
 	}
 	return true
 }
 
-// endProbation evicts the oldest item on probation, unless it has been used.
-func (s *shard) endProbation() {
+// endProbation evicts the oldest item on probation, or promotes it if it has been used.
+func (s *shard) endProbation(hurried bool) {
 	e := s.popProbation()
 	switch {
 	case e.item == 0:
-	case s.dead(e.item) || s.word(e.item).uses() == 0 && !s.pinned(e.item):
+	case s.dead(e.item) || (hurried || s.word(e.item).uses() == 0) && !s.pinned(e.item):
 		s.discard(e)
 	default:
 		s.promote(e.item)

@@ -44,6 +44,7 @@ func TestEviction(t *testing.T) {
 		})
 	}
 }
+
 func TestRecentItemsAreKept(t *testing.T) {
 	for _, c := range []struct{ mebibytes, workers, itemMebibytes, percent int }{
 		{2, 1, 1, 40}, {4, 1, 1, 40}, {32, 2, 1, 40}, {64, 4, 16, 40}, {64, 4, 1, 5}, {256, 32, 4, 40},

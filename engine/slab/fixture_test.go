@@ -2,6 +2,7 @@ package slab
 
 import (
 	"fmt"
+	"strconv"
 	"testing"
 
 	"github.com/quiver-cache/quiver/engine"
@@ -45,7 +46,11 @@ func newFixture(t testing.TB, memoryBytes int64, workers int, options ...func(*e
 	return &fixture{TB: t, handle: e.NewHandle().(*handle)}
 }
 
-func keyOf(id int) []byte { return fmt.Appendf(nil, "key:%016d", id) }
+// keyOf returns a key of 20 bytes. Tests make millions, so it avoids package fmt.
+func keyOf(id int) []byte {
+	const offset = 5e15 // Gives every id 16 digits, negative ones too.
+	return strconv.AppendInt(append(make([]byte, 0, 20), "key:"...), offset+int64(id), 10)
+}
 
 // fill reserves the rest of a draft whose allocation gave status.
 func (f *fixture) fill(status engine.Status) engine.Status {

@@ -84,8 +84,8 @@ func (s *shard) fitHand() {
 	}
 }
 
-// turnHand visits one line of the index.
-func (s *shard) turnHand() {
+// turnHand visits one line of the index. If hurried, it evicts used items too.
+func (s *shard) turnHand(hurried bool) {
 	x := &s.items
 	s.hand.line += handStep
 	s.prefetchHand()
@@ -103,10 +103,17 @@ func (s *shard) turnHand() {
 		if slot == 0 || x.tableOf(e.tag) != t { // A resize leaves old copies behind.
 			continue
 		}
-		switch h := s.header(e.item); {
+		h := s.header(e.item)
+		switch {
 		case s.dead(e.item):
 			victims = append(victims, e)
-		case h.stage() != inMain || s.pinned(e.item) || s.spares(e.item):
+		case h.stage() != inMain:
+		case hurried && s.pinned(e.item):
+			// Back on probation, it cannot make the next search turn the hand in vain.
+			s.renew(e)
+		case hurried:
+			victims = append(victims, e)
+		case s.pinned(e.item) || s.spares(e.item):
 		case h.uses() > 0:
 			h.setUses(h.uses() - 1)
 		default:

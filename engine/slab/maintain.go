@@ -39,7 +39,7 @@ func (s *shard) maintain() (worked bool) {
 	case s.sweepPage():
 		return true
 	case s.pool.overLimit():
-		freed := s.findRoom(0, 1, false)
+		freed := s.findRoom(0, 1, search{})
 		if freed {
 			s.pool.put(s.takeSpare())
 		}

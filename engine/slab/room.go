@@ -17,9 +17,14 @@ const (
 	// stepsPerPage bounds the work of freeing one page. That is enough to evict
 	// a page's worth in every class.
 	stepsPerPage = 1 << 16
-	// maxRounds is how far one search for a page may push the hands. By then
-	// every item in the main part has lost its uses, so what is left is pinned.
-	maxRounds = maxUses + 3
+	// A search for a page is hurried after patientSteps steps, or after it has pushed
+	// the hands by patientRounds. If all old items are in use, a request would
+	// otherwise wait while the whole cache was visited several times.
+	patientSteps  = 1 << 14
+	patientRounds = maxUses + 1
+	// maxRounds is how far one search may push the hands. Two hurried rounds
+	// leave nothing in the main part.
+	maxRounds = patientRounds + 2
 	// recentPerStep is how many items the last resort evicts before it looks again for the oldest.
 	recentPerStep = 256
 	// shardsAskedToTidy bounds the locks that a refusal takes, for a full cache that
@@ -31,7 +36,7 @@ const (
 // pages spare pages beyond its reserve. It may evict, move chunks and let go of
 // the lock meanwhile, so call it before looking anything up.
 func (s *shard) makeRoom(c class, pages int) bool {
-	return s.garbage == 0 && s.hasRoom(c, pages) || s.findRoom(c, pages, true)
+	return s.garbage == 0 && s.hasRoom(c, pages) || s.findRoom(c, pages, search{forRequest: true})
 }
 
 func (s *shard) hasRoom(c class, pages int) bool {
@@ -45,24 +50,42 @@ func (s *shard) hasRoom(c class, pages int) bool {
 type search struct {
 	// forRequest is false if the memory is wanted only to come down to the limit.
 	forRequest bool
-	// pushed is how far the hands have been pushed since anything was freed.
+	// heldBytes is the part of the pinned memory that is the request's own draft.
+	heldBytes int64
+	// pushed is how far the hands have been pushed for the next page, and steps
+	// how many steps it has taken in all shards together.
 	pushed int64
+	steps  int
 }
 
-func (s *shard) findRoom(c class, pages int, forRequest bool) bool {
+// gainedPage starts the counts anew. A search that has run out of steps stays
+// hurried, or a request that needs many pages would wait as long for each.
+func (state *search) gainedPage() {
+	state.pushed = 0
+	if state.steps < patientSteps {
+		state.steps = 0
+	}
+}
+
+// hurried reports whether the search should evict old items even if they are in use.
+func (state *search) hurried() bool {
+	return state.steps >= patientSteps || state.pushed >= patientRounds*round
+}
+
+func (s *shard) findRoom(c class, pages int, state search) bool {
 	s.collectGarbage(2) // Each operation leaves less than this.
 	s.sweep.fruitless = 0
-	state := search{forRequest: forRequest}
 	for range (reservePages + pages + 1) * stepsPerPage {
 		if s.hasRoom(c, pages) {
 			return true
 		}
 		spare := len(s.spare)
-		if !s.addSpare(s.pool.take()) && !s.tidy() && !s.evictFairly() && !s.tryHarder(&state) {
+		if !s.addSpare(s.pool.take()) && !s.tidy() && !s.evictFairly(&state) && !s.tryHarder(&state) {
 			break
 		}
+		state.steps++
 		if len(s.spare) > spare {
-			state.pushed = 0
+			state.gainedPage()
 		}
 	}
 	return s.hasRoom(c, pages)
@@ -112,24 +135,24 @@ func (s *shard) shrinkTables() bool {
 
 // evictFairly evicts what is due. After each page's worth it first looks for
 // another shard that is more overdue, so a large value does not drain its own.
-func (s *shard) evictFairly() bool {
+func (s *shard) evictFairly(state *search) bool {
 	if s.config.NoEviction {
 		return false
 	}
-	if s.freedBytes < pageBytes && s.evictDue() {
+	if s.freedBytes < pageBytes && s.evictDue(state.hurried()) {
 		return true
 	}
-	if other := s.moreOverdue(); other != nil && s.takeFrom(other, (*shard).giveDue) {
+	if other := s.moreOverdue(); other != nil && s.takeFrom(other, (*shard).giveDue, state) {
 		return true
 	}
 	s.freedBytes = 0
-	return s.evictDue()
+	return s.evictDue(state.hurried())
 }
 
 // tryHarder does one step after all that was due nearby has gone, the least harmful first.
 func (s *shard) tryHarder(state *search) bool {
 	if s.config.NoEviction {
-		return s.tidyEverywhere()
+		return s.tidyEverywhere(state)
 	}
 	pushing := state.pushed < maxRounds*round
 	if position := s.hand.position.Load(); pushing && position != never && state.pushed < push {
@@ -141,35 +164,35 @@ func (s *shard) tryHarder(state *search) bool {
 	found := s.survey()
 	switch {
 	case found.overdue != nil:
-		s.takeFrom(found.overdue, (*shard).giveDue)
+		s.takeFrom(found.overdue, (*shard).giveDue, state)
 		return true
 	case pushing && found.slowestHand != never:
 		s.pushTarget(found.slowestHand)
 		state.pushed += push
 		return true
-	case s.tidyEverywhere():
+	case s.tidyEverywhere(state):
 		return true
 	case found.oldest == nil:
 		return false
 	case state.forRequest && s.addSpare(s.pool.overdraw()):
 		return true
-	case state.forRequest && s.pinnedBytes() > s.limits.Load().MemoryBytes/4:
+	case state.forRequest && s.pinnedBytes()-state.heldBytes > s.limits.Load().MemoryBytes/4:
 		return false // The memory will come back when its readers and writers end.
 	case !state.forRequest && !s.pool.overdrawn():
 		return false
 	}
-	s.takeFrom(found.oldest, (*shard).giveRecent)
+	s.takeFrom(found.oldest, (*shard).giveRecent, state)
 	return true
 }
 
-func (s *shard) tidyEverywhere() bool {
+func (s *shard) tidyEverywhere(state *search) bool {
 	if s.tidyThoroughly() {
 		return true
 	}
 	shards := s.liveShards()
 	first := rand.IntN(len(shards))
 	for i := range min(len(shards), shardsAskedToTidy) {
-		if other := shards[(first+i)%len(shards)]; other != s && s.takeFrom(other, (*shard).giveUnused) {
+		if other := shards[(first+i)%len(shards)]; other != s && s.takeFrom(other, (*shard).giveUnused, state) {
 			return true
 		}
 	}
@@ -178,16 +201,16 @@ func (s *shard) tidyEverywhere() bool {
 
 // takeFrom has a shard work towards a spare page, and takes the page if there is
 // one. It holds one lock at a time.
-func (s *shard) takeFrom(other *shard, give func(*shard)) bool {
+func (s *shard) takeFrom(other *shard, give func(s *shard, hurried bool) (steps int), state *search) bool {
 	if other == s {
-		give(s)
+		state.steps += give(s, state.hurried())
 		return s.hasRoom(0, 1)
 	}
 	s.absentees++
 	s.mu.Unlock()
 	other = other.lock()
 	other.sweep.fruitless = 0
-	give(other)
+	state.steps += give(other, state.hurried())
 	var p page
 	if other.hasRoom(0, 1) {
 		p = other.takeSpare()
@@ -199,22 +222,25 @@ func (s *shard) takeFrom(other *shard, give func(*shard)) bool {
 }
 
 // untilSpare repeats a step until the shard has a page to give, or the step fails.
-func (s *shard) untilSpare(step func() bool) {
-	for steps := 0; steps < stepsPerPage && !s.hasRoom(0, 1) && step(); steps++ {
+func (s *shard) untilSpare(step func() bool) (steps int) {
+	for steps < patientSteps && !s.hasRoom(0, 1) && step() {
+		steps++
 	}
+	return steps
 }
 
-func (s *shard) giveUnused() { s.untilSpare(s.tidyThoroughly) }
+func (s *shard) giveUnused(bool) (steps int) { return s.untilSpare(s.tidyThoroughly) }
 
-func (s *shard) giveDue() {
+func (s *shard) giveDue(hurried bool) (steps int) {
 	// A shard that has a page to spare still does a step, or it would stay overdue.
-	step := func() bool { return s.tidy() || s.evictDue() }
+	step := func() bool { return s.tidy() || s.evictDue(hurried) }
 	step()
-	s.untilSpare(step)
+	steps = s.untilSpare(step)
 	s.noteGarbage()
+	return steps
 }
 
-func (s *shard) giveRecent() {
+func (s *shard) giveRecent(bool) (steps int) {
 	q := &s.probation
 	oldest, left := q.oldest, recentPerStep
 	step := func() bool {
@@ -228,5 +254,5 @@ func (s *shard) giveRecent() {
 		return true
 	}
 	step()
-	s.untilSpare(step)
+	return s.untilSpare(step)
 }

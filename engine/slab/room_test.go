@@ -70,3 +70,51 @@ func TestCountingGoesOnInAFullCache(t *testing.T) {
 		})
 	}
 }
+
+// fillUp stores tiny items until the cache is nearly full, and returns their number.
+func (f *fixture) fillUp() (count int) {
+	for ; f.Memory().Free > 0; count++ {
+		f.set(keyOf(count), 0)
+	}
+	return count
+}
+
+// When every item is in use, a store must not wait until the hand has taken all their uses.
+func TestAStoreTurnsTheHandOnlySoFar(t *testing.T) {
+	for _, workers := range []int{1, 2} {
+		f := newFixture(t, int64(workers)*minShardBytes, workers)
+		count := f.fillUp()
+		for id := range maxUses * count {
+			f.has(keyOf(id / maxUses))
+		}
+		for id := range count / 8 {
+			before := f.handTarget.Load()
+			f.set(keyOf(count+id), 0)
+			if turned := f.handTarget.Load() - before; turned > round {
+				t.Fatalf("one store turned the hand by %.1f rounds", float64(turned)/round)
+			}
+		}
+		if stats := f.Stats(); stats.EvictedRecent > 0 || stats.Items >= int64(count+count/8) {
+			t.Errorf("%d items are left, and %d recent ones were evicted", stats.Items, stats.EvictedRecent)
+		}
+	}
+}
+
+// A pinned value is the only old item. Searches must not keep turning the hand to find it.
+func TestAPinnedItemDoesNotKeepTheHandTurning(t *testing.T) {
+	f, key := newFixture(t, 8<<20, 1), []byte("pinned")
+	f.set(key, 500_000)
+	var pinned engine.Item
+	f.Get(&engine.Request{Key: key}, &pinned)
+	defer f.Release(pinned.Pin)
+	count := f.fillUp()
+	for id := range count {
+		f.Get(&engine.Request{Key: keyOf(id), Options: engine.Touch | engine.NoValue}, &f.item)
+	}
+	for id := range 10_000 {
+		f.set(keyOf(count+id), 0)
+	}
+	if rounds := f.handTarget.Load() / round; rounds > 2*maxRounds || f.Stats().EvictedRecent == 0 {
+		t.Errorf("the hand made %d rounds, for %d evictions of recent items", rounds, f.Stats().EvictedRecent)
+	}
+}

@@ -41,7 +41,7 @@ func allocated(ok bool) engine.Status {
 }
 
 func (s *shard) newDraft(shape *shape, key []byte, expiry engine.Time, draft *engine.Draft) ref {
-	if !s.roomForDraft(classOf(shape.size), shape.size) {
+	if !s.roomForDraft(classOf(shape.size), shape.size, 0) {
 		return 0
 	}
 	var r ref
@@ -56,7 +56,7 @@ func (h *handle) Extend(draft *engine.Draft) engine.Status {
 	c := fragmentClass(draft.Unreserved)
 	s = s.lock()
 	defer s.unlock()
-	if !s.roomForDraft(c, chunkBytes[c]-fragmentBytes) {
+	if !s.roomForDraft(c, chunkBytes[c]-fragmentBytes, int(s.large(owner).valueLen)-draft.Unreserved) {
 		return engine.NoMemory
 	}
 	if s.word(owner).kind() != kindBlob { // A value counts as written as it arrives.
@@ -77,8 +77,10 @@ func (a *arena) lastPieceBytes(draft, tail ref) int {
 }
 
 // roomForDraft finds a chunk of class c, and counts size more bytes as drafted.
-func (s *shard) roomForDraft(c class, size int) bool {
-	if !s.makeRoom(c, 0) && !s.hasFree(c) {
+// The draft holds heldBytes already.
+func (s *shard) roomForDraft(c class, size, heldBytes int) bool {
+	ready := s.garbage == 0 && s.hasRoom(c, 0)
+	if !ready && !s.findRoom(c, 0, search{forRequest: true, heldBytes: int64(heldBytes)}) && !s.hasFree(c) {
 		s.classStats[c].OutOfMemory++
 		return false
 	}
