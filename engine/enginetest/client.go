@@ -149,7 +149,8 @@ func (c client) borrowElements(selection engine.Selection, first int) func() []e
 	var view engine.Element
 	ended := false
 	next := func() {
-		if ended = !selection.Next(&view); !ended {
+		ended = !selection.Next(&view)
+		if !ended {
 			views, values = append(views, view), append(values, c.pieces(view.Value))
 		}
 	}

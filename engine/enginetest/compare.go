@@ -84,7 +84,8 @@ func (p *pair) nowOrLater(subject, model func() any) {
 		compare()
 		return
 	}
-	if p.held = append(p.held, compare); len(p.held) > 12 {
+	p.held = append(p.held, compare)
+	if len(p.held) > 12 {
 		i := p.IntN(len(p.held))
 		p.held[i]()
 		p.held = slices.Delete(p.held, i, i+1)

@@ -111,7 +111,8 @@ func (p *pair) pickMembers(c call) {
 	result, status := p.subject.collect(c)
 	p.same("a read of random members", []any{status, result.Count, result.Dropped}, []any{engine.OK, c.Count, false})
 	follow := on(engine.Set, engine.OpExist)
-	if follow.Key = c.Key; c.Remove {
+	follow.Key = c.Key
+	if c.Remove {
 		follow.Op = engine.OpRemove
 	}
 	members := map[string]bool{}

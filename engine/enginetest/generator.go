@@ -93,7 +93,8 @@ func (s *shape) bkey(n int, distance bool) engine.Bkey {
 	}
 	var prefix []byte
 	if s.style == longHex {
-		if prefix = make([]byte, engine.MaxBkeyBytes-3); !distance {
+		prefix = make([]byte, engine.MaxBkeyBytes-3)
+		if !distance {
 			prefix = noise(0, len(prefix))
 		}
 	}
@@ -139,7 +140,8 @@ func (g *generator) filter() *engine.Filter {
 		return nil
 	}
 	f := &engine.Filter{At: pick(g, 0, 0, 1, 29), Length: pick(g, 1, 1, 2), Op: engine.BitOp(g.IntN(4)), Comparison: engine.Comparison(g.IntN(6))}
-	if f.Values = g.tagBytes(f.Length); f.Comparison <= engine.NotEqual {
+	f.Values = g.tagBytes(f.Length)
+	if f.Comparison <= engine.NotEqual {
 		f.Values = g.tagBytes(f.Length * (1 + g.IntN(3)))
 	}
 	if f.Op != engine.NoBitOp {
@@ -278,7 +280,8 @@ func (g *generator) treeCall(c *call, s *shape, n, width int) {
 			c.Change = g.eflagChange()
 		}
 	case engine.OpIncrement, engine.OpDecrement:
-		if c.Delta = max(g.number(), 1); g.oneIn(2) {
+		c.Delta = max(g.number(), 1)
+		if g.oneIn(2) {
 			c.HasInitial, c.Initial, c.Eflag = true, g.number(), g.eflag()
 		}
 	case engine.OpPosition:

@@ -140,7 +140,8 @@ func (o *operation) matches(offset, count int) []int {
 		if downwards {
 			at = end - 1 - i
 		}
-		if o.out.Visited++; o.req.Filter.Match(o.elements[at].eflag) {
+		o.out.Visited++
+		if o.req.Filter.Match(o.elements[at].eflag) {
 			positions = append(positions, at)
 		}
 	}

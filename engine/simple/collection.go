@@ -36,7 +36,8 @@ func (c *collection) search(name []byte) (int, bool) {
 func (it *item) consistent() bool {
 	var size int64
 	for i, e := range it.elements {
-		if size += e.bytes(); it.kind != engine.List && i > 0 && bytes.Compare(it.elements[i-1].name, e.name) >= 0 {
+		size += e.bytes()
+		if it.kind != engine.List && i > 0 && bytes.Compare(it.elements[i-1].name, e.name) >= 0 {
 			return false
 		}
 	}

@@ -14,7 +14,7 @@ type eviction struct {
 	// recent has the items in the order of their last change, and aged those that
 	// were used before they left it, in the order of their last use. The latest come first.
 	recent, aged list.List
-	// ghosts are the hashes of evicted keys: the latest, and the lot before them.
+	// ghosts are the hashes of evicted keys, in two generations. The first is the newer.
 	ghosts [2]map[uint64]bool
 }
 

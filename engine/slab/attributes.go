@@ -89,7 +89,8 @@ func (s *shard) configure(c *collection, itemType engine.Type, attrs *engine.Att
 		return valid
 	}
 	if which&engine.AttrMaxBkeyRange != 0 {
-		if c.maxBkeyRange = attrs.MaxBkeyRange; !c.maxBkeyRange.IsZero() && c.size > 0 {
+		c.maxBkeyRange = attrs.MaxBkeyRange
+		if !c.maxBkeyRange.IsZero() && c.size > 0 {
 			valid = valid && c.maxBkeyRange.Hex() == c.hex && c.maxBkeyRange.Spans(s.bkeyEnds(c))
 		}
 	}

@@ -58,7 +58,8 @@ func BenchmarkEviction(b *testing.B) {
 	key := keyOf(0)
 	store := func() {
 		for i := len(key) - 1; ; i-- {
-			if key[i]++; key[i] <= '9' {
+			key[i]++
+			if key[i] <= '9' {
 				break
 			}
 			key[i] = '0'

@@ -51,7 +51,7 @@ func (o *operation) onBTree() engine.Status {
 
 func (o *operation) bkeyAt(rank int) []byte { return o.entryAt(o.root, rank).key() }
 
-// otherKind says that the request's bkey cannot be in this tree.
+// otherKind reports whether the request's bkey is a number in a tree of hex bkeys, or the reverse.
 func (o *operation) otherKind() bool {
 	if o.size > 0 {
 		return o.req.From.Hex() != o.hex
@@ -118,7 +118,8 @@ func (o *operation) withinRange(rank int, bkey []byte) (first, end int) {
 // rangeRanks returns the ranks of the request's range, and its direction.
 func (o *operation) rangeRanks() (first, end int, backwards bool) {
 	low, high := o.req.From.Bytes(), o.req.To.Bytes()
-	if backwards = bytes.Compare(low, high) > 0; backwards {
+	backwards = bytes.Compare(low, high) > 0
+	if backwards {
 		low, high = high, low
 	}
 	first, end = o.ranksOf(o.collection, low, high)
@@ -136,17 +137,20 @@ func (o *operation) chooseInRange() (chosen int, backwards bool) {
 
 func (o *operation) countRange() {
 	first, end, _ := o.rangeRanks()
-	if o.result.Count = end - first; o.req.Filter != nil {
+	o.result.Count = end - first
+	if o.req.Filter != nil {
 		o.result.Count = o.chooseMatches(first, end, 0, end-first, false)
 	}
 }
 
 func (o *operation) readRange() engine.Status {
 	chosen, backwards := o.chooseInRange()
-	if result := o.result; o.trimmed {
+	if o.trimmed {
+		result := o.result
 		result.FromTrimmed, result.ToTrimmed = o.inTrimmedRegion(&o.req.From), o.inTrimmedRegion(&o.req.To)
 		stopped := o.req.Count > 0 && chosen == o.req.Count
-		if result.Trimmed = result.FromTrimmed || result.ToTrimmed && !stopped; result.Trimmed && chosen == 0 {
+		result.Trimmed = result.FromTrimmed || result.ToTrimmed && !stopped
+		if result.Trimmed && chosen == 0 {
 			return engine.OutOfRange
 		}
 	}
@@ -177,7 +181,7 @@ func (o *operation) counter(number uint64, eflag []byte) packed {
 
 func (o *operation) countElement(rank int) engine.Status {
 	old := o.entryAt(o.root, rank)
-	number, ok := count(o.elementValue(old), o.req.Delta, o.req.Op == engine.OpDecrement)
+	number, ok := applyDelta(o.elementValue(old), o.req.Delta, o.req.Op == engine.OpDecrement)
 	if !ok {
 		return engine.NonNumeric
 	}
@@ -208,7 +212,8 @@ func (o *operation) deliverPositions(from, to int64) engine.Status {
 // locateElement serves OpPosition and OpReadAround.
 func (o *operation) locateElement(rank int) engine.Status {
 	position, around := o.inOrder(int64(rank)), int64(o.req.Count)
-	if o.result.Position = int(position); o.req.Op == engine.OpPosition {
+	o.result.Position = int(position)
+	if o.req.Op == engine.OpPosition {
 		return engine.OK
 	}
 	o.result.PositionInReply = int(min(position, around))

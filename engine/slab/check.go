@@ -125,8 +125,11 @@ func (a *audit) item(r ref) {
 	a.require((h.stage() == unevictable) == (h.sticky() || a.config.NoEviction), "only the evictable are queued")
 	if a.prefixOfItem(r).epoch != a.prefixes.epoch {
 		a.flushedItems++
-	} else if a.live.add(1, size); h.expiry == engine.Sticky {
-		a.sticky.add(1, size)
+	} else {
+		a.live.add(1, size)
+		if h.expiry == engine.Sticky {
+			a.sticky.add(1, size)
+		}
 	}
 	a.valueOf(r)
 	if a.typeOf(r) != engine.KV {

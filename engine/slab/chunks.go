@@ -71,7 +71,8 @@ func (s *shard) alloc(c class) ref {
 		info.fresh += uint16(chunkBytes[c])
 	}
 	pages.free--
-	if info.used++; int(info.used) == chunksPerPage[c] {
+	info.used++
+	if int(info.used) == chunksPerPage[c] {
 		s.removeFromRing(ringOfOpen, &pages.open, p)
 	}
 	return r
@@ -126,7 +127,8 @@ func (s *shard) free(r ref) {
 		pages.open = p // The chunk is warm, so it should be the next one used.
 	}
 	pages.free++
-	if info.used--; info.used == 0 {
+	info.used--
+	if info.used == 0 {
 		s.closePage(p)
 	} else if pages.free >= chunksPerPage[c] {
 		s.looseClasses |= 1 << c

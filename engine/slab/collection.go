@@ -46,7 +46,8 @@ func (h *handle) Collection(req *engine.CollectionRequest, result *engine.Collec
 		}
 		*result = engine.CollectionResult{}
 		o.entry, o.wantedPages, o.promisedPages = s.find(req.Key, tag), 0, operationPages
-		if status = o.start(); o.wantedPages == 0 {
+		status = o.start()
+		if o.wantedPages == 0 {
 			break
 		}
 	}
@@ -216,7 +217,8 @@ func (o *operation) deliver(chosen int, backwards bool) engine.Status {
 		return status
 	}
 	if o.req.Op != engine.OpRemove {
-		if o.lend(backwards); backwards {
+		o.lend(backwards)
+		if backwards {
 			slices.Reverse(o.result.Elements.(*selection).spans)
 		}
 	}
@@ -267,7 +269,8 @@ func (o *operation) removeChosen() {
 	if !o.removes() {
 		return
 	}
-	if o.remove(o.spans); o.req.Drop && o.size == 0 {
+	o.remove(o.spans)
+	if o.req.Drop && o.size == 0 {
 		o.unlink(o.entry)
 		o.result.Dropped = true
 	}
@@ -276,7 +279,8 @@ func (o *operation) removeChosen() {
 // trim removes the ranks from first up to end, to make way for an insert. They
 // lie at one end of the tree, so at most one leaf is copied.
 func (o *operation) trim(first, end int, selecting bool) {
-	if o.chooseRanks(first, end); selecting {
+	o.chooseRanks(first, end)
+	if selecting {
 		o.lend(false)
 		o.result.Count = end - first
 	}

@@ -39,7 +39,8 @@ func (s *shard) sparsePage(pages *classPages) page {
 	for range 2 {
 		best, p := pages.open, pages.open
 		for range candidatePages {
-			if p = s.info[p].links[ringOfOpen].next; s.info[p].used < s.info[best].used {
+			p = s.info[p].links[ringOfOpen].next
+			if s.info[p].used < s.info[best].used {
 				best = p
 			}
 		}

@@ -12,7 +12,7 @@ import (
 // mayGrow says whether an element that adds so many bytes can be written.
 func (o *operation) mayGrow(bytes int64) engine.Status {
 	pages := operationPages
-	if o.root == 0 { // Creating the collection may have taken the others.
+	if o.root == 0 { // Creating the collection may have used the other spare pages.
 		pages = 1
 	}
 	if len(o.spare) < pages || bytes > 0 && o.atItsLimit() {
@@ -81,7 +81,7 @@ func (o *operation) splice(at place, removed uint64, p packed) {
 		o.rewrite(at.leaf, removed, p.blob())
 		return
 	}
-	// Appending leaves full leaves behind, as does prepending.
+	// An insert at either end splits there, so that a growing tree has full leaves.
 	middle, _ := slices.BinarySearch(m.ends, uint16(len(m.data)/2))
 	switch at.index {
 	case 0:
@@ -122,8 +122,8 @@ func (o *operation) rewrite(leaf ref, removed uint64, added ref) ref {
 	return leaf
 }
 
-// canAfford says whether a chunk can be had for a change that is only tidy. The
-// free chunks of an open page may be part of what was promised.
+// canAfford reports whether a chunk can be had for an optional change, such as merging
+// leaves. The rest of the removal may be counting on the free chunks of an open page.
 func (o *operation) canAfford(c class) bool {
 	return len(o.spare) > o.promisedPages || o.promisedPages == 0 && o.hasFree(c)
 }
@@ -169,7 +169,7 @@ func (o *operation) remove(spans []span) {
 		o.image.reset()
 		o.image.addFrom(&o.arena, sp.leaf, ^sp.mask)
 		last = o.rewrite(sp.leaf, sp.mask, 0)
-		// Only backwards for now: the next leaf may be in a later span.
+		// Merge only with the previous leaf here, since the next may be in a later span.
 		if merged := o.mergeLeaves(o.sibling(last, -1), last); merged != 0 {
 			last = merged
 		}

@@ -40,7 +40,8 @@ func TestASelectionIsReadWhileItsLeafIsReplaced(t *testing.T) {
 	f.NewHandle().Collection(&engine.CollectionRequest{Key: key, Op: engine.OpExport}, &result)
 	read := make(chan bool)
 	go func() { read <- result.Elements.Next(new(engine.Element)) }()
-	if f.push(key, 1, 10); !<-read {
+	f.push(key, 1, 10)
+	if !<-read {
 		t.Error("the element is lost")
 	}
 	result.Elements.Release()

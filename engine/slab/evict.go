@@ -97,7 +97,7 @@ func (s *shard) evictRecent() {
 func (s *shard) moreOverdue() *shard {
 	shards := s.liveShards()
 	target, own := s.handTarget.Load(), s.probation.oldestEnd.Load()
-	// Segments end at different times in each shard, so a smaller difference means nothing.
+	// Segments end at different times in each shard, so a difference below the margin is noise.
 	margin := s.limits.Load().MemoryBytes / segmentsPerMemory
 	if !s.aged(own) {
 		own, margin = never, 0
@@ -152,7 +152,7 @@ func (c *cache) pushTarget(position int64) {
 	}
 }
 
-// discard removes an item to make room, and counts it as what it was.
+// discard removes an item to make room, and counts it as reclaimed if it was dead, or else as evicted.
 func (s *shard) discard(e entry) {
 	s.freedBytes += s.itemBytes(e.item)
 	if s.dead(e.item) {

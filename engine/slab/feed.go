@@ -15,7 +15,8 @@ type feeder struct {
 
 func (c *cache) SetFeed(feed engine.Feed) {
 	c.everyShard(func(s *shard) {
-		if s.feed = nil; feed != nil {
+		s.feed = nil
+		if feed != nil {
 			s.feed = &feeder{Feed: feed}
 		}
 	})
@@ -75,7 +76,7 @@ func (s *shard) tellAltered(item ref, attrs *engine.Attributes, which engine.Att
 
 // tellOutcome reports an operation that has ended, while its draft still exists.
 func (o *operation) tellOutcome(status engine.Status) {
-	// A b+tree that refuses an element may become trimmed by that.
+	// Refusing an element can mark a b+tree as trimmed, which is a change too.
 	changed := o.changes() && (status == engine.OK || status == engine.OutOfRange && !o.removes() && o.entry.item != 0)
 	switch {
 	case o.req.Op == engine.OpExport && status == engine.OK:
@@ -91,7 +92,8 @@ func (o *operation) tellOutcome(status engine.Status) {
 func (o *operation) tellRequest(kind engine.ChangeKind, req *engine.CollectionRequest, size int) {
 	change := o.feed.begin(kind, req.Key)
 	o.describe(o.entry.item, &change.Item)
-	if change.Request, change.Size = req, size; o.result.Created {
+	change.Request, change.Size = req, size
+	if o.result.Created {
 		change.Item.Marks |= engine.Created
 	}
 	if o.draft != 0 {

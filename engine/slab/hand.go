@@ -14,8 +14,8 @@ import (
 type hand struct {
 	// line is a tag, whose home is the line of the index that was visited last.
 	line uint64
-	// position is how far the hand has come. It is never, while the main part
-	// is not worth searching. Other shards read it unlocked.
+	// position is how far the hand has come. It has the value never while the main
+	// part is not worth searching. Other shards read it unlocked.
 	position atomic.Int64
 
 	// speed is how many rounds the target moves while a cache's worth is evicted.
@@ -45,9 +45,10 @@ const (
 	handStep = 0x9e3779b97f4a7c15
 )
 
-// adapt slows the hand after a mistake of its own, and hurries it after one of
-// probation's, which leaves probation more room. A mistake weighs more for the one
-// that evicts less, so the speed settles where both are wrong equally often.
+// adapt changes the hand's speed after a read has missed an evicted key. If the hand
+// evicted the key, it slows down. If probation did, the hand speeds up, which leaves
+// probation more room. A miss weighs more for whichever of the two evicts less, so
+// the speed settles where both are wrong equally often.
 func (h *hand) adapt(fromMain bool, items int) {
 	step := adaptRate / float64(items+1) / max(1-h.share, minEvictionShare)
 	if fromMain {
@@ -113,7 +114,7 @@ func (s *shard) turnHand(hurried bool) {
 			s.renew(e)
 		case hurried:
 			victims = append(victims, e)
-		case s.pinned(e.item) || s.spares(e.item):
+		case s.pinned(e.item) || s.skips(e.item):
 		case h.uses() > 0:
 			h.setUses(h.uses() - 1)
 		default:
@@ -126,9 +127,9 @@ func (s *shard) turnHand(hurried bool) {
 	s.fitHand()
 }
 
-// spares reports whether the hand passes over an item this time. A small item
+// skips reports whether the hand passes over an item this time. A small item
 // costs less to keep, so it ages more slowly than the mean, down to a quarter.
-func (s *shard) spares(item ref) bool {
+func (s *shard) skips(item ref) bool {
 	return rand.Float64() > max(s.relativeSize(item), 0.25)
 }
 

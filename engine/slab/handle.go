@@ -6,7 +6,7 @@ import (
 	"github.com/quiver-cache/quiver/engine"
 )
 
-// handle is one goroutine's scratch memory. Everything else is the cache's.
+// handle has one goroutine's scratch memory. All other state is in the cache.
 type handle struct {
 	*cache
 	// copied holds the latest small value that Get returned.
@@ -26,7 +26,7 @@ type handle struct {
 	_ cacheLinePad
 }
 
-// A pin is a ref below the number of its shard.
+// A pin has the number of its shard in its top 16 bits, and a ref in the others.
 const pinShardShift = 48
 
 func (s *shard) pinOf(r ref) engine.Pin { return engine.Pin(s.id)<<pinShardShift | engine.Pin(r) }
@@ -41,7 +41,7 @@ func (h *handle) Get(req *engine.Request, item *engine.Item) engine.Status {
 	r, status := s.get(req, tag, item)
 	switch {
 	case status != engine.OK || req.Has(engine.NoValue):
-	case s.isSmall(r): // Its value ends it.
+	case s.isSmall(r): // A small item's value is its last bytes.
 		size := item.Value.Len
 		item.Value.Chunk = h.copied[:size]
 		copy(h.copied[:size], s.bytes(r+ref(item.Bytes-size), size))
@@ -243,7 +243,8 @@ func (h *handle) Count(req *engine.Request, item *engine.Item) (uint64, engine.S
 		}
 		flags, prior, marks = s.flags(e.item), s.header(e.item).expiry, 0
 		kept = *s.word(e.item) & (stale | claimed)
-		if expiry = prior; req.Has(engine.Touch) {
+		expiry = prior
+		if req.Has(engine.Touch) {
 			expiry = req.Expiry
 		}
 		s.use(s.header(e.item))
@@ -272,7 +273,7 @@ func (h *handle) nextNumber(s *shard, req *engine.Request, item ref) (uint64, en
 	case conflicts(req, s.cas(item)):
 		return 0, engine.Exists
 	}
-	number, ok := count(s.value(item), req.Delta, req.Has(engine.Decrement))
+	number, ok := applyDelta(s.value(item), req.Delta, req.Has(engine.Decrement))
 	switch {
 	case !ok:
 		return 0, engine.NonNumeric
@@ -282,8 +283,9 @@ func (h *handle) nextNumber(s *shard, req *engine.Request, item ref) (uint64, en
 	return number, engine.OK
 }
 
-// count applies a delta to a stored number. Any value short enough is in one piece.
-func count(value engine.Value, delta uint64, down bool) (uint64, bool) {
+// applyDelta adds to a stored number, or subtracts from it. A value that is short
+// enough to be a number is always in one piece.
+func applyDelta(value engine.Value, delta uint64, down bool) (uint64, bool) {
 	number, ok := engine.ParseCounter(value.Chunk)
 	ok = ok && value.More == 0
 	if down {

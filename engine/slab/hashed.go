@@ -30,7 +30,8 @@ func (o *operation) search(name []byte) (key hashKey, rank int, found bool) {
 
 func (a *arena) valueIs(value engine.Value, want []byte) bool {
 	for same := value.Len == len(want); same; a.nextChunk(&value) {
-		if want, same = bytes.CutPrefix(want, value.Chunk); value.More == 0 {
+		want, same = bytes.CutPrefix(want, value.Chunk)
+		if value.More == 0 {
 			return same
 		}
 	}

@@ -174,7 +174,8 @@ func (x *index) tagsHolding(count, total int) uint64 {
 // rangeFrom returns the last tag of a range of that width, and the first tag
 // after it, which is 0 past the end.
 func (x *index) rangeFrom(first, width uint64) (last, after uint64) {
-	if after = first + width; after < first || width == x.tagMask {
+	after = first + width
+	if after < first || width == x.tagMask {
 		after = 0
 	}
 	return after - 1, after

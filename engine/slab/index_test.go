@@ -19,11 +19,13 @@ func TestIndexAgainstAMap(t *testing.T) {
 	compare := func() {
 		var got []ref
 		x.each(0, ^uint64(0), func(tag uint64, r ref) {
-			if got = append(got, r); model[r] != tag || x.match(x.placeOf(tag, r), tag) != r {
+			got = append(got, r)
+			if model[r] != tag || x.match(x.placeOf(tag, r), tag) != r {
 				t.Fatalf("chunk %d is under the wrong tag", r)
 			}
 		})
-		if slices.Sort(got); !slices.Equal(got, slices.Sorted(maps.Keys(model))) {
+		slices.Sort(got)
+		if !slices.Equal(got, slices.Sorted(maps.Keys(model))) {
 			t.Fatalf("the index has %d chunks, want %d", len(got), len(model))
 		}
 	}
@@ -35,7 +37,8 @@ func TestIndexAgainstAMap(t *testing.T) {
 				if random.IntN(2000) == 0 {
 					tag = []uint64{0, x.tagMask, 1 << 63}[random.IntN(3)]
 				}
-				if next += chunkAlign; !x.insert(tag, next) {
+				next += chunkAlign
+				if !x.insert(tag, next) {
 					t.Fatal("the index is full")
 				}
 				model[next], refs = tag, append(refs, next)

@@ -22,7 +22,8 @@ func (s *shape) setItem(keyLen, valueLen int, flags uint32, cas uint64) {
 		return
 	}
 	s.kind, s.flags, s.keyLen, s.valueLen, s.inlineLen = kindSmall, flags, keyLen, valueLen, valueLen
-	if s.size = smallBytes + keyLen + valueLen; flags != 0 {
+	s.size = smallBytes + keyLen + valueLen
+	if flags != 0 {
 		s.size += flagsBytes
 	}
 }

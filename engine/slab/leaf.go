@@ -192,7 +192,8 @@ func (s *shard) dropBlob(b, leaf ref) {
 		s.blob(b).leaf = 0
 	}
 	l := s.large(b)
-	if l.pins--; l.pins == 0 {
+	l.pins--
+	if l.pins == 0 {
 		s.freeItem(b)
 	}
 }

@@ -3,7 +3,8 @@ package slab
 import "github.com/quiver-cache/quiver/engine"
 
 func (o *operation) onList() engine.Status {
-	switch size := int64(o.size); o.req.Op {
+	size := int64(o.size)
+	switch o.req.Op {
 	case engine.OpInsert, engine.OpUpsert:
 		return o.insertInList()
 	case engine.OpRead, engine.OpRemove:
@@ -35,7 +36,7 @@ func (o *operation) insertInList() engine.Status {
 	if status := o.insert(int(fromHead(index, size+1)), o.element(nil, nil)); status != engine.OK || !full {
 		return status
 	}
-	// An insert at one end trims the other, whatever the action says.
+	// An insert at one end trims the other end, whatever the overflow action is.
 	if index == -1 || index != 0 && o.overflow == engine.HeadTrim {
 		o.trim(0, 1, false)
 	} else {

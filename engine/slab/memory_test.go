@@ -88,7 +88,8 @@ func TestMemoryFollowsTheWorkload(t *testing.T) {
 				}
 			}
 		}
-		if next += wanted; hits < wanted*9/10 {
+		next += wanted
+		if hits < wanted*9/10 {
 			t.Errorf("%d of %d values of %d bytes are held", hits, wanted, size)
 		}
 	}

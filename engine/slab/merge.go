@@ -43,7 +43,7 @@ func (c *cache) mergeShards(items int) (merged bool) {
 		s.mu.Lock()
 		from.mu.Lock()
 		items -= 1 + s.items.count + from.items.count
-		ok := from.absentees == 0 && s.absorb(from)
+		ok := from.searchesAway == 0 && s.absorb(from)
 		from.mu.Unlock()
 		s.unlock()
 		if !ok {
@@ -79,7 +79,7 @@ func (s *shard) absorb(from *shard) bool {
 	s.absorbCounts(from)
 	s.fitHand()
 
-	from.heir = s
+	from.successor = s
 	from.hand.position.Store(never)
 	from.hasGarbage.Store(false)
 	s.hashBits = bits.Len(uint(from.id)) - 1

@@ -222,7 +222,7 @@ func (s *shard) trimProbation(bytes int64) (trimmed bool) {
 				s.promote(e.item)
 			}
 		case q.tags.length > max(6*bloated, 3*s.items.count) && s.canEnqueue():
-			// Only touches can make this many tags. The items among them go round again.
+			// Only touches can make this many stale tags. Requeue the live items to get past them.
 			if e := s.popProbation(); e.item != 0 {
 				h, size := s.header(e.item), s.itemBytes(e.item)
 				s.move(h, s.stageFor(h, e.tag, unlinked, 0), size)

@@ -90,7 +90,8 @@ func (s *shard) resize(x *index, keptPages int) bool {
 		}
 		*next.slot(i) = tag | uint64(r/chunkAlign)
 	})
-	if x.split = after; after != 0 {
+	x.split = after
+	if after != 0 {
 		s.freeTableBelow(x, old, int(old.home(after)/slotsPerPage))
 		return true
 	}

@@ -27,8 +27,8 @@ const (
 	maxRounds = patientRounds + 2
 	// recentPerStep is how many items the last resort evicts before it looks again for the oldest.
 	recentPerStep = 256
-	// shardsAskedToTidy bounds the locks that a refusal takes, for a full cache that
-	// may not evict refuses all the time.
+	// shardsAskedToTidy bounds the locks that a refusal takes. A full cache that
+	// may not evict refuses nearly every store.
 	shardsAskedToTidy = 4
 )
 
@@ -73,7 +73,7 @@ func (state *search) hurried() bool {
 }
 
 func (s *shard) findRoom(c class, pages int, state search) bool {
-	s.collectGarbage(2) // Each operation leaves less than this.
+	s.collectGarbage(2) // An operation makes less garbage than this, so none builds up.
 	s.sweep.fruitless = 0
 	for range (reservePages + pages + 1) * stepsPerPage {
 		if s.hasRoom(c, pages) {
@@ -149,14 +149,15 @@ func (s *shard) evictFairly(state *search) bool {
 	return s.evictDue(state.hurried())
 }
 
-// tryHarder does one step after all that was due nearby has gone, the least harmful first.
+// tryHarder does one step when nothing is due in this shard or the few that it was
+// compared with. It tries the least harmful source of memory first.
 func (s *shard) tryHarder(state *search) bool {
 	if s.config.NoEviction {
 		return s.tidyEverywhere(state)
 	}
 	pushing := state.pushed < maxRounds*round
 	if position := s.hand.position.Load(); pushing && position != never && state.pushed < push {
-		// The usual case, which spares a look at every shard.
+		// One push of the shard's own hand is mostly enough, and avoids the survey of all shards.
 		s.pushTarget(position)
 		state.pushed += push
 		return true
@@ -206,7 +207,7 @@ func (s *shard) takeFrom(other *shard, give func(s *shard, hurried bool) (steps 
 		state.steps += give(s, state.hurried())
 		return s.hasRoom(0, 1)
 	}
-	s.absentees++
+	s.searchesAway++
 	s.mu.Unlock()
 	other = other.lock()
 	other.sweep.fruitless = 0
@@ -217,7 +218,7 @@ func (s *shard) takeFrom(other *shard, give func(s *shard, hurried bool) (steps 
 	}
 	other.unlock()
 	s.mu.Lock()
-	s.absentees--
+	s.searchesAway--
 	return s.addSpare(p)
 }
 

@@ -41,7 +41,8 @@ func TestAPoorerShardGivesUpOnlyGarbage(t *testing.T) {
 	f.build(key, 1<<20)
 	for n := range 200 {
 		f.push(key, -1-n, 8000)
-		if f.set(f.keyIn(1, n), 500_000); !f.has(key) {
+		f.set(f.keyIn(1, n), 500_000)
+		if !f.has(key) {
 			t.Fatalf("evicted by store %d", n)
 		}
 	}

@@ -99,7 +99,7 @@ func (a *arena) descend(c *collection, key []byte, inclusive bool, at *reach, fr
 	head := keyHead(key)
 	*at = reach{leaf: c.root, size: int(c.size)}
 	for {
-		if at.size <= maxEntries { // Most likely a leaf. Its word is not waited for.
+		if at.size <= maxEntries { // Most likely a leaf. Reading its word to be sure would miss the cache.
 			a.prefetchLeaf(c, at, from, to)
 		}
 		if a.word(at.leaf).kind() != kindInner {
@@ -114,7 +114,8 @@ func (a *arena) descend(c *collection, key []byte, inclusive bool, at *reach, fr
 			at.rank += int(before)
 		}
 		at.leaf, at.size = n.children[i], int(n.sizes[i])
-		if at.first = n.firsts[i]; i+1 < n.count() && isNumber(c, key) {
+		at.first = n.firsts[i]
+		if i+1 < n.count() && isNumber(c, key) {
 			at.next = n.firsts[i+1]
 		}
 	}
@@ -171,7 +172,8 @@ func (e entries) rankOf(c *collection, key []byte, inclusive bool, at *reach) in
 // search above branches, since no processor can predict those branches.
 func (e entries) rankOfNumber(number uint64, inclusive bool, at *reach) int {
 	if inclusive {
-		if number++; number == 0 {
+		number++
+		if number == 0 {
 			return len(e.ends)
 		}
 	}

@@ -42,8 +42,8 @@ type selection struct {
 	entries entries
 }
 
-// Next is written for the compiler, as it runs for every element: its calls are
-// last or first, so that nothing is saved around them.
+// Next runs for every element. It makes calls only at its start and its end, so
+// that the compiler need not save registers around them.
 func (s *selection) Next(element *engine.Element) bool {
 	left := s.left
 	if left == 0 {
@@ -60,8 +60,11 @@ func (s *selection) Next(element *engine.Element) bool {
 	element.Hex, element.Bkey, element.Eflag, element.Field = s.hex, element.Bkey[:0], element.Eflag[:0], element.Field[:0]
 	if s.itemType != engine.BTree {
 		element.Field = p[keyEnd:labelEnd]
-	} else if element.Bkey = p[entryHeaderBytes:keyEnd]; labelEnd > keyEnd {
-		element.Eflag = p[keyEnd:labelEnd]
+	} else {
+		element.Bkey = p[entryHeaderBytes:keyEnd]
+		if labelEnd > keyEnd {
+			element.Eflag = p[keyEnd:labelEnd]
+		}
 	}
 	if p[0]&blobBit != 0 {
 		s.viewBlob(i, element)
@@ -158,7 +161,8 @@ func (o *operation) chooseMatches(first, end, skip, limit int, backwards bool) (
 		at := o.placeAt(o.root, rank)
 		e, mask := o.leaf(at.leaf), uint64(0)
 		for i := at.index; i >= 0 && i < len(e.ends) && rank >= first && rank < end && chosen < limit; i, rank = i+step, rank+step {
-			switch o.result.Visited++; {
+			o.result.Visited++
+			switch {
 			case !o.req.Filter.Match(e.at(i).label()):
 			case skip > 0:
 				skip--

@@ -25,14 +25,16 @@ type shard struct {
 	mu sync.Mutex
 	// spare pages let an operation allocate without evicting.
 	spare []page
-	// heir has taken over all that the shard had. It is nil while the shard is live.
-	heir *shard
+	// successor is the shard that this one has been merged into. It is nil while the shard is live.
+	successor *shard
 	// hashBits is how many low bits of a key's hash must match the id.
 	hashBits int
-	// absentees counts the calls of makeRoom that have let go of the lock, and will be back.
-	absentees int
+	// searchesAway counts the searches for room that have unlocked this shard to
+	// visit another. The shard must not be merged until they are back.
+	searchesAway int
 
-	// aside is a free chunk that its page does not know of, unless asideClass is 0.
+	// aside is a freed chunk that has not been returned to its page; see setAside.
+	// There is none if asideClass is 0.
 	aside      ref
 	asideClass class
 
@@ -96,17 +98,17 @@ func newShard(c *cache, id int) *shard {
 	return s
 }
 
-// lock locks the shard or, if that has been merged into another, its heir, and
+// lock locks the shard or, if that has been merged into another, its successor, and
 // returns the one that it has locked.
 func (s *shard) lock() *shard {
-	for s.mu.Lock(); s.heir != nil; s.mu.Lock() {
+	for s.mu.Lock(); s.successor != nil; s.mu.Lock() {
 		s.mu.Unlock()
-		s = s.heir
+		s = s.successor
 	}
 	return s
 }
 
-// unlock first returns the spare pages that another shard could use.
+// unlock gives surplus spare pages back to the pool, and unlocks the shard.
 func (s *shard) unlock() {
 	if len(s.spare) > maxSparePages {
 		s.returnSpare()

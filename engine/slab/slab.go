@@ -47,7 +47,7 @@ type cache struct {
 	// shards are all that the cache began with. The first liveCount are in use.
 	shards    []*shard
 	liveCount atomic.Int32
-	// routes has the live shard for each of those.
+	// routes maps the number of each of those to the live shard that now has its keys.
 	routes []atomic.Pointer[shard]
 	seed   maphash.Seed
 	// tagMask keeps the bits of a hash that the index stores.

@@ -11,8 +11,8 @@ const (
 	goodYield = 16
 	// skipsPerStep is how many pages without a dead item one step may pass over.
 	skipsPerStep = 256
-	// A request that needs room waits for so many steps that yield little before
-	// it evicts, and for so many before it is refused.
+	// A request that needs room sweeps first. It evicts after sweepsBeforeEviction
+	// steps that yield little, and is refused after sweepsBeforeRefusal.
 	sweepsBeforeEviction, sweepsBeforeRefusal = 8, 64
 )
 

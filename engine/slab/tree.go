@@ -20,7 +20,8 @@ func (a *arena) sibling(r ref, direction int) ref {
 		return 0
 	}
 	parent, i := a.position(r)
-	if i += direction; i < 0 || i == parent.count() {
+	i += direction
+	if i < 0 || i == parent.count() {
 		return 0
 	}
 	return parent.children[i]
@@ -109,7 +110,8 @@ func (s *shard) detach(r ref) {
 		return
 	}
 	parent, i := s.position(r)
-	if moveChildren(parent, i, parent, i+1); parent.count() == 0 {
+	moveChildren(parent, i, parent, i+1)
+	if parent.count() == 0 {
 		s.detach(above)
 		s.free(above)
 		return
