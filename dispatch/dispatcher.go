@@ -132,18 +132,24 @@ func (d *Dispatcher) StopListening() {
 func (d *Dispatcher) Stop() error {
 	d.StopListening()
 	<-d.done
+	return d.Close()
+}
+
+// Close frees a dispatcher whose Run has returned, or will not be called.
+func (d *Dispatcher) Close() error {
+	d.StopListening()
 	return d.loop.Close()
 }
 
 // Release gives back a connection's place. A worker calls it as it closes one.
-func (d *Dispatcher) Release() { d.open.Add(-1) }
+func (job *Job) Release() { job.dispatcher.open.Add(-1) }
 
 // Drop closes the socket of a job that did not become a connection, and gives back its place.
-func (d *Dispatcher) Drop(job Job) {
+func (job *Job) Drop() {
 	if job.Refusal == "" {
-		d.Release()
+		job.Release()
 	} else {
-		d.refusing.Add(-1)
+		job.dispatcher.refusing.Add(-1)
 	}
 	hangUp(job.Socket)
 }
@@ -217,6 +223,7 @@ func (d *Dispatcher) rest(cause error) {
 }
 
 func (d *Dispatcher) admit(job Job) {
+	job.dispatcher = d
 	if d.config.Refusal != "" && d.full() {
 		d.refuse(job)
 		return
@@ -247,6 +254,6 @@ func (d *Dispatcher) handOver(job Job) {
 	queue := d.config.Queues[d.next]
 	d.next = (d.next + 1) % len(d.config.Queues)
 	if !queue.Push(job) {
-		d.Drop(job)
+		job.Drop()
 	}
 }

@@ -8,8 +8,7 @@ import (
 )
 
 // Job is an entry in a worker's queue: a function to run or, if Run is nil, a
-// new connection, which the worker must end with [Dispatcher.Release] or
-// [Dispatcher.Drop].
+// new connection, which the worker must end with [Job.Release] or [Job.Drop].
 type Job struct {
 	Run func()
 
@@ -20,6 +19,9 @@ type Job struct {
 	// Refusal, if set, is all that the client may be sent after its handshake,
 	// before the job is dropped. Only an encrypted endpoint has such jobs.
 	Refusal string
+
+	// dispatcher counts the connection.
+	dispatcher *Dispatcher
 }
 
 // Queue carries jobs from any goroutine to one worker. Its length is bounded by

@@ -151,11 +151,7 @@ type Handle interface {
 	// Options: Decrement, Vivify, Touch, CompareCAS, SetCAS.
 	Count(req *Request, item *Item) (uint64, Status)
 
-	// Release ends a pin. The zero Pin is ignored.
-	Release(pin Pin)
-
-	// NextChunk moves value.Chunk to the next piece of a value whose More is not zero.
-	NextChunk(value *Value)
+	ValueReader
 
 	// Collection runs one operation on a list, set, map or b+tree. It consumes
 	// req.Value, if there is one, whatever the outcome.
@@ -198,6 +194,15 @@ type Memory struct {
 	// Pinned is what pins, selections and drafts keep from being reused. A value
 	// counts once, however many read it. The engine does not bound it: its callers must.
 	Pinned int64
+}
+
+// ValueReader is the part of a [Handle] that a holder of its values needs.
+type ValueReader interface {
+	// Release ends a pin. The zero Pin is ignored.
+	Release(pin Pin)
+
+	// NextChunk moves value.Chunk to the next piece of a value whose More is not zero.
+	NextChunk(value *Value)
 }
 
 // Config is what an engine is built from.

@@ -191,7 +191,7 @@ func (d *Draft) Fill(h Handle, value []byte) Status {
 }
 
 // AppendTo appends the rest of the value to dst, leaving v at its last piece.
-func (v *Value) AppendTo(h Handle, dst []byte) []byte {
+func (v *Value) AppendTo(h ValueReader, dst []byte) []byte {
 	for dst = append(dst, v.Chunk...); v.More != 0; dst = append(dst, v.Chunk...) {
 		h.NextChunk(v)
 	}

@@ -5,7 +5,6 @@ import (
 	"io"
 	"math"
 
-	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/reactor"
 )
 
@@ -27,8 +26,8 @@ func (c *conn) endInput(err error) state {
 // abort closes at once.
 func (c *conn) abort(cause error) state {
 	// A probe that connects and resets is not worth a line.
-	if cause != nil && !errors.Is(cause, io.EOF) && c.codec != nil && c.Server.Verbosity.Load() >= 1 {
-		c.Server.Log.Info().Int("conn", c.ID).Stringer("peer", c.Peer).Err(cause).Msg("connection failed")
+	if cause != nil && !errors.Is(cause, io.EOF) && c.codec != nil && c.worker.hub.Verbose(1) {
+		c.worker.hub.Log.Info().Int("conn", c.session.Cache.ID).Stringer("peer", c.session.Cache.Peer).Err(cause).Msg("connection failed")
 	}
 	c.lingerTicks = 0
 	return stateClosing
@@ -36,20 +35,21 @@ func (c *conn) abort(cause error) state {
 
 // closing releases every pin and buffer, and returns the connection to the free list.
 func (c *conn) closing() {
+	c.session.EndStream()
 	if c.codec != nil {
 		c.codec.Reset()
 		c.codec = nil
-		if c.lingerTicks > 0 && (c.InputEnded || c.sock.CloseWrite() != nil) {
+		if c.lingerTicks > 0 && (c.session.InputEnded || c.sock.CloseWrite() != nil) {
 			c.lingerTicks = 0
 		}
 	}
-	c.Engine.Discard(&c.Body.Draft)
-	c.Out.Reset()
+	c.session.Cache.Discard()
+	c.session.Out.Reset()
 	c.backlog.Reset()
-	c.Body, c.need = protocol.Body{}, needNothing
+	c.session.Buffered, c.need = 0, needNothing
 	c.parked, c.heldBack, c.backlogEnded = false, false, false
 	lingering := c.lingerTicks > 0 && c.linger()
-	c.In.Reset()
+	c.session.In.Reset()
 	if !lingering {
 		c.worker.recycle(c)
 	}
@@ -58,8 +58,8 @@ func (c *conn) closing() {
 // linger discards input, and reports whether more may come. Closing a socket
 // that has unread input resets it, and the peer may lose replies still on their way.
 func (c *conn) linger() bool {
-	c.In.Reset()
-	_, err := c.receive(nil, c.In.Space(math.MaxInt))
+	c.session.In.Reset()
+	_, err := c.receive(nil, c.session.In.Space(math.MaxInt))
 	return (err == nil || errors.Is(err, reactor.ErrWouldBlock)) && c.sock.Want(reactor.Readable) == nil
 }
 

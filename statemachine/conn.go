@@ -22,17 +22,12 @@
 // A connection that ends a turn with pins, a draft or large buffers is a holder.
 // Its worker surveys its holders: it resumes those that wait for memory and, when
 // memory is needed, closes the one that has stalled longest in the whole server.
-//
-// The package is exported for wiring a server together, not as a general library.
 package statemachine
 
 import (
 	"sync/atomic"
 
-	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/protocol"
-	"github.com/quiver-cache/quiver/internal/protocol/binary"
-	"github.com/quiver-cache/quiver/internal/protocol/text"
 	"github.com/quiver-cache/quiver/internal/wire"
 	"github.com/quiver-cache/quiver/reactor"
 )
@@ -89,9 +84,8 @@ type conn struct {
 	// stream is behind sock, except for a UDP request.
 	stream stream
 
-	protocol.Session
-	text   text.Codec
-	binary binary.Codec
+	session *protocol.Session
+	codecs  protocol.Codecs
 
 	// backlog is input that comes after In's. Nothing more will join it once backlogEnded.
 	backlog      wire.Backlog
@@ -99,8 +93,8 @@ type conn struct {
 	holder       holder
 
 	worker *Worker
-	// allowed restricts the codec that the first byte chooses.
-	allowed config.Protocol
+	// listener is the tag of the endpoint that the connection came in by.
+	listener int
 	// place is the connection's index among its worker's open ones, or -1.
 	place int
 	// lingerTicks counts down the seconds that a closing connection still waits for its peer.
@@ -111,12 +105,8 @@ type conn struct {
 
 func newConn(w *Worker) *conn {
 	c := &conn{worker: w}
-	c.Session = protocol.Session{Worker: w.shared, Waker: c}
-	c.In = wire.NewInput(c.Buffers)
-	c.backlog = wire.NewBacklog(c.Buffers)
-	c.Out = wire.NewReply(c.Buffers, c.Engine)
-	c.text = text.New(&c.Session, &w.textScratch)
-	c.binary = binary.New(&c.Session, &w.binaryScratch)
+	c.session, c.codecs = w.factory(w.handle, w.buffers, c)
+	c.backlog = wire.NewBacklog(w.buffers)
 	return c
 }
 
@@ -135,7 +125,7 @@ func (c *conn) Ready(events reactor.Events) {
 	c.drive()
 }
 
-// Wake implements [protocol.Waker]. Connections are recycled, so it may reach a
+// Wake implements [cache.Waker]. Connections are recycled, so it may reach a
 // later one, which does no harm.
 func (c *conn) Wake() {
 	if c.wakePending.CompareAndSwap(false, true) {
@@ -150,10 +140,11 @@ func (c *conn) Wake() {
 
 // drive gives the connection a turn: it runs states until one has to wait.
 func (c *conn) drive() {
-	c.Steps, c.bytes, c.drained = c.Server.Config.RequestsPerTurn, turnBytes, false
+	c.session.Cache.BeginTurn(c.worker.turnSteps)
+	c.bytes, c.drained = turnBytes, false
 	c.sent, c.need = 0, needNothing
-	lentBefore := c.Buffers.ExtraBytes()
-	tracing := c.Server.Verbosity.Load() >= 3
+	lentBefore := c.worker.buffers.ExtraBytes()
+	tracing := c.worker.hub.Verbose(3)
 	for wait := false; !wait; {
 		var next state
 		switch c.state {
@@ -180,10 +171,10 @@ func (c *conn) drive() {
 			c.closing()
 		}
 		if tracing && next != c.state {
-			c.Server.Log.Debug().Int("conn", c.ID).Str("from", c.state.String()).Str("to", next.String()).Msg("state")
+			c.worker.hub.Log.Debug().Int("conn", c.session.Cache.ID).Str("from", c.state.String()).Str("to", next.String()).Msg("state")
 		}
 		c.state = next
 	}
-	c.extraBytes += c.Buffers.ExtraBytes() - lentBefore
+	c.extraBytes += c.worker.buffers.ExtraBytes() - lentBefore
 	c.endTurn()
 }

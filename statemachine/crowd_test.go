@@ -48,7 +48,7 @@ func simulateCrowd(t *testing.T, configure func(*config.Config), test func(*crow
 					}
 				})
 				c := &crowd{T: t, engine: engineName, random: rand.New(rand.NewPCG(seed, 1)), worlds: []*world{first}}
-				first.shared.Server.Log = zerolog.New(&c.log)
+				first.hub.Log = zerolog.New(&c.log)
 				for len(c.worlds) < workers {
 					c.worlds = append(c.worlds, first.addWorker())
 				}
@@ -71,8 +71,8 @@ func (c *crowd) end() {
 		}
 	}
 	for _, w := range c.worlds {
-		if len(w.holders) != 0 || w.shared.Buffers.Lent() != 0 {
-			c.Errorf("%d holders and %d buffers are left", len(w.holders), w.shared.Buffers.Lent())
+		if len(w.holders) != 0 || w.buffers.Lent() != 0 {
+			c.Errorf("%d holders and %d buffers are left", len(w.holders), w.buffers.Lent())
 		}
 	}
 	for _, w := range c.worlds[1:] {
@@ -98,7 +98,7 @@ func (c *crowd) tick() {
 	for range 4 { // A round takes much less than a tick.
 		for _, w := range c.worlds {
 			w.drainQueue()
-			w.round(w.shared.Now)
+			w.round(w.handle.Now)
 		}
 	}
 	c.peers = slices.DeleteFunc(c.peers, func(s *fakeSocket) bool { return s.closed })
@@ -133,7 +133,7 @@ func (c *crowd) ask(input string) string {
 
 func (c *crowd) count(counter stats.Counter) (n int) {
 	for _, w := range c.worlds {
-		n += int(w.shared.Counters.Load(counter))
+		n += int(w.counters.Load(counter))
 	}
 	return n
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"net/netip"
 	"sync"
 	"testing"
 	"time"
@@ -15,15 +16,16 @@ import (
 
 	"github.com/quiver-cache/quiver/dispatch"
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/engine/simple"
-	"github.com/quiver-cache/quiver/engine/slab"
+	"github.com/quiver-cache/quiver/engine/engines"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/config"
-	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/observe"
+	reportpkg "github.com/quiver-cache/quiver/internal/observe/report"
+	"github.com/quiver-cache/quiver/internal/protocol/admin"
+	"github.com/quiver-cache/quiver/internal/protocol/codecs"
 	"github.com/quiver-cache/quiver/internal/wire"
 	"github.com/quiver-cache/quiver/reactor"
 )
-
-var engines = map[string]func(engine.Config) (engine.Engine, error){"default": slab.New, "simple": simple.New}
 
 // idleListener only gives "stats" something to read.
 var idleListener = sync.OnceValues(func() (*dispatch.Dispatcher, error) { return dispatch.New(dispatch.Config{}) })
@@ -33,10 +35,30 @@ type world struct {
 	*Worker
 	t      testing.TB
 	faults *faultyHandle
+	engine engine.Engine
 	// now is the server's clock.
 	now *time.Time
+	// all are the server's workers.
+	all []*world
 }
 
+// faultyEngine keeps the handles that it has made.
+type faultyEngine struct {
+	engine.Engine
+	handles []*faultyHandle
+}
+
+func (e *faultyEngine) NewHandle() engine.Handle {
+	e.handles = append(e.handles, &faultyHandle{Handle: e.Engine.NewHandle()})
+	return e.handles[len(e.handles)-1]
+}
+
+// steadyLife is that of a server which never stops.
+type steadyLife struct{ admin.Life }
+
+func (steadyLife) Ready() bool { return true }
+
+// newWorld returns the first worker of a server, which has one unless configure says otherwise.
 func newWorld(t testing.TB, engineName string, configure func(*config.Config)) *world {
 	cfg := config.Default()
 	cfg.Workers, cfg.Limits.MemoryBytes, cfg.Limits.MaxItemBytes = 1, 16<<20, 200<<10
@@ -44,44 +66,44 @@ func newWorld(t testing.TB, engineName string, configure func(*config.Config)) *
 	if configure != nil {
 		configure(&cfg)
 	}
-	start := time.Unix(1_800_000_000, 0)
-	now := start
-	server := &protocol.Server{
-		Config: &cfg, Log: zerolog.Nop(), Clock: func() time.Time { return now }, Started: start,
-		Buffers: wire.NewBudget(cfg.BufferBytes), Shutdown: func() {},
+	check := func(err error) {
+		if err != nil {
+			t.Fatal(err)
+		}
 	}
-	server.Prepare()
-	var err error
-	if server.Listener, err = idleListener(); err == nil {
-		server.Engine, err = engines[engineName](engine.Config{Limits: cfg.Limits, Now: engine.Time(start.Unix()), Workers: 1, NoEviction: cfg.NoEviction})
+	now, store := time.Unix(1_800_000_000, 0), new(faultyEngine)
+	hub := observe.NewHub(&cfg, zerolog.Nop(), func() time.Time { return now }, nil)
+	items, err := cache.New(&cfg, cache.Rules{}, hub, func(settings engine.Config) (_ engine.Engine, err error) {
+		settings.Workers = 1
+		store.Engine, err = engines.ByName[engineName].New(settings)
+		return store, err
+	})
+	check(err)
+	reports := &reportpkg.Source{Config: &cfg, Hub: hub, Cache: items, Buffers: wire.NewBudget(cfg.BufferBytes)}
+	reports.Listener, err = idleListener()
+	check(err)
+	workers, err := NewWorkers(Config{Cache: items, Hub: hub, Buffers: reports.Buffers, StepsPerTurn: cfg.RequestsPerTurn, IdleTimeout: cfg.IdleTimeout})
+	check(err)
+	verbs := (&admin.Admin{Config: &cfg, Hub: hub, Cache: items, Reports: reports, Life: steadyLife{}}).Verbs()
+	all := make([]*world, len(workers))
+	for i, worker := range workers {
+		worker.factory = codecs.NewFactory(&cfg, nil, hub, verbs, reports)
+		reports.Loops = append(reports.Loops, worker)
+		all[i] = &world{Worker: worker, t: t, faults: store.handles[i], engine: store.Engine, now: &now, all: all}
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	return newWorldOn(t, server, &now)
+	return all[0]
 }
 
-func newWorldOn(t testing.TB, server *protocol.Server, now *time.Time) *world {
-	worker, err := NewWorker(server)
-	if err != nil {
-		t.Fatal(err)
-	}
-	w := &world{Worker: worker, t: t, now: now, faults: &faultyHandle{Handle: worker.shared.Engine}}
-	w.shared.Engine = w.faults
-	return w
-}
-
-// addWorker returns another worker of the same server.
-func (w *world) addWorker() *world { return newWorldOn(w.t, w.shared.Server, w.now) }
+func (w *Worker) openCount() int { return len(w.open) - len(w.vacant) }
 
 // end checks that the connections, which must all have closed, have left nothing behind.
 func (w *world) end() {
 	w.t.Helper()
-	store := w.shared.Server.Engine
-	if open, lent, pins := len(w.open), w.shared.Buffers.Lent(), store.Stats().Pins; open != 0 || lent != 0 || pins != 0 {
+	store := w.engine
+	if open, lent, pins := w.openCount(), w.buffers.Lent(), store.Stats().Pins; open != 0 || lent != 0 || pins != 0 {
 		w.t.Fatalf("left behind: %d connections, %d buffers, %d pins", open, lent, pins)
 	}
-	if extra := w.shared.Server.Buffers.ExtraBytes(); extra != 0 {
+	if extra := w.buffers.Budget().ExtraBytes(); extra != 0 {
 		w.t.Fatalf("%d bytes of the buffer budget are still taken", extra)
 	}
 	if err := store.Check(); err != nil {
@@ -286,8 +308,8 @@ func (s *fakeSocket) pass() (now, later reactor.Events) {
 func (w *world) connect(input string, weather weather) *fakeSocket {
 	c := w.takeConn()
 	s := &fakeSocket{weather: weather, t: w.t, conn: c, input: []byte(input), interest: reactor.Readable}
-	c.Listener = &net.TCPAddr{}
-	w.enlist(c, s, config.AnyProtocol)
+	c.session.Begin(0, netip.AddrPort{}, &net.TCPAddr{})
+	w.enlist(c, s, 0)
 	c.drive()
 	return s
 }
@@ -306,7 +328,7 @@ func (w *world) turn(s *fakeSocket) {
 		s.conn.closeNow()
 	}
 	w.drainQueue()
-	w.round(w.shared.Now)
+	w.round(w.handle.Now)
 }
 
 // converse runs one connection to its end.

@@ -90,7 +90,7 @@ func FuzzUDP(f *testing.F) {
 		port := &udpPort{worker: w.Worker, endpoint: &dispatch.UDPEndpoint{Addr: &net.UDPAddr{}}, socket: socket}
 		port.Ready(reactor.Readable)
 		for rounds := 0; port.conn != nil; rounds++ {
-			if w.round(w.shared.Now); rounds > 10_000 {
+			if w.round(w.handle.Now); rounds > 10_000 {
 				t.Fatalf("the request does not end, in %v", port.conn.state)
 			}
 		}

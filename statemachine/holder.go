@@ -77,11 +77,11 @@ type holder struct {
 
 // endTurn brings the worker's record of the connection up to date.
 func (c *conn) endTurn() {
-	pinned := c.Out.PinnedBytes() + c.PinnedBytes
-	if draft := &c.Body.Draft; draft.Pin != 0 {
-		pinned += c.Body.Size - draft.Unreserved
+	pinned := c.session.Out.PinnedBytes() + c.session.PinnedBytes
+	if draft := &c.session.Cache.Upload.Draft; draft.Pin != 0 {
+		pinned += c.session.Cache.Upload.Size - draft.Unreserved
 	}
-	c.WaitedInVain = false
+	c.session.WaitedInVain = false
 	if pinned > 0 || c.extraBytes > 0 || c.need != needNothing {
 		c.noteHolding([resources]int{cacheMemory: pinned, bufferBudget: c.extraBytes})
 		c.reviewTurns(c.holder.ran)
@@ -92,7 +92,7 @@ func (c *conn) endTurn() {
 
 func (c *conn) noteHolding(holds [resources]int) {
 	w, h := c.worker, &c.holder
-	now := c.Server.Clock()
+	now := c.worker.hub.Clock()
 	if h.place == 0 {
 		w.holders = append(w.holders, c)
 		*h = holder{place: len(w.holders), began: now, progressed: now, replied: now, stalledSince: now}
@@ -108,7 +108,7 @@ func (c *conn) noteHolding(holds [resources]int) {
 	if c.need != h.need {
 		h.need, h.needSince = c.need, now
 		if c.need != needNothing && c.need != needPatience {
-			c.Counters.Inc(stats.MemoryWaits)
+			c.worker.counters.Inc(stats.MemoryWaits)
 			w.nextSurvey = time.Time{}
 		}
 	}
@@ -177,15 +177,9 @@ func (c *conn) stopHolding() {
 // suspend ends the turn until the worker's survey, or a turn that is granted,
 // resumes the connection in the given state. Replies are sent first.
 func (c *conn) suspend(need need, resume state) (next state, wait bool) {
-	if !c.Out.Empty() {
+	if !c.session.Out.Empty() {
 		return c.flushThen(resume), false
 	}
 	c.need = need
 	return c.await(0, resume)
-}
-
-// canWait is false for a UDP request, which would hold up all that follow it.
-func (c *conn) canWait() bool {
-	_, datagram := c.sock.(*udpPort)
-	return !datagram
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/quiver-cache/quiver/internal/observe/stats"
-	"github.com/quiver-cache/quiver/internal/security/auth"
 	"github.com/quiver-cache/quiver/reactor"
 )
 
@@ -32,14 +31,14 @@ const (
 // returns Readable if it would take more.
 func (c *conn) readAhead() (reactor.Events, error) {
 	limit := ownReadAheadBytes
-	if c.Role == auth.None {
+	if !c.session.LoggedIn() {
 		limit = strangerReadAheadBytes
 	}
-	for !c.InputEnded {
+	for !c.session.InputEnded {
 		if c.drained || c.bytes <= 0 {
 			return reactor.Readable, nil
 		}
-		space := c.In.Space(limit)
+		space := c.session.In.Space(limit)
 		if len(space) == 0 {
 			break
 		}
@@ -55,7 +54,7 @@ func (c *conn) readAhead() (reactor.Events, error) {
 func (c *conn) readAheadOfReplies() (reactor.Events, error) {
 	if c.backlog.Len() == 0 {
 		interest, err := c.readAhead()
-		if interest != 0 || err != nil || c.InputEnded || c.Role == auth.None || !c.canWait() {
+		if interest != 0 || err != nil || c.session.InputEnded || !c.session.LoggedIn() || !c.session.CanWait() {
 			return interest, err
 		}
 	}
@@ -87,9 +86,9 @@ func (c *conn) readAheadOfReplies() (reactor.Events, error) {
 
 // growBacklog makes room in the backlog, or returns what that must wait for.
 func (c *conn) growBacklog() need {
-	budget := c.Server.Buffers
+	budget := c.worker.buffers.Budget()
 	switch {
-	case c.backlog.Len() >= readAheadBytes && !c.backlog.InLongLine() && !c.outOfPatience(c.Server.Clock()):
+	case c.backlog.Len() >= readAheadBytes && !c.backlog.InLongLine() && !c.outOfPatience(c.worker.hub.Clock()):
 		return needPatience
 	case budget.ExtraBytes() >= budget.Limit()/commonBudgetParts && !c.takeReadAheadTurn():
 		return needReadAheadTurn
@@ -113,7 +112,7 @@ func (c *conn) outOfPatience(now time.Time) bool {
 func (c *conn) receiveBacklog(direct, space []byte) int {
 	n := c.backlog.Read(direct)
 	buffered := c.backlog.Read(space)
-	c.In.Commit(buffered)
+	c.session.In.Commit(buffered)
 	c.bytes -= n + buffered
 	c.drained = false
 	return n

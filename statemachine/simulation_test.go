@@ -238,7 +238,7 @@ func TestReadAheadIsBounded(t *testing.T) {
 		for range 100 {
 			w.turn(s)
 		}
-		if held := s.conn.In.Len() + s.conn.backlog.Len(); held < limit/2 || held > limit || len(s.input) == 0 {
+		if held := s.conn.session.In.Len() + s.conn.backlog.Len(); held < limit/2 || held > limit || len(s.input) == 0 {
 			t.Errorf("role %d: %d bytes are buffered and %d unread", role, held, len(s.input))
 		}
 		s.conn.closeNow()
@@ -267,7 +267,7 @@ func TestAHeavyClientLetsItsNeighbourRun(t *testing.T) {
 	if _, err := fmt.Sscan(string(light.output), &seen); err != nil || seen == 0 || seen > 30 {
 		t.Errorf("the neighbour saw %q of 500 increments", light.output)
 	}
-	if w.shared.Counters.Load(stats.ConnYields) == 0 {
+	if w.counters.Load(stats.ConnYields) == 0 {
 		t.Error("no yield was counted")
 	}
 	heavy.conn.closeNow()
@@ -294,9 +294,9 @@ func TestACostlyCommandEndsItsTurnEarly(t *testing.T) {
 			"append big 0 0 1\r\nx":                  true,
 			"stats hotkeys":                          true,
 		} {
-			before := w.shared.Counters.Load(stats.ConnYields)
+			before := w.counters.Load(stats.ConnYields)
 			w.converse(strings.Repeat(command+"\r\n", repeats), weather{})
-			if yields := w.shared.Counters.Load(stats.ConnYields) - before; yields >= 2 != costly {
+			if yields := w.counters.Load(stats.ConnYields) - before; yields >= 2 != costly {
 				t.Errorf("%s: %d of %q yielded %d times", engineName, repeats, command, yields)
 			}
 		}
@@ -318,7 +318,7 @@ func TestTheClockEndsConnectionsThatNeverWill(t *testing.T) {
 		}
 		elapsed := 0
 		for ; !s.closed && elapsed < 100; elapsed++ {
-			w.round(w.shared.Now + 1)
+			w.round(w.handle.Now + 1)
 		}
 		if elapsed != seconds {
 			t.Errorf("%.20q: closed after %d seconds, want %d", script, elapsed, seconds)

@@ -76,7 +76,7 @@ func TestStalledClientsGoInOrderAndHotItemsStay(t *testing.T) {
 					c.store("new", 2, 50*kib)
 					c.wait(20 * time.Millisecond)
 				}
-				if memory := c.worlds[0].shared.Server.Engine.Memory(); memory.Pinned > memory.Limit/5 || memory.Pinned < memory.Limit/8 {
+				if memory := c.worlds[0].engine.Memory(); memory.Pinned > memory.Limit/5 || memory.Pinned < memory.Limit/8 {
 					c.Errorf("%d bytes of %d are pinned, want about a sixth", memory.Pinned, memory.Limit)
 				}
 				// Input that is read ahead is progress, and the server decides when that happens.
@@ -264,7 +264,7 @@ func (h *shortHandle) AllocateElement(key []byte, size int, draft *engine.Draft)
 
 func (c *crowd) refuseAllocationsAbove(pinned int64) {
 	for _, w := range c.worlds {
-		w.faults.Handle = &shortHandle{w.faults.Handle, w.shared.Server.Engine, pinned}
+		w.faults.Handle = &shortHandle{w.faults.Handle, w.engine, pinned}
 	}
 }
 
@@ -335,7 +335,7 @@ func TestBlockingMultiGetsTakeTheBudgetInTurn(t *testing.T) {
 		}
 		for ticks := 0; len(c.peers) > 0 && ticks < 2000; ticks++ {
 			c.tick()
-			if available := c.worlds[0].shared.Server.Buffers.Available(); available < 0 {
+			if available := c.worlds[0].buffers.Budget().Available(); available < 0 {
 				c.Fatalf("the budget is overdrawn by %d bytes", -available)
 			}
 		}
@@ -403,7 +403,7 @@ func TestStalledSelectionsStayWithinTheBudget(t *testing.T) {
 	simulateCrowd(t, func(cfg *config.Config) { cfg.BufferBytes = budget }, func(c *crowd) {
 		c.buildTree("t", elements, 600)
 		c.buildTree("small", 10, 10)
-		buffers, store := c.worlds[0].shared.Server.Buffers, c.worlds[0].shared.Server.Engine
+		buffers, store := c.worlds[0].buffers.Budget(), c.worlds[0].engine
 		for range 40 {
 			c.join("bop get t 0..99999\r\n", weather{departure: always(0)})
 		}

@@ -14,14 +14,14 @@ import (
 // the turn grows without bound.
 func (c *conn) newCmd() (next state, wait bool) {
 	switch {
-	case c.Out.Full():
+	case c.session.Out.Full():
 		return c.flushThen(stateNewCmd), false
-	case c.Steps <= 0 || c.bytes <= 0:
-		c.Counters.Inc(stats.ConnYields)
+	case c.session.Cache.StepsLeft() <= 0 || c.bytes <= 0:
+		c.worker.counters.Inc(stats.ConnYields)
 		c.worker.yield(c)
 		return stateNewCmd, true
 	}
-	c.Steps--
+	c.session.Cache.Charge(1)
 	return stateParseCmd, false
 }
 
@@ -35,7 +35,7 @@ func (c *conn) waiting() (next state, wait bool) {
 
 // read takes what the socket has, once: the next event will say if there is more.
 func (c *conn) read() state {
-	space := c.In.Space(math.MaxInt)
+	space := c.session.In.Space(math.MaxInt)
 	if len(space) == 0 {
 		return c.abort(errNoBuffer)
 	}
@@ -57,14 +57,17 @@ func (c *conn) parseCmd() (next state, wait bool) {
 			return c.abort(err), false
 		}
 	}
-	if c.Held() {
+	if c.session.Cache.Held() {
 		return c.park()
 	}
+	if stream := c.session.Stream; stream != nil {
+		return c.follow(stream.Step())
+	}
 	if c.codec == nil {
-		if c.In.Len() == 0 {
+		if c.session.In.Len() == 0 {
 			return stateWaiting, false
 		}
-		c.chooseCodec(c.In.Bytes()[0])
+		c.codec = c.codecs.Choose(c.listener, c.session.In.Bytes()[0])
 	}
 	return c.follow(c.codec.Parse())
 }
@@ -79,21 +82,21 @@ func (c *conn) follow(step protocol.Step) (next state, wait bool) {
 	case protocol.NeedInput:
 		return c.flushThen(stateWaiting), false
 	case protocol.Receive:
-		c.worker.noteWritten(len(c.Body.Draft.Space) + itemOverheadBytes)
-		if c.worker.holdingStores && c.Body.Draft.Pin != 0 && c.canWait() {
+		c.worker.noteWritten(len(c.session.Cache.Upload.Draft.Space) + itemOverheadBytes)
+		if c.worker.holdingStores && c.session.Cache.Upload.Draft.Pin != 0 && c.session.CanWait() {
 			c.heldBack = true
 		}
 		return stateNread, false
 	case protocol.Park:
 		return c.park()
 	case protocol.NeedBuffers:
-		if !c.canWait() {
-			c.WaitedInVain = true
+		if !c.session.CanWait() {
+			c.session.WaitedInVain = true
 			return stateNewCmd, false
 		}
 		return c.suspend(needBuffers, stateNewCmd)
 	default:
-		c.End(protocol.EndedInError)
+		c.session.End(protocol.EndedInError)
 		c.lingerTicks = lingerTicks
 		return c.flushThen(stateClosing), false
 	}
@@ -108,32 +111,32 @@ func (c *conn) nread() (next state, wait bool) {
 		}
 		c.heldBack = false
 	}
-	draft := &c.Body.Draft
+	draft := &c.session.Cache.Upload.Draft
 	for {
 		// Some of the value may have come with the command.
-		n := copy(draft.Space, c.In.Bytes())
-		c.In.Consume(n)
+		n := copy(draft.Space, c.session.In.Bytes())
+		c.session.In.Consume(n)
 		draft.Space = draft.Space[n:]
 
 		filled := len(draft.Space) == 0
-		if filled && (draft.Unreserved > 0 || c.Body.Postponed()) {
+		if filled && (draft.Unreserved > 0 || c.session.Cache.Upload.Postponed()) {
 			if need := c.extend(); need != needNothing {
 				return c.awaitMemory(need)
 			}
 			continue
 		}
-		if filled && c.In.Len() >= c.Body.Buffered {
+		if filled && c.session.In.Len() >= c.session.Buffered {
 			return c.finish()
 		}
 		if c.drained || c.bytes <= 0 {
 			return c.flushAndAwaitInput(stateNread)
 		}
-		space := c.In.Space(math.MaxInt)
+		space := c.session.In.Space(math.MaxInt)
 		if len(space) == 0 {
-			if c.canWait() && c.AwaitBuffers(2*c.In.Cap()) && 3*int64(c.In.Cap()) <= c.Server.Buffers.Limit() {
+			if c.session.CanWait() && c.session.AwaitBuffers(2*c.session.In.Cap()) && 3*int64(c.session.In.Cap()) <= c.worker.buffers.Budget().Limit() {
 				return c.suspend(needBuffers, stateNread)
 			}
-			return c.starve()
+			return c.outOfMemory()
 		}
 		n, err := c.receive(draft.Space, space)
 		if err != nil && !errors.Is(err, reactor.ErrWouldBlock) {
@@ -148,34 +151,35 @@ func (c *conn) finish() (next state, wait bool) {
 	c.parked = false
 	c.endTurnAt(cacheMemory)
 	switch {
-	case !c.Held():
+	case !c.session.Cache.Held():
 		return c.follow(c.codec.Finish(true))
-	case !c.Out.Empty():
+	case !c.session.Out.Empty():
 		return c.flushThen(stateNread), false
 	}
 	c.parked = true
 	return c.await(0, stateNread)
 }
 
-// starve gives up a body for lack of memory, and swallows what remains of it.
-func (c *conn) starve() (next state, wait bool) {
+// outOfMemory gives up a body for lack of memory, and swallows what remains of it.
+func (c *conn) outOfMemory() (next state, wait bool) {
 	c.endTurnAt(cacheMemory)
-	c.Skip = c.Body.Abandon()
+	c.session.Skip = int64(c.session.Cache.Upload.Abandon() + c.session.Buffered)
 	return c.follow(c.codec.Finish(false))
 }
 
 // swallow discards the value of a store that was refused.
 func (c *conn) swallow() (next state, wait bool) {
 	for {
-		n := min(c.Skip, int64(c.In.Len()))
-		c.In.Consume(int(n))
-		if c.Skip -= n; c.Skip == 0 {
+		n := min(c.session.Skip, int64(c.session.In.Len()))
+		c.session.In.Consume(int(n))
+		c.session.Skip -= n
+		if c.session.Skip == 0 {
 			return stateNewCmd, false
 		}
 		if c.drained || c.bytes <= 0 {
 			return c.flushAndAwaitInput(stateSwallow)
 		}
-		if _, err := c.receive(nil, c.In.Space(math.MaxInt)); err != nil && !errors.Is(err, reactor.ErrWouldBlock) {
+		if _, err := c.receive(nil, c.session.In.Space(math.MaxInt)); err != nil && !errors.Is(err, reactor.ErrWouldBlock) {
 			return c.endInput(err), false
 		}
 	}
@@ -183,17 +187,17 @@ func (c *conn) swallow() (next state, wait bool) {
 
 // write queues a one-line reply.
 func (c *conn) write() state {
-	c.Out.String(c.Line)
+	c.session.Out.String(c.session.Line)
 	return c.afterReply()
 }
 
 // mwrite sends the reply vector, which releases its pins after the last byte.
 // While the peer is not reading, nothing more is executed for it.
 func (c *conn) mwrite() (next state, wait bool) {
-	for !c.Out.Empty() {
+	for !c.session.Out.Empty() {
 		n, err := 0, reactor.ErrWouldBlock
 		if c.bytes > 0 {
-			n, err = c.sock.Write(c.Out.Pending())
+			n, err = c.sock.Write(c.session.Out.Pending())
 		}
 		if errors.Is(err, reactor.ErrWouldBlock) {
 			return c.awaitReader()
@@ -203,7 +207,7 @@ func (c *conn) mwrite() (next state, wait bool) {
 		}
 		c.account(stats.BytesWritten, n)
 		c.sent += n
-		c.Out.Sent(n)
+		c.session.Out.Sent(n)
 	}
 	return c.afterFlush, false
 }
@@ -222,15 +226,15 @@ func (c *conn) awaitReader() (next state, wait bool) {
 
 // park waits until the codec is woken, or its peer sends something or leaves.
 func (c *conn) park() (next state, wait bool) {
-	if !c.Out.Empty() {
+	if !c.session.Out.Empty() {
 		return c.flushThen(stateNewCmd), false
 	}
-	buffered, ended := c.In.Len(), c.InputEnded
+	buffered, ended := c.session.In.Len(), c.session.InputEnded
 	interest, err := c.readAhead()
 	if err != nil {
 		return c.abort(err), false
 	}
-	if c.In.Len() > buffered || c.InputEnded != ended {
+	if c.session.In.Len() > buffered || c.session.InputEnded != ended {
 		return stateNewCmd, false
 	}
 	c.parked = true
@@ -238,7 +242,7 @@ func (c *conn) park() (next state, wait bool) {
 }
 
 func (c *conn) afterReply() state {
-	if c.Skip > 0 {
+	if c.session.Skip > 0 {
 		return stateSwallow
 	}
 	return stateNewCmd
@@ -246,7 +250,7 @@ func (c *conn) afterReply() state {
 
 // flushThen goes to next by way of mwrite, if there is anything to send.
 func (c *conn) flushThen(next state) state {
-	if c.Out.Empty() {
+	if c.session.Out.Empty() {
 		return next
 	}
 	c.afterFlush = next
@@ -254,7 +258,8 @@ func (c *conn) flushThen(next state) state {
 }
 
 func (c *conn) flushAndAwaitInput(resume state) (next state, wait bool) {
-	if next = c.flushThen(resume); next != resume {
+	next = c.flushThen(resume)
+	if next != resume {
 		return next, false
 	}
 	return c.await(reactor.Readable, resume)
@@ -262,9 +267,9 @@ func (c *conn) flushAndAwaitInput(resume state) (next state, wait bool) {
 
 // await ends the turn until one of the events, which resumes in the given state.
 func (c *conn) await(events reactor.Events, resume state) (next state, wait bool) {
-	c.In.Shrink()
-	if c.Out.Empty() {
-		c.Out.Reset()
+	c.session.In.Shrink()
+	if c.session.Out.Empty() {
+		c.session.Out.Reset()
 	}
 	if err := c.sock.Want(events); err != nil {
 		return c.abort(err), false
@@ -285,16 +290,16 @@ func (c *conn) receive(direct, space []byte) (int, error) {
 	n, err := c.sock.Read(direct, space)
 	c.drained = n < len(direct)+len(space)
 	if err != nil {
-		c.InputEnded = errors.Is(err, io.EOF)
+		c.session.InputEnded = errors.Is(err, io.EOF)
 		return 0, err
 	}
 	c.account(stats.BytesRead, n)
-	c.In.Commit(max(n-len(direct), 0))
+	c.session.In.Commit(max(n-len(direct), 0))
 	return min(n, len(direct)), nil
 }
 
 func (c *conn) account(counter stats.Counter, n int) {
-	c.Counters.Add(counter, n)
+	c.worker.counters.Add(counter, n)
 	c.bytes -= n
-	c.LastActive = c.Now
+	c.session.LastActive = c.worker.handle.Now
 }

@@ -2,7 +2,6 @@ package statemachine
 
 import (
 	"github.com/quiver-cache/quiver/dispatch"
-	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/security/secure"
 	"github.com/quiver-cache/quiver/reactor"
 )
@@ -24,6 +23,7 @@ type stream struct {
 	loop  *reactor.Loop
 	watch reactor.Watch
 	conn  *conn
+	job   dispatch.Job
 }
 
 func (s *stream) Want(events reactor.Events) error { return s.loop.Want(s.watch, events) }
@@ -35,15 +35,16 @@ func (s *stream) Close() error {
 
 // leave frees the connection's place before the peer can see the close, and ask for it again.
 func (s *stream) leave() {
-	s.conn.Closed()
+	s.conn.worker.recorder.Connections.Add(-1)
+	s.conn.session.Closed()
 	s.loop.Remove(s.watch)
-	s.conn.Server.Listener.Release()
+	s.job.Release()
 }
 
 // adopt takes a socket from the listener.
 func (w *Worker) adopt(job dispatch.Job) {
-	if security := w.shared.Server.Config.Listeners[job.Endpoint.Tag].Security; security != config.Plain {
-		w.startHandshake(job, security)
+	if settings := w.config.TLS(job.Endpoint.Tag); settings != nil {
+		w.startHandshake(job, settings)
 	} else {
 		w.serve(job, nil)
 	}
@@ -51,21 +52,21 @@ func (w *Worker) adopt(job dispatch.Job) {
 
 // serve starts a connection, through encrypted unless that is nil.
 func (w *Worker) serve(job dispatch.Job, encrypted *secure.Socket) {
-	server := w.shared.Server
 	c := w.takeConn()
 	watch, err := w.loop.Add(job.Socket, reactor.Readable, c)
 	if err != nil {
-		server.Log.Error().Err(err).Msg("cannot serve a new connection")
-		server.Listener.Drop(job)
+		w.hub.Log.Error().Err(err).Msg("cannot serve a new connection")
+		job.Drop()
 		return
 	}
-	c.stream = stream{Socket: job.Socket, loop: w.loop, watch: watch, conn: c}
+	c.stream = stream{Socket: job.Socket, loop: w.loop, watch: watch, conn: c, job: job}
 	var sock socket = &c.stream
 	if encrypted != nil {
 		sock = &tlsStream{encrypted, &c.stream}
 	}
-	c.ID, c.Peer, c.Listener = int(job.Socket), job.Peer, job.Endpoint.Addr()
-	w.enlist(c, sock, server.Config.Listeners[job.Endpoint.Tag].Protocol)
-	c.Opened()
+	c.session.Begin(int(job.Socket), job.Peer, job.Endpoint.Addr())
+	w.enlist(c, sock, job.Endpoint.Tag)
+	w.recorder.Connections.Add(1)
+	c.session.Opened()
 	c.drive()
 }

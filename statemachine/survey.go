@@ -48,7 +48,7 @@ func (w *Worker) wantsSurvey() bool { return len(w.holders) > 0 || w.surveying |
 
 // survey resumes the holders that can go on, and closes those that must go.
 func (w *Worker) survey(now time.Time) {
-	w.memory = w.shared.Server.Engine.Memory()
+	w.memory = w.cache.Memory()
 	if w.holdingStores && (now.Sub(w.heldStoresAt) >= storeHoldTime || w.memory.Pinned < w.memory.Limit/3) {
 		w.holdingStores = false
 	}
@@ -99,7 +99,7 @@ func (w *Worker) visitHolders(now time.Time) {
 }
 
 func (c *conn) mayResume(now time.Time) bool {
-	budget := c.Server.Buffers
+	budget := c.worker.buffers.Budget()
 	switch c.need {
 	case needStores:
 		return !c.worker.holdingStores
@@ -108,7 +108,7 @@ func (c *conn) mayResume(now time.Time) bool {
 	case needMemory:
 		return true
 	case needBuffers:
-		return budget.Available() >= int64(c.WantedBytes)
+		return budget.Available() >= int64(c.session.WantedBytes)
 	case needPatience:
 		return now.Sub(c.holder.replied) >= readAheadPatience
 	case needReadAheadTurn:
@@ -147,7 +147,7 @@ func (w *Worker) describeHolders(now time.Time) (own report, restless bool) {
 			own.resources[cacheMemory].waiters++
 		case needBuffers:
 			own.resources[bufferBudget].waiters++
-			own.wantedBytes = max(own.wantedBytes, int64(c.WantedBytes))
+			own.wantedBytes = max(own.wantedBytes, int64(c.session.WantedBytes))
 		case needReadAheadBuffers:
 			own.resources[bufferBudget].waiters++
 			own.wantedBytes = max(own.wantedBytes, wire.BacklogChunkBytes)
@@ -190,7 +190,7 @@ func (w *Worker) arbitrate(own report, now time.Time) {
 			w.endHopelessWaits(&all, now)
 			return
 		}
-		w.memory = w.shared.Server.Engine.Memory()
+		w.memory = w.cache.Memory()
 		own, _ = w.describeHolders(now)
 	}
 	w.nextSurvey = now
@@ -204,7 +204,7 @@ func (w *Worker) mustClose(all *overview, r resource, now time.Time) bool {
 	case use.holders == 0:
 		return false
 	case r == bufferBudget:
-		return use.waiters > 0 && stalled >= longStallTime && w.shared.Server.Buffers.Available() < all.wantedBytes
+		return use.waiters > 0 && stalled >= longStallTime && w.buffers.Budget().Available() < all.wantedBytes
 	case all.evicting && pinsCrowd(w.memory) && all.stalledBytes > w.memory.Limit/stalledShareParts:
 		return stalled >= stallTime
 	default: // Only those who wait can tell how much is enough, so they get a try after each.
@@ -234,7 +234,7 @@ func (w *Worker) closeLongestStalled(r resource, now time.Time) {
 func (w *Worker) endHopelessWaits(all *overview, now time.Time) {
 	cache, buffers := &all.resources[cacheMemory], &all.resources[bufferBudget]
 	// Without eviction a finished upload keeps its memory. Only a close frees any.
-	cacheMayFree := cache.holders > 0 && (!w.shared.Server.Config.NoEviction || now.Sub(cache.oldest) >= stallTime)
+	cacheMayFree := cache.holders > 0 && (w.cache.Evicts() || now.Sub(cache.oldest) >= stallTime)
 	refused := false
 	w.eachHolder(func(c *conn) {
 		h := &c.holder
@@ -254,7 +254,7 @@ func (w *Worker) endHopelessWaits(all *overview, now time.Time) {
 		case needReadAheadBuffers:
 			// Others may hold a little for ever, so one that has most of it does not outwait them.
 			stuck, held := now.Sub(h.progressed), h.holds[bufferBudget]
-			if buffers.holders == 0 && stuck >= longStallTime || stuck >= maxMemoryWait && int64(held) > c.Server.Buffers.Limit()/2 {
+			if buffers.holders == 0 && stuck >= longStallTime || stuck >= maxMemoryWait && int64(held) > c.worker.buffers.Budget().Limit()/2 {
 				c.kick(stats.ReadAheadKicks, "it sent more than read_buf_mem_limit allows without reading its replies", held, stuck)
 			}
 		}
@@ -262,16 +262,16 @@ func (w *Worker) endHopelessWaits(all *overview, now time.Time) {
 }
 
 func (c *conn) tryLastTime() {
-	c.WaitedInVain = true
-	c.holder.endWait(c.Server.Clock())
+	c.session.WaitedInVain = true
+	c.holder.endWait(c.worker.hub.Clock())
 	c.worker.nextSurvey = time.Time{}
 	c.drive()
 }
 
 func (c *conn) kick(counter stats.Counter, reason string, held int, stalled time.Duration) {
-	c.Counters.Inc(counter)
-	c.Server.Log.Warn().Int("conn", c.ID).Stringer("peer", c.Peer).Str("reason", reason).
+	c.worker.counters.Inc(counter)
+	c.worker.hub.Log.Warn().Int("conn", c.session.Cache.ID).Stringer("peer", c.session.Cache.Peer).Str("reason", reason).
 		Int("held_bytes", held).Int64("stalled_ms", stalled.Milliseconds()).Msg("closing connection")
-	c.End(protocol.EndedInError)
+	c.session.End(protocol.EndedInError)
 	c.closeNow()
 }

@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 
+	"crypto/tls"
+
 	"github.com/quiver-cache/quiver/dispatch"
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/security/secure"
 	"github.com/quiver-cache/quiver/reactor"
@@ -58,10 +59,10 @@ type handshake struct {
 	permitted bool
 }
 
-func (w *Worker) startHandshake(job dispatch.Job, security config.Security) {
+func (w *Worker) startHandshake(job dispatch.Job, settings *tls.Config) {
 	h := &handshake{
-		worker: w, job: job, ready: make(chan struct{}, 1), deadline: w.shared.Now + handshakeSeconds,
-		socket: secure.Server(job.Socket, w.shared.Server.Certs.Config(security), w.shared.Buffers),
+		worker: w, job: job, ready: make(chan struct{}, 1), deadline: w.handle.Now + handshakeSeconds,
+		socket: secure.Server(job.Socket, settings, w.buffers),
 	}
 	h.ctx, h.cancel = context.WithCancelCause(context.Background())
 	w.handshakes[h] = struct{}{}
@@ -128,7 +129,7 @@ func (h *handshake) Ready(reactor.Events) {
 }
 
 func (h *handshake) finish(err error) {
-	w, server := h.worker, h.worker.shared.Server
+	w := h.worker
 	h.stopWatching()
 	h.cancel(nil)
 	delete(w.handshakes, h)
@@ -140,12 +141,12 @@ func (h *handshake) finish(err error) {
 		_, _ = h.socket.Write([][]byte{[]byte(h.job.Refusal)})
 		h.socket.Release()
 	case h.socket.Heard(): // A probe that only connects is no failure.
-		w.shared.Counters.Inc(stats.TLSHandshakeErrors)
-		if server.Verbosity.Load() >= 1 {
-			server.Log.Info().Stringer("peer", h.job.Peer).Err(err).Msg("TLS handshake failed")
+		w.counters.Inc(stats.TLSHandshakeErrors)
+		if w.hub.Verbose(1) {
+			w.hub.Log.Info().Stringer("peer", h.job.Peer).Err(err).Msg("TLS handshake failed")
 		}
 	}
-	server.Listener.Drop(h.job)
+	h.job.Drop()
 }
 
 func (w *Worker) expireHandshakes(now engine.Time) {
@@ -164,7 +165,7 @@ func (w *Worker) abandonHandshakes() {
 	}
 	w.handshaking.Wait()
 	for h := range w.handshakes {
-		w.shared.Server.Listener.Drop(h.job)
+		h.job.Drop()
 	}
 	clear(w.handshakes)
 }

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/cache"
 )
 
 // turnIdleTime is how long a connection keeps its turn without using it.
@@ -27,7 +27,7 @@ type turnQueue struct {
 
 // ticket is a connection's place in a queue, or its turn.
 type ticket struct {
-	waker protocol.Waker
+	waker cache.Waker
 	size  int64
 	// granted is guarded by the queue's lock.
 	granted bool
@@ -106,7 +106,7 @@ func (c *conn) queueFor(r resource, size, capacity int64) (demand int64) {
 	t := c.tickets[r]
 	granted, demand := queue.status(t)
 	if granted && t.began.IsZero() {
-		t.began = c.Server.Clock()
+		t.began = c.worker.hub.Clock()
 	}
 	return demand
 }

@@ -6,8 +6,6 @@ import (
 	"io"
 
 	"github.com/quiver-cache/quiver/dispatch"
-	"github.com/quiver-cache/quiver/internal/config"
-	binarycodec "github.com/quiver-cache/quiver/internal/protocol/binary"
 	"github.com/quiver-cache/quiver/reactor"
 )
 
@@ -46,7 +44,6 @@ type udpPort struct {
 	worker   *Worker
 	endpoint *dispatch.UDPEndpoint
 	socket   datagramSocket
-	allowed  config.Protocol
 
 	// conn is nil between requests.
 	conn            *conn
@@ -61,10 +58,7 @@ type udpPort struct {
 
 // ServeUDP makes the worker one of those that read an endpoint. Call it before Run.
 func (w *Worker) ServeUDP(endpoint *dispatch.UDPEndpoint) error {
-	p := &udpPort{
-		worker: w, endpoint: endpoint, socket: endpoint.Socket,
-		allowed: w.shared.Server.Config.Listeners[endpoint.Tag].Protocol,
-	}
+	p := &udpPort{worker: w, endpoint: endpoint, socket: endpoint.Socket}
 	_, err := w.loop.Add(endpoint.Socket, reactor.Readable|reactor.Exclusive, p)
 	return err
 }
@@ -84,16 +78,14 @@ func (p *udpPort) Ready(reactor.Events) {
 
 func (p *udpPort) serve(request []byte) {
 	p.request, p.unread, p.reply, p.failure = request, request, p.reply[:0], nil
-	if binary.BigEndian.Uint16(p.received[4:]) != 1 {
-		p.failure = errManyDatagrams
-		p.send()
-		return
-	}
 	c := p.worker.takeConn()
 	p.conn = c
-	c.ID, c.Peer, c.Listener = int(p.endpoint.Socket), p.peer.AddrPort(), p.endpoint.Addr
-	p.worker.enlist(c, p, p.allowed)
+	c.session.Begin(int(p.endpoint.Socket), p.peer.AddrPort(), p.endpoint.Addr)
+	p.worker.enlist(c, p, p.endpoint.Tag)
 	c.state = stateRead
+	if binary.BigEndian.Uint16(p.received[4:]) != 1 {
+		p.failure, c.state = errManyDatagrams, stateClosing
+	}
 	c.drive()
 }
 
@@ -137,6 +129,9 @@ func (p *udpPort) Want(events reactor.Events) error {
 func (p *udpPort) CloseWrite() error { return errors.ErrUnsupported }
 
 func (p *udpPort) Close() error {
+	if p.failure != nil {
+		p.reply = p.conn.codecs.AppendFailure(p.reply[:0], p.endpoint.Tag, p.request, p.failure.Error())
+	}
 	p.conn = nil
 	p.send()
 	return nil
@@ -145,13 +140,6 @@ func (p *udpPort) Close() error {
 // send cuts the reply into datagrams. If the socket has no room the rest is
 // lost, as it may be anywhere else on its way.
 func (p *udpPort) send() {
-	switch {
-	case p.failure == nil:
-	case speaksBinary(p.allowed, p.request[0]):
-		p.reply = binarycodec.AppendFailure(p.reply[:0], p.request, p.failure.Error())
-	default:
-		p.reply = append(append(append(p.reply[:0], "SERVER_ERROR "...), p.failure.Error()...), "\r\n"...)
-	}
 	total := (len(p.reply) + payloadBytes - 1) / payloadBytes
 	copy(p.sending[:], p.received[:2])
 	binary.BigEndian.PutUint16(p.sending[4:], uint16(total))

@@ -22,19 +22,15 @@ const (
 // extend gives a draft its next piece, or its first if that was postponed. If
 // it cannot, it returns what the connection needs.
 func (c *conn) extend() need {
-	draft := &c.Body.Draft
+	draft := &c.session.Cache.Upload.Draft
 	switch {
-	case c.Body.Postponed():
-		if !c.Reallocate() {
-			return needMemory
-		}
-	case !c.mayExtendFreely() && c.canWait() && !c.takeUploadTurn():
+	case !c.session.Cache.Upload.Postponed() && !c.mayExtendFreely() && c.session.CanWait() && !c.takeUploadTurn():
 		return needUploadTurn
-	case c.Engine.Extend(draft) != engine.OK:
+	case !c.session.Cache.Extend():
 		return needMemory
 	}
 	if c.holder.need.suspends() {
-		c.holder.endWait(c.Server.Clock())
+		c.holder.endWait(c.worker.hub.Clock())
 	}
 	c.worker.noteWritten(len(draft.Space))
 	return needNothing
@@ -44,8 +40,8 @@ func (c *conn) extend() need {
 // shared. It supposes that all holders are uploads like this one, and that each
 // worker has as many, so that a crowd queues early and in the order of its arrival.
 func (c *conn) mayExtendFreely() bool {
-	w, rest := c.worker, int64(c.Body.Draft.Unreserved)
-	uploads := int64(1 + len(w.holders)*len(c.Server.Workers))
+	w, rest := c.worker, int64(c.session.Cache.Upload.Draft.Unreserved)
+	uploads := int64(1 + len(w.holders)*len(w.hub.Recorders))
 	return rest <= smallUploadBytes || w.memory.Pinned+rest*uploads <= w.memory.Limit/8 || c.hasTurnAt(cacheMemory)
 }
 
@@ -54,18 +50,18 @@ func (c *conn) mayExtendFreely() bool {
 // become items that may not be evicted yet, which leaves less for the rest.
 func (c *conn) takeUploadTurn() bool {
 	w := c.worker
-	w.memory = c.Server.Engine.Memory()
+	w.memory = c.worker.cache.Memory()
 	if c.mayExtendFreely() {
 		return true
 	}
-	demand := c.queueFor(cacheMemory, int64(c.Body.Size), w.memory.Limit/3)
+	demand := c.queueFor(cacheMemory, int64(c.session.Cache.Upload.Size), w.memory.Limit/3)
 	return c.hasTurnAt(cacheMemory) || demand <= w.memory.Limit/8*5
 }
 
 // awaitMemory has a body wait for what it needs, or refuses it if that is of no use.
 func (c *conn) awaitMemory(need need) (next state, wait bool) {
-	if !c.canWait() || need == needMemory && (c.WaitedInVain || !c.PinsMatter()) {
-		return c.starve()
+	if !c.session.CanWait() || need == needMemory && (c.session.WaitedInVain || !c.worker.cache.PinsMatter()) {
+		return c.outOfMemory()
 	}
 	return c.suspend(need, stateNread)
 }
@@ -80,14 +76,14 @@ func (w *Worker) noteWritten(bytes int) {
 // checkMemory raises the alarm if this worker's writes are about to evict items
 // while much is pinned.
 func (w *Worker) checkMemory() {
-	w.uncheckedBytes, w.memory = 0, w.shared.Server.Engine.Memory()
+	w.uncheckedBytes, w.memory = 0, w.cache.Memory()
 	if w.memory.Pinned < w.memory.Limit/3 {
 		w.heldStoresAt = time.Time{}
 	}
 	if !pinsCrowd(w.memory) {
 		return
 	}
-	now := w.shared.Server.Clock()
+	now := w.hub.Clock()
 	if now.Sub(w.alarmedAt) >= surveyInterval {
 		w.alarmedAt = now
 		w.arbiter.raiseAlarm(now, true)

@@ -1,36 +1,70 @@
 package statemachine
 
 import (
-	"iter"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"crypto/tls"
+
 	"github.com/quiver-cache/quiver/dispatch"
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/cache"
+	"github.com/quiver-cache/quiver/internal/observe"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/protocol"
-	"github.com/quiver-cache/quiver/internal/protocol/binary"
-	"github.com/quiver-cache/quiver/internal/protocol/text"
-	"github.com/quiver-cache/quiver/internal/security/auth"
+	"github.com/quiver-cache/quiver/internal/wire"
 	"github.com/quiver-cache/quiver/reactor"
 )
 
-// maxFreeConns bounds the closed connections that a worker keeps for reuse.
-const maxFreeConns = 1024
+const (
+	// maxFreeConns bounds the closed connections that a worker keeps for reuse.
+	maxFreeConns = 1024
+	// turnsPerRound bounds the work of resuming connections that have yielded. If there
+	// are more, each gets a shorter turn, so that a new request does not wait for them all.
+	turnsPerRound = 16
+	// placesPerPage bounds one call of Connections.
+	placesPerPage = 64
+)
+
+// Config is what a server's workers are made from.
+type Config struct {
+	Cache *cache.Cache
+	// Hub has a recorder for each worker that is to be made.
+	Hub     *observe.Hub
+	Buffers *wire.Budget
+	// TLS returns the settings for an endpoint's tag, or nil if it is not encrypted.
+	TLS func(tag int) *tls.Config
+
+	StepsPerTurn int
+	// IdleTimeout is 0 to keep idle connections for ever.
+	IdleTimeout time.Duration
+	// OwnProcessors says that the runtime has a processor to spare for each worker.
+	OwnProcessors bool
+}
 
 // Worker is one event loop and its connections.
 type Worker struct {
-	shared *protocol.Worker
-	// index is the worker's place among the server's, and its part of the engine's upkeep.
+	config Config
+	cache  *cache.Cache
+	hub    *observe.Hub
+	// index is the worker's place among the server's.
 	index int
+
+	handle   *cache.Handle
+	recorder *observe.Recorder
+	counters *stats.Counters
+	buffers  *wire.Pool
+	factory  protocol.Factory
 
 	loop  *reactor.Loop
 	queue *dispatch.Queue
 
+	// open has nil at the places in vacant. A connection keeps its place for life.
 	open, free []*conn
+	vacant     []int
+	// turnSteps is the length of the turns that are being given.
+	turnSteps int
 	// yielded connections have work left, and resume after the next poll.
 	yielded, resuming []*conn
 
@@ -61,29 +95,30 @@ type Worker struct {
 	stopping    bool
 	// busy is time that has been worked but not yet counted.
 	busy time.Duration
-
-	textScratch   text.Scratch
-	binaryScratch binary.Scratch
 }
 
-// NewWorker adds a worker to a server.
-func NewWorker(server *protocol.Server) (*Worker, error) {
-	w := &Worker{index: len(server.Workers), shared: server.NewWorker()}
-	w.handshakes, w.permit = map[*handshake]struct{}{}, make(chan struct{}, 1)
-	w.shared.Loop = w
-	var err error
-	if w.loop, err = reactor.New(w.drainQueue); err != nil {
-		return nil, err
+// NewWorkers returns a server's workers. Each must either Run or be closed.
+func NewWorkers(config Config) (workers []*Worker, err error) {
+	shared := new(arbiter)
+	for index, recorder := range config.Hub.Recorders {
+		w := &Worker{
+			config: config, cache: config.Cache, hub: config.Hub, index: index, arbiter: shared, turnSteps: config.StepsPerTurn,
+			recorder: recorder, counters: &recorder.Counters, buffers: wire.NewPool(config.Buffers),
+			handshakes: map[*handshake]struct{}{}, permit: make(chan struct{}, 1),
+		}
+		if w.loop, err = reactor.New(w.drainQueue); err != nil {
+			for _, made := range workers {
+				made.Close()
+			}
+			return nil, err
+		}
+		w.loop.OwnsProcessor = config.OwnProcessors
+		w.queue = dispatch.NewQueue(w.loop.Wake)
+		w.handle = config.Cache.NewHandle(w.Post)
+		shared.addWorker(w)
+		workers = append(workers, w)
 	}
-	w.loop.OwnsProcessor = runtime.GOMAXPROCS(0) > server.Config.Workers+1
-	w.queue = dispatch.NewQueue(w.loop.Wake)
-	if w.index == 0 {
-		w.arbiter = new(arbiter)
-	} else {
-		w.arbiter = server.Workers[0].Loop.(*Worker).arbiter
-	}
-	w.arbiter.addWorker(w)
-	return w, nil
+	return workers, nil
 }
 
 // Queue returns where the worker takes new connections from.
@@ -95,19 +130,29 @@ func (w *Worker) Post(job func()) bool { return w.queue.Push(dispatch.Job{Run: j
 // Stop makes Run close every connection and return.
 func (w *Worker) Stop() { w.Post(func() { w.stopping = true }) }
 
-// Sessions lists the open connections with their states. Only the worker may call it.
-func (w *Worker) Sessions() iter.Seq2[*protocol.Session, string] {
-	return func(yield func(*protocol.Session, string) bool) {
-		for _, c := range w.open {
-			if !yield(&c.Session, c.state.String()) {
-				return
-			}
+// LentBuffers returns how many buffers the worker's connections have. Only the worker may call it.
+func (w *Worker) LentBuffers() int { return w.buffers.Lent() }
+
+// Connections implements [protocol.Loop].
+func (w *Worker) Connections(cursor int) (page []protocol.Connection, next int) {
+	next = min(cursor+placesPerPage, len(w.open))
+	for _, c := range w.open[cursor:next] {
+		if c != nil {
+			s := c.session
+			page = append(page, protocol.Connection{
+				ID: s.Cache.ID, Peer: s.Cache.Peer, Listener: s.Listener, State: c.state.String(), IdleSeconds: int64(w.handle.Now - s.LastActive),
+			})
 		}
 	}
+	if next == len(w.open) {
+		next = 0
+	}
+	return page, next
 }
 
-// Run serves connections until Stop.
-func (w *Worker) Run() error {
+// Run serves connections until Stop, with the sessions and codecs that factory makes.
+func (w *Worker) Run(factory protocol.Factory) error {
+	w.factory = factory
 	// Close is not deferred. After a panic it would wait for ever for a lock of
 	// the engine that this goroutine holds, and the process would never end.
 	err := w.loopUntilStopped()
@@ -116,7 +161,7 @@ func (w *Worker) Run() error {
 }
 
 func (w *Worker) loopUntilStopped() error {
-	clock := w.shared.Server.Clock
+	clock := w.hub.Clock
 	for now := clock(); !w.stopping; {
 		// An idle worker wakes once a second, for expiry and timeouts.
 		timeout := time.Second - time.Duration(now.Nanosecond())
@@ -132,7 +177,7 @@ func (w *Worker) loopUntilStopped() error {
 		w.round(engine.Time(woke.Unix()))
 		now = clock()
 		w.busy += now.Sub(woke)
-		w.shared.Counters.Add(stats.BusyMicros, int(w.busy/time.Microsecond))
+		w.counters.Add(stats.BusyMicros, int(w.busy/time.Microsecond))
 		w.busy %= time.Microsecond
 	}
 	return nil
@@ -140,25 +185,34 @@ func (w *Worker) loopUntilStopped() error {
 
 // round gives a turn to each connection that can use one, and to the engine.
 func (w *Worker) round(now engine.Time) {
-	if now > w.shared.Now {
+	if now > w.handle.Now {
 		w.tick(now)
 	}
 	w.yielded, w.resuming = w.resuming[:0], w.yielded
 	w.loop.Dispatch()
+	w.resumeYielded()
+	w.recorder.EndRound()
+	if w.wantsSurvey() {
+		if now := w.hub.Clock(); !now.Before(w.nextSurvey) {
+			w.survey(now)
+		}
+	}
+	if w.maintaining {
+		w.maintaining = w.handle.Maintain()
+	}
+}
+
+func (w *Worker) resumeYielded() {
+	if len(w.resuming) > turnsPerRound {
+		w.turnSteps = max(w.config.StepsPerTurn*turnsPerRound/len(w.resuming), 1)
+	}
 	for _, c := range w.resuming {
 		if c.yielded {
 			c.yielded = false
 			c.drive()
 		}
 	}
-	if w.wantsSurvey() {
-		if now := w.shared.Server.Clock(); !now.Before(w.nextSurvey) {
-			w.survey(now)
-		}
-	}
-	if w.maintaining {
-		w.maintaining = w.shared.Engine.Maintain(w.index, len(w.shared.Server.Workers))
-	}
+	w.turnSteps = w.config.StepsPerTurn
 }
 
 func (w *Worker) yield(c *conn) {
@@ -168,20 +222,21 @@ func (w *Worker) yield(c *conn) {
 
 // tick does what is due once a second.
 func (w *Worker) tick(now engine.Time) {
-	w.shared.Tick(now)
+	w.handle.Tick(now)
 	w.maintaining = true
 	w.expireHandshakes(now)
-	idle := engine.Time(w.shared.Server.Config.IdleTimeout / time.Second)
-	// Backwards, because closing one moves the last into its place.
-	for i := len(w.open) - 1; i >= 0; i-- {
-		switch c := w.open[i]; {
+	idle := engine.Time(w.config.IdleTimeout / time.Second)
+	for _, c := range w.open {
+		switch {
+		case c == nil:
 		case c.state == stateClosing:
-			if c.lingerTicks--; c.lingerTicks <= 0 {
+			c.lingerTicks--
+			if c.lingerTicks <= 0 {
 				c.closeNow()
 			}
-		case idle > 0 && now-c.LastActive > idle && !c.parked && !c.yielded && !c.need.suspends():
-			c.Counters.Inc(stats.IdleKicks)
-			c.End(protocol.EndedIdle)
+		case idle > 0 && now-c.session.LastActive > idle && !c.parked && !c.yielded && !c.need.suspends():
+			c.worker.counters.Inc(stats.IdleKicks)
+			c.session.End(protocol.EndedIdle)
 			c.closeNow()
 		}
 	}
@@ -205,27 +260,25 @@ func (w *Worker) takeConn() *conn {
 	} else {
 		c = newConn(w)
 	}
-	c.state, c.Skip, c.InputEnded, c.LastActive = stateListening, 0, false, c.Now
-	c.Role = auth.Full
-	if c.Server.Users != nil {
-		c.Role = auth.None
-	}
+	c.state = stateListening
 	return c
 }
 
 // enlist makes a connection one of the worker's open ones.
-func (w *Worker) enlist(c *conn, sock socket, allowed config.Protocol) {
-	c.sock, c.allowed = sock, allowed
-	c.place, w.open = len(w.open), append(w.open, c)
+func (w *Worker) enlist(c *conn, sock socket, listener int) {
+	c.sock, c.listener = sock, listener
+	if last := len(w.vacant) - 1; last >= 0 {
+		c.place, w.vacant = w.vacant[last], w.vacant[:last]
+		w.open[c.place] = c
+	} else {
+		c.place, w.open = len(w.open), append(w.open, c)
+	}
 }
 
 // recycle closes the socket of a connection that holds nothing else any more.
 func (w *Worker) recycle(c *conn) {
 	_ = c.sock.Close()
-
-	last := len(w.open) - 1
-	w.open[c.place], w.open[last].place = w.open[last], c.place
-	w.open[last], w.open = nil, w.open[:last]
+	w.open[c.place], w.vacant = nil, append(w.vacant, c.place)
 	c.sock, c.place, c.yielded, c.lingerTicks = nil, -1, false, 0
 	if len(w.free) < maxFreeConns {
 		w.free = append(w.free, c)
@@ -237,8 +290,10 @@ func (w *Worker) Close() {
 	w.queue.Close()
 	w.drainQueue()
 	w.abandonHandshakes()
-	for len(w.open) > 0 {
-		w.open[len(w.open)-1].closeNow()
+	for _, c := range w.open {
+		if c != nil {
+			c.closeNow()
+		}
 	}
 	_ = w.loop.Close()
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/process"
 	"github.com/quiver-cache/quiver/internal/process/logging"
 	"github.com/quiver-cache/quiver/internal/process/version"
+	"github.com/quiver-cache/quiver/internal/server"
 )
 
 func main() {
@@ -41,7 +42,7 @@ func run() error {
 		}
 		os.Exit(code)
 	}
-	return serve(&command.Config, command.Notices)
+	return server.Run(&command.Config, command.Notices, process.CatchSignals())
 }
 
 func describe(action config.Action) {

@@ -8,8 +8,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/cache"
 )
 
 // The heartbeat's period and the bounds of its settings are Arcus's.
@@ -107,21 +106,4 @@ func (h *heartbeat) beat(ctx context.Context, failed time.Duration) (late time.D
 
 // pulse has every worker store the ping item. It goes through their queues and
 // not a socket, so it needs no certificate, login or free connection.
-func pulse(server *protocol.Server) {
-	for _, w := range server.Workers {
-		stored := make(chan struct{})
-		if w.Loop.Post(func() { storePing(w.Engine); close(stored) }) {
-			<-stored
-		}
-	}
-}
-
-// storePing ignores a refusal: a full cache is not a stuck one.
-func storePing(h engine.Handle) {
-	req := engine.Request{Key: []byte(pingKey), Flags: 1, Mode: engine.ModeSet, Expiry: engine.Never}
-	var draft engine.Draft
-	if h.Allocate(&req, 1, &draft) == engine.OK && draft.Fill(h, []byte("1")) == engine.OK {
-		h.Store(&req, &draft, new(engine.Item))
-	}
-	h.Discard(&draft)
-}
+func pulse(c *cache.Cache) { c.OnWorkers(func(h *cache.Handle) { h.Ping(pingKey) }) }

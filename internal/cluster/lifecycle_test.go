@@ -21,7 +21,6 @@ import (
 	"github.com/quiver-cache/quiver/internal/cluster/ring"
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/config"
-	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
@@ -339,9 +338,7 @@ func leavesWhenStuck(s *service) {
 	inner := servertest.Start(s, func(cfg *config.Config, _ *server.Options) {
 		cfg.Cluster = config.Cluster{Ensemble: []string{s.zooKeeper.Addr}, Timeout: patience, Service: s.code}
 	})
-	node, err := cluster.New(inner.Shared(), inner.Addrs(), cluster.Plain{})
-	s.check(err)
-	inner.OnWorkers(func(*protocol.Worker) {}) // They see the node from here on.
+	node := inner.Cluster
 	node.Start()
 	defer node.Leave()
 	c := s.dial(inner.Addr())
@@ -351,7 +348,7 @@ func leavesWhenStuck(s *service) {
 
 	release := make(chan struct{})
 	defer close(release)
-	inner.Shared().Workers[1].Loop.Post(func() { <-release })
+	inner.Workers[1].Post(func() { <-release })
 	s.eventually("the node has left", func() bool { return len(s.listed()) == 0 })
 	<-node.Failed()
 	if !errors.Is(node.Err(), cluster.ErrStuck) {

@@ -23,8 +23,10 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
-	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/observe"
 )
 
 // Member is what a node registers while it has a session.
@@ -52,7 +54,9 @@ const leaveGrace = 3 * time.Second
 
 // Node is a server's place in a cluster. It is safe for concurrent use.
 type Node struct {
-	server *protocol.Server
+	config *config.Cluster
+	cache  *cache.Cache
+	hub    *observe.Hub
 	log    zerolog.Logger
 	member Member
 	self   zookeeper.Member
@@ -77,24 +81,22 @@ type Node struct {
 	done   chan struct{}
 }
 
-// New makes a node the Cluster of a server that is bound to addrs and not yet started.
-func New(server *protocol.Server, addrs []net.Addr, member Member) (*Node, error) {
-	cfg := &server.Config.Cluster
+// New returns the node of a server that is bound to addrs.
+func New(cfg *config.Cluster, c *cache.Cache, hub *observe.Hub, addrs []net.Addr, member Member) (*Node, error) {
 	self, err := identify(cfg, addrs)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrJoin, err)
 	}
 	n := &Node{
-		server: server, log: server.Log, member: member, self: self,
+		config: cfg, cache: c, hub: hub, log: hub.Log, member: member, self: self,
 		rejoins: make(chan chan<- error), joined: make(chan struct{}), failed: make(chan struct{}), done: make(chan struct{}),
 	}
-	n.heartbeat = newHeartbeat(server.Log, func() { pulse(server) })
-	n.scrubber = newScrubber(server)
+	n.heartbeat = newHeartbeat(hub.Log, func() { pulse(c) })
+	n.scrubber = &scrubber{shardKey: cfg.ShardKey, start: c.Jobs.StartStaleScrub}
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.ensemble.Store(&cfg.Ensemble)
 	n.failStop.Store(true)
 	n.service.Store(&cfg.Service)
-	server.Cluster = n
 	return n, nil
 }
 
@@ -212,5 +214,5 @@ func (n *Node) Timeout() time.Duration {
 	if s := n.session.Load(); s != nil {
 		return s.Timeout()
 	}
-	return n.server.Config.Cluster.Timeout
+	return n.config.Timeout
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/cluster/ring"
-	"github.com/quiver-cache/quiver/internal/protocol"
 )
 
 const (
@@ -33,12 +32,6 @@ type scrubber struct {
 type placement struct {
 	*ring.Ring
 	self string
-}
-
-func newScrubber(server *protocol.Server) *scrubber {
-	return &scrubber{shardKey: server.Config.Cluster.ShardKey, start: func(stale func([]byte) bool) error {
-		return server.Jobs.StartStaleScrub(server.Engine, int(server.ScrubCount.Load()), stale)
-	}}
 }
 
 // setRing puts off the scrub by delay if a member is new, which gives clients

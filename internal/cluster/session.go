@@ -38,7 +38,7 @@ type Session struct {
 
 // openSession returns once ZooKeeper has granted a session.
 func openSession(n *Node, action string, announce func()) (*Session, error) {
-	timeout := n.server.Config.Cluster.Timeout
+	timeout := n.config.Timeout
 	s := &Session{Self: n.self, Log: n.log, node: n, action: action, announce: announce}
 	s.ctx, s.end = context.WithCancelCause(n.life)
 	var err error
@@ -66,7 +66,7 @@ func (s *Session) observe(state zk.State, server string, timeout time.Duration) 
 
 // logRemark passes on the library's remarks, with -v.
 func (s *Session) logRemark(message string) {
-	if s.node.server.Verbosity.Load() > 0 {
+	if s.node.hub.Verbosity.Load() > 0 {
 		s.Log.Info().Str("detail", message).Msg("ZooKeeper client")
 	}
 }

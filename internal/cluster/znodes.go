@@ -29,7 +29,7 @@ func (s *Session) Service(ctx context.Context, root zookeeper.Root) (string, err
 }
 
 func (s *Session) findService(ctx context.Context, root zookeeper.Root) (string, error) {
-	if service := s.node.server.Config.Cluster.Service; service != "" {
+	if service := s.node.config.Service; service != "" {
 		// The client list comes first, since a client that finds the cache list registers there.
 		return service, s.Ensure(ctx, root.ClientList(service), root.CacheList(service), root.ServerLog())
 	}
@@ -148,7 +148,7 @@ func (s *Session) Register(ctx context.Context, root zookeeper.Root, service str
 		return err
 	}
 	znode := root.CacheList(service) + "/" + m.Name()
-	data := fmt.Appendf(nil, "%dMB", s.node.server.Engine.Limits().MemoryBytes>>20)
+	data := fmt.Appendf(nil, "%dMB", s.node.cache.Limits().MemoryBytes>>20)
 	err := Retry(ctx, func() error {
 		_, err := s.Create(znode, data, zk.FlagEphemeral, zookeeper.OpenACL)
 		if !errors.Is(err, zk.ErrNodeExists) {
@@ -171,7 +171,7 @@ func (s *Session) Register(ctx context.Context, root zookeeper.Root, service str
 
 // record writes to the server log, which is optional.
 func (s *Session) record(root zookeeper.Root, m zookeeper.Member) {
-	today := s.node.server.Clock()
+	today := s.node.hub.Clock()
 	_, _ = s.Create(root.ServerLogDay(today), nil, zk.FlagPersistent, zookeeper.OpenACL)
 	_, _ = s.Create(root.ServerLogEntry(today, m), []byte(s.action), zk.FlagSequence, zookeeper.OpenACL)
 }

@@ -73,7 +73,7 @@ type Config struct {
 	// BufferBytes caps what connections may hold beyond their two basic buffers.
 	BufferBytes int64
 
-	// Engine is "default" or "simple".
+	// Engine is a name in [engines.ByName].
 	Engine     string
 	Limits     engine.Limits
 	NoEviction bool

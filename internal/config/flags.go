@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/engine/engines"
 )
 
 const (
@@ -205,12 +206,12 @@ func checkExtension(p *parser, text string) error {
 
 func engineName(text string) (string, error) {
 	switch {
-	case text == "default" || text == "simple":
+	case engines.ByName[text].New != nil:
 		return text, nil
 	case path.Base(text) == arcusEngineFile:
-		return "default", nil
+		return engines.Default, nil
 	}
-	return "", fmt.Errorf("want default, simple or a path to %s, not %q", arcusEngineFile, text)
+	return "", fmt.Errorf("want %s or a path to %s, not %q", strings.Join(engines.Names(), ", "), arcusEngineFile, text)
 }
 
 func fileMode(text string) (fs.FileMode, error) {

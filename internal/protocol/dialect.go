@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/config"
 )
 
@@ -29,10 +30,8 @@ type Dialect struct {
 	// MaxLineBytes is how much may come without a line end, for most commands.
 	MaxLineBytes int
 
-	// StrictPrefixes refuses to create a key whose prefix has unusual characters.
-	StrictPrefixes bool
-	// StickyItems reads the exptime -1 as never expiring and never evicted.
-	StickyItems bool
+	Rules cache.Rules
+
 	// NegativeFlushDelay reads one as "now" rather than as an error.
 	NegativeFlushDelay bool
 	// WideNumbers lets an exptime, and the length of a value that is to be skipped,
@@ -43,8 +42,6 @@ type Dialect struct {
 	SkipAfterMalformed bool
 	// StrictDelete refuses the hold time that delete once had, unless it is 0.
 	StrictDelete bool
-	// FullDetail gives "stats detail dump" every counter, and the null prefix.
-	FullDetail bool
 	// DumpTimes gives "stats cachedump" Arcus's lines.
 	DumpTimes bool
 	// OneClass reports on class 0, which has nearly every item in Arcus and every item here.
@@ -85,11 +82,9 @@ var dialects = [...]Dialect{
 		BadShutdown:      "CLIENT_ERROR bad command line format\r\n",
 		MaxKeyBytes:      engine.MaxKeyBytes,
 		MaxLineBytes:     LongLineBytes,
-		StrictPrefixes:   true,
-		StickyItems:      true,
+		Rules:            cache.Rules{StrictPrefixes: true, StickyItems: true, FullDetail: true},
 		WideNumbers:      true,
 		StrictDelete:     true,
-		FullDetail:       true,
 		DumpTimes:        true,
 		OneClass:         true,
 		DrainingShutdown: true,

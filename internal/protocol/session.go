@@ -1,129 +1,166 @@
-// Package protocol is what the codecs share: a connection's session, the steps
-// by which a codec steers the state machine, and the key-value operations with
-// their counting and access rules.
+// Package protocol is what the state machine and the codecs share: a connection's
+// [Session], the steps by which a [Codec] steers it, the [Stream] that runs a long
+// command, and the table of dialects.
 //
-// A codec turns bytes into an engine call and a status into bytes. It never
+// A codec turns bytes into a call of the cache and a status into bytes. It never
 // touches a socket, and never waits.
 package protocol
 
 import (
+	"cmp"
 	"net"
 	"net/netip"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache"
+	"github.com/quiver-cache/quiver/internal/observe"
+	"github.com/quiver-cache/quiver/internal/observe/events"
+	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/security/auth"
 	"github.com/quiver-cache/quiver/internal/wire"
 )
 
-// Step is what a codec asks the state machine to do next.
-type Step uint8
-
-const (
-	// Next ends a command, or a bounded part of a long one.
-	Next Step = iota
-	// Line queues Session.Line, then goes on as Next does.
-	Line
-	// NeedInput waits for more bytes before Parse is called again.
-	NeedInput
-	// Receive reads Session.Body and then calls Finish.
-	Receive
-	// Park sends what is queued, then calls Parse again after Session.Wake, on
-	// input, or at the end of the input. It may also be called for no reason.
-	Park
-	// Close sends what is queued and ends the connection.
-	Close
-	// NeedBuffers calls Parse again once the buffer budget has room, or with
-	// Session.WaitedInVain. See [Session.AwaitBuffers].
-	NeedBuffers
-)
-
-// So much work costs a turn one more step.
-const (
-	visitsPerStep      = 64
-	copiedBytesPerStep = 16 << 10
-)
-
-// Codec is one connection's protocol.
-type Codec interface {
-	// Parse takes one command from the session's input, or goes on with a long one.
-	Parse() Step
-	// Finish ends a command that asked to Receive. If memory ran out instead,
-	// received is false: the codec gives up the draft, and the rest of the body
-	// will be swallowed.
-	Finish(received bool) Step
-	// Reset releases whatever the codec holds, and readies it for a new connection.
-	Reset()
-}
-
-// Body is the part of a request that follows its line or header.
-type Body struct {
-	// Draft, if it is pinned, receives the value. It is the codec's again in Finish.
-	Draft engine.Draft
-	// Buffered is how many bytes after that must be in the input before Finish.
-	Buffered int
-	// Size is the length of the draft's value.
-	Size int
-
-	postponed *postponement
-}
-
-// Waker resumes a parked connection. Wake may be called from any goroutine, and
-// is harmless after the connection has closed.
-type Waker interface {
-	Wake()
-}
-
-// Session is one connection as a codec sees it. It belongs to its worker.
+// Session is one connection as a codec sees it. It belongs to its worker, and
+// serves one connection after another.
 type Session struct {
-	*Worker
-	Waker
-
 	In  wire.Input
 	Out wire.Reply
+	// Cache runs the connection's operations, and has its role and its turn.
+	Cache cache.Client
 
+	// Stream, unless nil, is the command in progress. See [Stream].
+	Stream Stream
 	// Line is the reply of a Line step, with its CRLF.
 	Line string
-	Body Body
-	// onFailure belongs to the store whose value is in Body.
-	onFailure OnFailure
-	// Skip is how many bytes to swallow before the next Parse.
+	// Buffered is how many bytes a Receive step wants in the input, after those of the upload.
+	Buffered int
+	// Skip is how many bytes to swallow before the next command.
 	Skip int64
-	// Steps is how many more the turn has. A step that does the work of several takes off the others.
-	Steps int
 	// InputEnded says that the peer will send nothing more.
 	InputEnded bool
 
-	Holdings
+	// PinnedBytes is about how much of the cache the command in progress pins,
+	// beside its reply and its upload. See [Session.Hold].
+	PinnedBytes int
+	// chargedBytes is the part of the buffer budget that its selections take.
+	chargedBytes int
 	// WantedBytes is what a NeedBuffers step waits for.
 	WantedBytes int
 	// WaitedInVain says, for one turn, that a command which lacks memory must be refused.
 	WaitedInVain bool
 
-	Role auth.Role
-	// Replicating marks a replica's link, which is never Held.
-	Replicating bool
-	held        bool
-
-	// ID is the connection's descriptor, and Listener the address it came in by.
-	ID       int
+	// Listener is the address that the connection came in by.
 	Listener net.Addr
-	// Peer is not valid for a unix socket.
-	Peer netip.AddrPort
 	// LastActive is when bytes last came or went.
 	LastActive engine.Time
 	ending     Ending
+
+	Dialect *Dialect
+	Buffers *wire.Pool
+	Hub     *observe.Hub
+	// Waker resumes the connection after a Park step.
+	Waker cache.Waker
+	// users is nil if no login is needed.
+	users *auth.Users
 }
+
+// NewSession returns a session of the worker that has this handle and these buffers.
+func NewSession(dialect *Dialect, users *auth.Users, hub *observe.Hub, handle *cache.Handle, buffers *wire.Pool, waker cache.Waker) *Session {
+	s := &Session{Cache: handle.NewClient(waker), Dialect: dialect, Buffers: buffers, Hub: hub, Waker: waker, users: users}
+	s.In, s.Out = wire.NewInput(buffers), wire.NewReply(buffers, s.Cache.Values())
+	return s
+}
+
+// Begin readies the session for a new connection, or for one UDP request.
+func (s *Session) Begin(id int, peer netip.AddrPort, listener net.Addr) {
+	s.Listener, s.Skip, s.InputEnded, s.LastActive, s.ending = listener, 0, false, s.Cache.Now(), ""
+	s.Cache.ID, s.Cache.Peer, s.Cache.NeverHeld, s.Cache.Role = id, peer, !s.CanWait(), auth.Full
+	if s.users != nil {
+		s.Cache.Role = auth.None
+	}
+}
+
+// CanWait is false for a UDP request, which would hold up all that follow it.
+func (s *Session) CanWait() bool {
+	_, datagram := s.Listener.(*net.UDPAddr)
+	return !datagram
+}
+
+// LoggedIn reports whether the session has a role. It always has if no login is needed.
+func (s *Session) LoggedIn() bool { return s.Cache.Role != auth.None }
 
 // Login checks credentials and gives the session their role.
 func (s *Session) Login(user, password []byte) bool {
-	s.Role = s.Server.Users.Verify(user, password)
-	s.countLogin(s.Role != auth.None)
-	return s.Role != auth.None
+	role := s.users.Verify(user, password)
+	if role == auth.None {
+		s.FailLogin()
+		return false
+	}
+	s.Cache.Role = role
+	s.Cache.Counters.Inc(stats.AuthCmds)
+	return true
 }
 
-// FailLogin ends an attempt to log in that had no credentials to check. Like any
-// that fails, it takes the session's role away.
+// FailLogin ends an attempt to log in, and takes the session's role away.
 func (s *Session) FailLogin() {
-	s.Role = auth.None
-	s.countLogin(false)
+	s.Cache.Role = auth.None
+	s.Cache.Counters.Inc(stats.AuthCmds)
+	s.Cache.Counters.Inc(stats.AuthErrors)
+}
+
+// Ending is why a connection ends, in the words that watchers read.
+type Ending string
+
+// The endings.
+const (
+	EndedNormally Ending = "normal"
+	EndedIdle     Ending = "idle_timeout"
+	EndedInError  Ending = "error"
+)
+
+// End notes why the connection is about to end. The first reason stands.
+func (s *Session) End(reason Ending) { s.ending = cmp.Or(s.ending, reason) }
+
+// Quit returns the step of a client's request to close. Any other Close is taken for an error.
+func (s *Session) Quit() Step {
+	s.End(EndedNormally)
+	return Close
+}
+
+// QuitCommand is Quit for the command of that name, which is counted.
+func (s *Session) QuitCommand() Step {
+	s.Cache.Counters.Inc(stats.Quits)
+	return s.Quit()
+}
+
+// HangUp returns the step that closes a connection whose input makes no sense.
+func (s *Session) HangUp(reason string) Step {
+	if s.Hub.Verbose(1) {
+		s.Hub.Log.Info().Int("conn", s.Cache.ID).Stringer("peer", s.Cache.Peer).Str("reason", reason).Msg("closing connection")
+	}
+	return Close
+}
+
+// Opened tells watchers of a connection that has begun.
+func (s *Session) Opened() { s.publishConnection("") }
+
+// Closed tells watchers that a connection has ended. Each Opened has one.
+func (s *Session) Closed() {
+	if s.InputEnded {
+		s.End(EndedNormally)
+	}
+	s.End(EndedInError)
+	s.publishConnection(string(s.ending))
+	s.Cache.ForgetCommand()
+}
+
+func (s *Session) publishConnection(reason string) {
+	if !s.Hub.Events.Wants(events.Connections) {
+		return
+	}
+	transport := s.Listener.Network()
+	if transport == "unix" {
+		transport = "local"
+	}
+	s.Cache.Publish(&events.Event{Kind: events.Connections, Verb: transport, Status: reason})
 }

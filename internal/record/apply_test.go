@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
 )
 
@@ -45,7 +46,7 @@ func TestAHalfRestoredKeyIsNeverReadable(t *testing.T) {
 		records := split(export(source))
 		for how, end := range endings {
 			t.Run(what+" "+how, func(t *testing.T) {
-				target := recordtest.New(t, "slab")
+				target := recordtest.New(t, "default")
 				a, h := applierOf(target), target.NewHandle()
 				recordtest.Set(h, "k", "old", engine.Never)
 				for _, record := range records[:len(records)-1] {
@@ -88,7 +89,7 @@ func TestACollectionThatIsDisturbedWhileRestoredIsDropped(t *testing.T) {
 		},
 	} {
 		t.Run(what, func(t *testing.T) {
-			target := recordtest.New(t, "slab")
+			target := recordtest.New(t, "default")
 			a := applierOf(target)
 			apply(t, a, slices.Concat(records[:2]...))
 			disturb(target.NewHandle())
@@ -101,7 +102,7 @@ func TestACollectionThatIsDisturbedWhileRestoredIsDropped(t *testing.T) {
 func TestACapacityThatCannotBeKeptCostsTheKey(t *testing.T) {
 	source := recordtest.New(t, "simple")
 	source.NewHandle().Collection(&engine.CollectionRequest{Key: key, Type: engine.Set}, new(engine.CollectionResult))
-	target := recordtest.New(t, "slab", func(c *engine.Config) { c.MaxElements[engine.Set] = engine.DefaultMaxCount - 1 })
+	target := recordtest.New(t, "default", func(c *engine.Config) { c.MaxElements[engine.Set] = engine.DefaultMaxCount - 1 })
 	apply(t, applierOf(target), export(source))
 	requireAbsent(t, target)
 }
@@ -118,7 +119,7 @@ func TestAnOperationAppliesOnlyToItsOwnCollection(t *testing.T) {
 		"another size": func(a *Applier, _ engine.Handle) { apply(t, a, records[0]) },
 	} {
 		t.Run(what, func(t *testing.T) {
-			target := recordtest.New(t, "slab")
+			target := recordtest.New(t, "default")
 			a := applierOf(target)
 			prepare(a, target.NewHandle())
 			apply(t, a, records[2])
@@ -134,14 +135,14 @@ func TestAnElementTooLargeForAFrameCostsOnlyItsKey(t *testing.T) {
 	recordtest.Fill(source.NewHandle(), "k", engine.List, 1, 1)
 	recordtest.Fill(source.NewHandle(), "k", engine.List, 1, MaxFrameBytes)
 	for _, records := range [][]byte{feed.takeAll(), export(source)} {
-		target := recordtest.New(t, "slab", roomy)
+		target := recordtest.New(t, "default", roomy)
 		apply(t, applierOf(target), records)
 		requireAbsent(t, target)
 	}
 }
 
 func TestWholeOnlyRefusesAFlush(t *testing.T) {
-	target := recordtest.New(t, "slab")
+	target := recordtest.New(t, "default")
 	recordtest.Set(target.NewHandle(), "k", "v", engine.Never)
 	a := applierOf(target)
 	a.WholeOnly = true
@@ -168,7 +169,7 @@ func FuzzApply(f *testing.F) {
 	}
 	f.Add(AppendControl(nil, &Control{Kind: CASBound, CAS: 7}))
 	f.Fuzz(func(t *testing.T, records []byte) {
-		for _, name := range recordtest.Engines {
+		for _, name := range engines.Names() {
 			a := applierOf(recordtest.New(t, name, func(c *engine.Config) { c.MemoryBytes, c.StickyBytes = 4<<20, 1<<20 }))
 			if err := a.Apply(records); err != nil && !errors.Is(err, ErrDamaged) {
 				t.Fatal(err)

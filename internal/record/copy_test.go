@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
 )
 
@@ -66,8 +67,8 @@ func apply(t testing.TB, a *Applier, records []byte) {
 // forPairs runs a test from each engine to each, each with its own seed.
 func forPairs(t *testing.T, test func(t *testing.T, source engine.Engine, target string, w *recordtest.Workload)) {
 	seed := uint64(0)
-	for _, from := range recordtest.Engines {
-		for _, to := range recordtest.Engines {
+	for _, from := range engines.Names() {
+		for _, to := range engines.Names() {
 			seed++
 			t.Run(fmt.Sprintf("%s to %s, seed %d", from, to, seed), func(t *testing.T) {
 				source := recordtest.New(t, from)
@@ -146,7 +147,7 @@ func TestACrampedCopyIsRightOrAbsent(t *testing.T) {
 		"full":           func(c *engine.Config) { c.MemoryBytes, c.NoEviction = 1<<20, true },
 	}
 	for what, limit := range limits {
-		for _, name := range recordtest.Engines {
+		for _, name := range engines.Names() {
 			t.Run(what+" "+name, func(t *testing.T) {
 				source := recordtest.New(t, "simple")
 				w, feed := recordtest.NewWorkload(source, 1), listen(t, source)
@@ -175,7 +176,7 @@ func TestACrampedCopyIsRightOrAbsent(t *testing.T) {
 }
 
 func TestStepsAreBounded(t *testing.T) {
-	for _, name := range recordtest.Engines {
+	for _, name := range engines.Names() {
 		store := recordtest.New(t, name)
 		h := store.NewHandle()
 		recordtest.Set(h, "large", strings.Repeat("v", 1e6), engine.Never)
@@ -199,7 +200,7 @@ func TestStepsAreBounded(t *testing.T) {
 }
 
 func TestNewCASValuesStayAboveCopiedOnes(t *testing.T) {
-	source, target := recordtest.New(t, "simple"), recordtest.New(t, "slab")
+	source, target := recordtest.New(t, "simple"), recordtest.New(t, "default")
 	nextCAS := func() uint64 {
 		var item engine.Item
 		recordtest.Set(target.NewHandle(), "new", "", engine.Never)

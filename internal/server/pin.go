@@ -9,7 +9,7 @@ import (
 
 // workerCPUs lists the CPUs that the process may use, or none if workers are not pinned.
 func (s *Server) workerCPUs() ([]int, error) {
-	if !s.shared.Config.PinWorkers {
+	if !s.config.PinWorkers {
 		return nil, nil
 	}
 	var set unix.CPUSet
@@ -38,7 +38,7 @@ func (s *Server) pinned(cpu int, run func() error) func() error {
 			err = unix.SchedSetaffinity(0, &one)
 		}
 		if err != nil {
-			s.shared.Log.Warn().Err(err).Int("cpu", cpu).Msg("cannot pin a worker")
+			s.Hub.Log.Warn().Err(err).Int("cpu", cpu).Msg("cannot pin a worker")
 			return run()
 		}
 		// The thread goes back to the runtime as it came.

@@ -1,10 +1,13 @@
-// Package server wires a listener, workers and an engine into a running cache.
+// Package server is the one place that wires a cache, its workers, its listener
+// and its cluster together. It also has the whole life cycle: [Run] takes a process
+// from its flags to its exit, and a [Server] is the part of that which tests start.
 package server
 
 import (
 	"errors"
 	"fmt"
 	"net"
+	"runtime"
 	"sync"
 	"time"
 
@@ -13,8 +16,17 @@ import (
 
 	"github.com/quiver-cache/quiver/dispatch"
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/engine/engines"
+	"github.com/quiver-cache/quiver/internal/cache"
+	"github.com/quiver-cache/quiver/internal/cluster"
+	"github.com/quiver-cache/quiver/internal/cluster/replication"
 	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/observe"
+	"github.com/quiver-cache/quiver/internal/observe/metrics"
+	"github.com/quiver-cache/quiver/internal/observe/report"
 	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/protocol/admin"
+	"github.com/quiver-cache/quiver/internal/protocol/codecs"
 	"github.com/quiver-cache/quiver/internal/security/auth"
 	"github.com/quiver-cache/quiver/internal/security/certs"
 	"github.com/quiver-cache/quiver/internal/wire"
@@ -23,59 +35,68 @@ import (
 
 // Options are what a server needs besides its settings.
 type Options struct {
-	Log   zerolog.Logger
-	Users *auth.Users
-	Certs *certs.Store
+	Log zerolog.Logger
+	// Users is nil if no login is needed, Certs if there is no TLS, and Account
+	// unless the members of a group log in to each other.
+	Users   *auth.Users
+	Certs   *certs.Store
+	Account *auth.Account
 	// Provision, if set, is told the connection limit at the start and after each change.
 	Provision func(connections int)
-	// Clock takes the place of the real one in tests.
-	Clock func() time.Time
+	// Clock and NewEngine take the place of the real ones in tests.
+	Clock     func() time.Time
+	NewEngine func(engine.Config) (engine.Engine, error)
 }
 
-// Server is one cache node.
+// Server is one cache node. Its exported parts are set by New.
 type Server struct {
-	shared       *protocol.Server
+	Hub      *observe.Hub
+	Cache    *cache.Cache
+	Buffers  *wire.Budget
+	Workers  []*statemachine.Worker
+	Listener *dispatch.Dispatcher
+	// Cluster is nil without -z, and Group without --group.
+	Cluster *cluster.Node
+	Group   *replication.Group
+
+	config       *config.Config
+	options      Options
 	endpoints    []*dispatch.Endpoint
 	udpEndpoints []*dispatch.UDPEndpoint
-	workers      []*statemachine.Worker
-	observers    observers
+	reports      *report.Source
+	// metrics is nil unless it has been given an address.
+	metrics *metrics.Endpoint
 
-	started  bool
-	threads  errgroup.Group
-	shutdown chan struct{}
+	started bool
+	threads errgroup.Group
+
+	changingLimit sync.Mutex
+	departure     departure
+	shutdown      chan struct{}
+	shuttingDown  sync.Once
 }
 
-// New builds the engine and binds the listeners. Nothing is served until Start.
-func New(cfg *config.Config, opts Options) (*Server, error) {
+// New builds the parts and binds the listeners. Nothing is served until Start.
+func New(cfg *config.Config, opts Options) (_ *Server, err error) {
 	if opts.Clock == nil {
 		opts.Clock = steadyClock()
 	}
-	s := &Server{shutdown: make(chan struct{})}
-	s.shared = &protocol.Server{
-		Config: cfg, Log: opts.Log, Clock: opts.Clock, Started: opts.Clock(),
-		Buffers: wire.NewBudget(cfg.BufferBytes), Users: opts.Users, Certs: opts.Certs,
-		Shutdown: sync.OnceFunc(func() { close(s.shutdown) }), Provision: opts.Provision,
+	if opts.NewEngine == nil {
+		opts.NewEngine = engines.ByName[cfg.Engine].New
 	}
-	s.shared.Verbosity.Store(int32(cfg.Verbosity))
-
-	newEngine, ok := engines[cfg.Engine]
-	if !ok {
-		return nil, fmt.Errorf("no engine is called %q", cfg.Engine)
+	s := &Server{config: cfg, options: opts, Buffers: wire.NewBudget(cfg.BufferBytes), shutdown: make(chan struct{})}
+	for _, step := range []func() error{s.addObservers, s.addCache, s.listen, s.addWorkers, s.addCluster} {
+		if err := step(); err != nil {
+			return nil, errors.Join(err, s.Stop())
+		}
 	}
-	engineConfig := engine.Config{
-		Limits: cfg.Limits, Now: engine.Time(s.shared.Started.Unix()), Workers: cfg.Workers,
-		NoEviction: cfg.NoEviction, StrictPrefixes: protocol.DialectOf(cfg.Dialect).StrictPrefixes,
+	s.reports = &report.Source{
+		Config: cfg, Hub: s.Hub, Cache: s.Cache, Buffers: s.Buffers, Listener: s.Listener, Certs: opts.Certs, Cluster: s.Cluster, Group: s.Group,
 	}
-	if err := s.prepareObservers(&engineConfig); err != nil {
-		return nil, err
+	for _, w := range s.Workers {
+		s.reports.Loops = append(s.reports.Loops, w)
 	}
-	var err error
-	if s.shared.Engine, err = newEngine(engineConfig); err != nil {
-		return nil, errors.Join(err, s.stopObservers())
-	}
-	if err := s.listen(); err != nil {
-		return nil, errors.Join(err, s.Stop())
-	}
+	s.reports.MaxPrefixes.Store(report.DefaultMaxPrefixes)
 	return s, nil
 }
 
@@ -86,51 +107,86 @@ func steadyClock() func() time.Time {
 	return func() time.Time { return start.Add(time.Since(start)) }
 }
 
-// Start starts the workers and the listener thread.
-func (s *Server) Start() error {
-	cfg := s.shared.Config
-	listener := dispatch.Config{Endpoints: s.endpoints, MaxConnections: cfg.MaxConnections, Log: s.shared.Log}
+func (s *Server) addObservers() (err error) {
+	var timings observe.Timings
+	if address := s.config.MetricsAddress; address != "" {
+		if s.metrics, err = metrics.Listen(address); err != nil {
+			return fmt.Errorf("%w for metrics on %s: %w", ErrListen, address, rootCause(err))
+		}
+		timings = s.metrics.Timings()
+	}
+	s.Hub = observe.NewHub(s.config, s.options.Log, s.options.Clock, timings)
+	return nil
+}
+
+func (s *Server) addCache() (err error) {
+	s.Cache, err = cache.New(s.config, protocol.DialectOf(s.config.Dialect).Rules, s.Hub, s.options.NewEngine)
+	return err
+}
+
+// addWorkers adds the listener too, which feeds them.
+func (s *Server) addWorkers() (err error) {
+	cfg := s.config
+	s.Workers, err = statemachine.NewWorkers(statemachine.Config{
+		Cache: s.Cache, Hub: s.Hub, Buffers: s.Buffers, TLS: s.tlsOf,
+		StepsPerTurn: cfg.RequestsPerTurn, IdleTimeout: cfg.IdleTimeout, OwnProcessors: runtime.GOMAXPROCS(0) > cfg.Workers+1,
+	})
+	if err != nil {
+		return err
+	}
+	listener := dispatch.Config{Endpoints: s.endpoints, MaxConnections: cfg.MaxConnections, Log: s.Hub.Log}
 	if !cfg.WaitWhenFull {
 		listener.Refusal = "ERROR Too many open connections\r\n"
 	}
+	for _, w := range s.Workers {
+		listener.Queues = append(listener.Queues, w.Queue())
+		for _, endpoint := range s.udpEndpoints {
+			if err := w.ServeUDP(endpoint); err != nil {
+				return err
+			}
+		}
+	}
+	s.Listener, err = dispatch.New(listener)
+	return err
+}
+
+func (s *Server) addCluster() (err error) {
+	var member cluster.Member = cluster.Plain{}
+	if s.config.Cluster.Group != "" {
+		s.Group = replication.New(s.config, s.Cache, s.Hub.Log, s.options.Certs, s.options.Account)
+		member = s.Group
+	}
+	if s.config.Cluster.Enabled() {
+		s.Cluster, err = cluster.New(&s.config.Cluster, s.Cache, s.Hub, s.Addrs(), member)
+	}
+	return err
+}
+
+// Start starts the workers and the listener thread. It does not join the cluster.
+func (s *Server) Start() error {
 	cpus, err := s.workerCPUs()
 	if err != nil {
 		return err
 	}
-	for range cfg.Workers {
-		if err := s.addWorker(); err != nil {
-			return err
-		}
-		listener.Queues = append(listener.Queues, s.workers[len(s.workers)-1].Queue())
-	}
-	if s.shared.Listener, err = dispatch.New(listener); err != nil {
-		return err
-	}
-	s.shared.SetMaxConnections(cfg.MaxConnections)
+	s.setMaxConnections(s.config.MaxConnections)
 	s.started = true
-	s.startObservers()
-	for i, worker := range s.workers {
-		if cpus == nil {
-			s.run(worker.Run)
-		} else {
-			s.run(s.pinned(cpus[i%len(cpus)], worker.Run))
+	if s.metrics != nil {
+		s.metrics.Start(s.reports, s.Ready)
+		s.Hub.Log.Info().Stringer("address", s.MetricsAddr()).Msg("serving metrics")
+	}
+	commands := &admin.Admin{
+		Config: s.config, Hub: s.Hub, Cache: s.Cache, Reports: s.reports, Life: s, Certs: s.options.Certs, Cluster: s.Cluster, Group: s.Group,
+	}
+	verbs := commands.Verbs()
+	for i, worker := range s.Workers {
+		factory := codecs.NewFactory(s.config, s.options.Users, s.Hub, verbs, s.reports)
+		run := func() error { return worker.Run(factory) }
+		if cpus != nil {
+			run = s.pinned(cpus[i%len(cpus)], run)
 		}
+		s.run(run)
 	}
-	s.run(s.shared.Listener.Run)
-	return nil
-}
-
-func (s *Server) addWorker() error {
-	worker, err := statemachine.NewWorker(s.shared)
-	if err != nil {
-		return err
-	}
-	s.workers = append(s.workers, worker)
-	for _, endpoint := range s.udpEndpoints {
-		if err := worker.ServeUDP(endpoint); err != nil {
-			return err
-		}
-	}
+	s.run(s.Listener.Run)
 	return nil
 }
 
@@ -139,56 +195,59 @@ func (s *Server) run(thread func() error) {
 	s.threads.Go(func() error {
 		err := thread()
 		if err != nil {
-			s.shared.Shutdown()
+			s.Shutdown()
 		}
 		return err
 	})
 }
 
-// Addrs returns the addresses that the server is bound to, those of UDP last.
-func (s *Server) Addrs() []net.Addr {
-	var addrs []net.Addr
-	for _, endpoint := range s.endpoints {
-		addrs = append(addrs, endpoint.Addr())
+// MetricsAddr returns where metrics are served, or nil.
+func (s *Server) MetricsAddr() net.Addr {
+	if s.metrics == nil {
+		return nil
 	}
-	for _, endpoint := range s.udpEndpoints {
-		addrs = append(addrs, endpoint.Addr)
-	}
-	return addrs
+	return s.metrics.Addr()
 }
-
-// Shared returns the state that the workers share.
-func (s *Server) Shared() *protocol.Server { return s.shared }
-
-// ShutdownRequested is closed when a client, or a failure, asks for the process to exit.
-func (s *Server) ShutdownRequested() <-chan struct{} { return s.shutdown }
 
 // Stop closes the listeners and every connection, and frees the cache. It
 // returns the failure of a thread, if one has failed.
-func (s *Server) Stop() error {
-	return errors.Join(s.stopServing(), s.stopObservers(), s.shared.Engine.Close())
+func (s *Server) Stop() error { return s.StopAfter(func() error { return nil }) }
+
+// StopAfter is Stop with a last use of the cache, once nothing else can change it.
+func (s *Server) StopAfter(last func() error) error {
+	err := s.stopServing()
+	if s.metrics != nil {
+		err = errors.Join(err, s.metrics.Stop())
+	}
+	if s.Cache == nil {
+		return err
+	}
+	s.Cache.Jobs.Stop()
+	return errors.Join(err, last(), s.Cache.Close())
 }
 
-func (s *Server) stopServing() error {
-	defer func() {
-		for _, endpoint := range s.udpEndpoints {
-			_ = endpoint.Socket.Close()
+func (s *Server) stopServing() (err error) {
+	if s.started {
+		err = s.Listener.Stop()
+		for _, worker := range s.Workers {
+			worker.Stop()
 		}
-		s.udpEndpoints, s.workers = nil, nil
-	}()
-	if !s.started {
-		for _, worker := range s.workers {
+		err = errors.Join(err, s.threads.Wait())
+	} else {
+		for _, worker := range s.Workers {
 			worker.Close()
 		}
-		for _, endpoint := range s.endpoints {
-			endpoint.Close()
+		if s.Listener != nil {
+			err = s.Listener.Close()
+		} else {
+			for _, endpoint := range s.endpoints {
+				endpoint.Close()
+			}
 		}
-		return nil
 	}
-	s.started = false
-	err := s.shared.Listener.Stop()
-	for _, worker := range s.workers {
-		worker.Stop()
+	for _, endpoint := range s.udpEndpoints {
+		_ = endpoint.Socket.Close()
 	}
-	return errors.Join(err, s.threads.Wait())
+	s.started, s.Workers, s.Listener, s.endpoints, s.udpEndpoints = false, nil, nil, nil, nil
+	return err
 }

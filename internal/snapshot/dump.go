@@ -24,8 +24,8 @@ type Cache struct {
 	Flags engine.Limits
 	// Workers is how many handles the engine was built to keep busy.
 	Workers int
-	// DelayedFlushes are those that wait, as their control records.
-	DelayedFlushes []record.Control
+	// Flushes are those that wait. A dump uses its map up.
+	Flushes record.FlushSchedule
 }
 
 // Dump produces the stream of a cache in bounded steps.
@@ -66,10 +66,10 @@ func (d *Dump) Step(dst []byte) []byte {
 		d.addCASBound()
 	}
 	for steps := mostSteps; steps > 0 && len(d.records) < frameBytes && !d.done; steps-- {
-		switch flushes := &d.cache.DelayedFlushes; {
-		case len(*flushes) > 0:
-			d.add(&(*flushes)[0])
-			*flushes = (*flushes)[1:]
+		var flush record.Control
+		switch {
+		case d.cache.Flushes.Pop(&flush):
+			d.add(&flush)
 		case !d.exporter.Done():
 			d.records = d.exporter.Step(d.records)
 		default:

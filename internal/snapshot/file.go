@@ -112,7 +112,7 @@ func write(out io.Writer, cache Cache, meter *meter) (items uint64, err error) {
 	return dump.Items(), nil
 }
 
-// Load fills an empty cache, its DelayedFlushes too, and sets the file aside. A
+// Load fills an empty cache, its Flushes too, and sets the file aside. A
 // file that cannot be trusted leaves the cache empty, and is no error. After an
 // error, which may be that of ctx, the cache must be neither served nor saved.
 func (f *File) Load(ctx context.Context, cache *Cache) error {

@@ -17,6 +17,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/record"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
 )
@@ -51,7 +52,7 @@ func streamOf(cache Cache) []byte {
 
 // filled has enough for a file of several writes.
 func filled(t testing.TB, items int) engine.Engine {
-	store := recordtest.New(t, "slab")
+	store := recordtest.New(t, "default")
 	h := store.NewHandle()
 	for n := range items {
 		recordtest.Set(h, fmt.Sprint("key:", n), strings.Repeat("v", 1000), engine.Never)
@@ -80,7 +81,7 @@ func fresh(t *testing.T) *place { return open(t, filepath.Join(t.TempDir(), "cac
 
 func (p *place) load(configure ...func(*engine.Config)) Cache {
 	p.t.Helper()
-	cache := cacheAt(recordtest.New(p.t, "slab", configure...), epoch)
+	cache := cacheAt(recordtest.New(p.t, "default", configure...), epoch)
 	check(p.t, p.Load(p.t.Context(), &cache))
 	return cache
 }
@@ -107,13 +108,13 @@ func (p *place) requireLog(texts ...string) {
 
 func TestSaveThenLoadChangesNothing(t *testing.T) {
 	for seed := range 4 {
-		source, p := recordtest.New(t, recordtest.Engines[seed%2]), fresh(t)
+		source, p := recordtest.New(t, engines.Names()[seed%2]), fresh(t)
 		w := recordtest.NewWorkload(source, uint64(seed))
 		w.Keys = 60
 		w.Run(4000)
 		recordtest.Fill(source.NewHandle(), "long", engine.BTree, 3000, 200)
 		check(t, p.Save(cacheAt(source, w.Now)))
-		loaded := cacheAt(recordtest.New(t, recordtest.Engines[seed/2], func(c *engine.Config) { c.Workers = 1 }), w.Now)
+		loaded := cacheAt(recordtest.New(t, engines.Names()[seed/2], func(c *engine.Config) { c.Workers = 1 }), w.Now)
 		check(t, p.Load(t.Context(), &loaded))
 		recordtest.Read(source).RequireEqual(t, recordtest.Read(loaded.Engine))
 		if bound := source.ReserveCAS(0); loaded.Engine.ReserveCAS(0) < bound {
@@ -235,12 +236,12 @@ func TestTimePassesForASavedCache(t *testing.T) {
 		{"before a prefix's flush", prefix, saved, "110 190 ever ever ever", "110 190 ever ever 150"},
 		{"after a prefix's flush", prefix, saved + 50, "- 190 ever ever -", "- 190 ever ever -"},
 	} {
-		stream, loaded := streamOf(cacheAt(source, saved, c.flushes...)), cacheAt(recordtest.New(t, "slab"), c.now)
+		stream, loaded := streamOf(cacheAt(source, saved, c.flushes...)), cacheAt(recordtest.New(t, "default"), c.now)
 		must(read(t.Context(), bytes.NewReader(stream), &loaded, quiet()))
 		if got := strings.Join(expiries(loaded.Engine), " "); got != c.loaded || fmt.Sprint(loaded.DelayedFlushes) != fmt.Sprint(c.flushes) {
 			t.Errorf("loaded %s: %s and %v, want %s", c.name, got, loaded.DelayedFlushes, c.loaded)
 		}
-		live := recordtest.New(t, "slab")
+		live := recordtest.New(t, "default")
 		restore := NewRestore(live, live.NewHandle(), c.now)
 		for reader := record.NewReader(bytes.NewReader(stream)); !restore.Done(); {
 			check(t, restore.Apply(must(reader.Next())))
@@ -275,7 +276,7 @@ func TestAStoppedLoadLeavesTheFile(t *testing.T) {
 	check(t, p.Save(cacheAt(filled(t, 2000), epoch)))
 	ctx, cancel := context.WithCancel(t.Context())
 	p.Busy = cancel
-	if err := p.Load(ctx, new(cacheAt(recordtest.New(t, "slab"), epoch))); !errors.Is(err, context.Canceled) {
+	if err := p.Load(ctx, new(cacheAt(recordtest.New(t, "default"), epoch))); !errors.Is(err, context.Canceled) {
 		t.Fatal(err)
 	}
 	if p.requireFiles("cache", "cache.lock"); p.load().Engine.Stats().Items != 2000 {
@@ -337,7 +338,7 @@ func TestASuccessorWaitsForTheSave(t *testing.T) {
 func BenchmarkSmallItems(b *testing.B) {
 	const items = 2_000_000
 	roomy := func(c *engine.Config) { c.MemoryBytes = 1 << 30 }
-	source := recordtest.New(b, "slab", roomy)
+	source := recordtest.New(b, "default", roomy)
 	h, value := source.NewHandle(), strings.Repeat("v", 100)
 	for n := range items {
 		recordtest.Set(h, fmt.Sprintf("bench:%014d", n), value, engine.Never)
@@ -350,7 +351,7 @@ func BenchmarkSmallItems(b *testing.B) {
 	})
 	b.Run("load", func(b *testing.B) {
 		for b.SetBytes(int64(len(stream))); b.Loop(); {
-			must(read(b.Context(), bytes.NewReader(stream), new(cacheAt(recordtest.New(b, "slab", roomy), epoch)), quiet()))
+			must(read(b.Context(), bytes.NewReader(stream), new(cacheAt(recordtest.New(b, "default", roomy), epoch)), quiet()))
 		}
 	})
 }

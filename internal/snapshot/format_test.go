@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/record"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
 )
@@ -71,7 +72,7 @@ func TestFormat1StillLoads(t *testing.T) {
 		cache := sample(t, true)
 		check(t, errors.Join(os.WriteFile(goldenFile, streamOf(cache), 0o644), os.WriteFile(goldenListing, []byte(listing(cache)), 0o644)))
 	}
-	for _, name := range recordtest.Engines {
+	for _, name := range engines.Names() {
 		cache := cacheAt(recordtest.New(t, name), epoch)
 		must(read(t.Context(), bytes.NewReader(must(os.ReadFile(goldenFile))), &cache, quiet()))
 		if diff := cmp.Diff(string(must(os.ReadFile(goldenListing))), listing(cache)); diff != "" {
@@ -82,7 +83,7 @@ func TestFormat1StillLoads(t *testing.T) {
 
 // After a power failure, a file system that ignores a sync may keep any part of a file.
 func TestNoPartOfAFileLoads(t *testing.T) {
-	stream, cache := streamOf(sample(t, false)), cacheAt(recordtest.New(t, "slab"), epoch)
+	stream, cache := streamOf(sample(t, false)), cacheAt(recordtest.New(t, "default"), epoch)
 	for at := range stream {
 		flipped := slices.Clone(stream)
 		flipped[at] ^= 1
@@ -104,7 +105,7 @@ func FuzzLoad(f *testing.F) {
 	f.Add(must(record.NewReader(bytes.NewReader(stream)).Next()))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		for _, file := range [][]byte{input, new(record.Encoder).Append(nil, input[:min(len(input), record.MaxFrameBytes)])} {
-			cache := cacheAt(recordtest.New(t, "slab", func(c *engine.Config) { c.MemoryBytes, c.StickyBytes = 4<<20, 1<<20 }), epoch)
+			cache := cacheAt(recordtest.New(t, "default", func(c *engine.Config) { c.MemoryBytes, c.StickyBytes = 4<<20, 1<<20 }), epoch)
 			counts, err := read(t.Context(), bytes.NewReader(file), &cache, quiet())
 			if items := uint64(cache.Engine.Stats().Items); items > counts.Items {
 				t.Fatalf("%d items after %+v and %v", items, counts, err)

@@ -79,7 +79,7 @@ func read(ctx context.Context, source sizedReader, cache *Cache, meter *meter) (
 	for _, l := range lanes {
 		counts.Expired += l.applier.Expired
 	}
-	counts.Items, cache.DelayedFlushes = o.items, o.delayedFlushes()
+	counts.Items, cache.Flushes = o.items, o.flushes
 	return counts, nil
 }
 

@@ -9,11 +9,8 @@ import (
 	"github.com/quiver-cache/quiver/internal/record"
 )
 
-// These bound what a stream can make a server remember. A server writes no more.
-const (
-	maxDelayedPrefixes = 16384
-	maxPrefixBytes     = 250
-)
+// maxPrefixBytes bounds what a stream can make a server remember. A server writes no more.
+const maxPrefixBytes = 250
 
 // outline checks that frames make up one whole dump, and keeps what its control
 // records say. What expiry reads is settled before the first item.
@@ -29,8 +26,7 @@ type outline struct {
 	// keepsFlushes says that the caller schedules the delayed flushes. Otherwise
 	// they become expiry times, and so spare the items that the engine had.
 	keepsFlushes bool
-	flushAll     engine.Time
-	flushPrefix  map[string]engine.Time
+	flushes      record.FlushSchedule
 }
 
 func (o *outline) newApplier(store engine.Engine, handle engine.Handle) *record.Applier {
@@ -78,7 +74,6 @@ func (o *outline) control(c *record.Control) error {
 	case c.Kind == record.Header:
 		o.started, o.expected, o.ahead = true, c.Items, c.Time-min(c.Time, o.now)
 		o.origin = originIn(c)
-		o.flushPrefix = map[string]engine.Time{}
 	case c.Kind == record.End && c.Items != o.items:
 		return damaged(fmt.Sprintf("it has %d items, but says %d", o.items, c.Items))
 	case c.Kind == record.End:
@@ -89,11 +84,9 @@ func (o *outline) control(c *record.Control) error {
 	case o.items > 0 || c.Time == engine.Never || len(c.Data) > maxPrefixBytes:
 		return damaged("a delayed flush is malformed or out of place")
 	case c.Kind == record.DelayedFlush:
-		o.flushAll = o.shift(c.Time)
-	case len(o.flushPrefix) == maxDelayedPrefixes:
+		o.flushes.All = o.shift(c.Time)
+	case !o.flushes.AddPrefix(c.Data, o.shift(c.Time)):
 		return damaged("it has too many delayed flushes")
-	default:
-		o.flushPrefix[string(c.Data)] = o.shift(c.Time)
 	}
 	return nil
 }
@@ -107,10 +100,11 @@ func (o *outline) shift(t engine.Time) engine.Time {
 }
 
 func (o *outline) expiry(key []byte, expiry engine.Time) engine.Time {
-	if expiry = o.shift(expiry); o.flushAll == engine.Never && len(o.flushPrefix) == 0 {
+	expiry = o.shift(expiry)
+	if o.flushes.All == engine.Never && len(o.flushes.Prefixes) == 0 {
 		return expiry
 	}
-	for _, flush := range [...]engine.Time{o.flushAll, o.flushPrefix[string(engine.PrefixOf(key))]} {
+	for _, flush := range [...]engine.Time{o.flushes.All, o.flushes.Prefixes[string(engine.PrefixOf(key))]} {
 		switch {
 		case flush == engine.Never || o.keepsFlushes && !flush.Passed(o.now):
 		case expiry == engine.Never || flush < expiry: // A sticky item too.
@@ -118,14 +112,4 @@ func (o *outline) expiry(key []byte, expiry engine.Time) engine.Time {
 		}
 	}
 	return expiry
-}
-
-func (o *outline) delayedFlushes() (flushes []record.Control) {
-	if o.flushAll != engine.Never {
-		flushes = append(flushes, record.Control{Kind: record.DelayedFlush, Time: o.flushAll})
-	}
-	for prefix, at := range o.flushPrefix {
-		flushes = append(flushes, record.Control{Kind: record.DelayedPrefixFlush, Time: at, Data: []byte(prefix)})
-	}
-	return flushes
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/record"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
 )
@@ -50,7 +51,7 @@ func TestAFullCacheLoadsWholeUnderTheSameFlags(t *testing.T) {
 		for seed := range c.seeds {
 			t.Run(fmt.Sprint(c.name, "/", seed), func(t *testing.T) {
 				start := func() engine.Engine {
-					return recordtest.New(t, recordtest.Engines[seed/5], func(config *engine.Config) {
+					return recordtest.New(t, engines.Names()[seed/5], func(config *engine.Config) {
 						config.MemoryBytes, config.StickyBytes, config.NoEviction = c.memory, c.sticky, c.sticky == 0
 					})
 				}
@@ -72,7 +73,7 @@ func TestAFullCacheLoadsWholeUnderTheSameFlags(t *testing.T) {
 }
 
 func TestWhatRaisedLimitsLetInLoadsAgain(t *testing.T) {
-	for _, name := range recordtest.Engines {
+	for _, name := range engines.Names() {
 		start := func() engine.Engine {
 			return recordtest.New(t, name, func(c *engine.Config) {
 				c.MemoryBytes, c.StickyBytes, c.NoEviction, c.MaxElementBytes = 4<<20, 0, true, 1000
@@ -101,7 +102,7 @@ func TestWhatRaisedLimitsLetInLoadsAgain(t *testing.T) {
 }
 
 func TestACollectionThatFillsTheCacheLoadsWhole(t *testing.T) {
-	for _, name := range recordtest.Engines {
+	for _, name := range engines.Names() {
 		source := recordtest.New(t, name, func(c *engine.Config) { c.MemoryBytes = 32 << 20 })
 		recordtest.Fill(source.NewHandle(), "large", engine.List, 3000, 1000)
 		target := recordtest.New(t, name, func(c *engine.Config) { c.MemoryBytes = 4 << 20 })
@@ -111,14 +112,14 @@ func TestACollectionThatFillsTheCacheLoadsWhole(t *testing.T) {
 }
 
 func TestLoweredFlagsAreObeyed(t *testing.T) {
-	source := recordtest.New(t, "slab", func(c *engine.Config) { c.MemoryBytes, c.StickyBytes = 8<<20, 6<<20 })
+	source := recordtest.New(t, "default", func(c *engine.Config) { c.MemoryBytes, c.StickyBytes = 8<<20, 6<<20 })
 	recordtest.FillUp(source, 0, engine.Sticky)
 	stream := streamOf(cacheAt(source, epoch))
 	for _, c := range []struct {
 		stream         []byte
 		memory, sticky int64
 	}{{stream, 8 << 20, 1 << 20}, {stream, 3 << 20, 3 << 20}, {withoutOrigin(stream), 3 << 20, 1 << 20}} {
-		target := recordtest.New(t, "slab", func(config *engine.Config) { config.MemoryBytes, config.StickyBytes = c.memory, c.sticky })
+		target := recordtest.New(t, "default", func(config *engine.Config) { config.MemoryBytes, config.StickyBytes = c.memory, c.sticky })
 		const oneItemPerLane = 4 << 10
 		stats := loadInto(t, target, c.stream).Stats()
 		if stats.UsedBytes > c.memory || stats.StickyBytes > c.sticky+oneItemPerLane || stats.StickyBytes < c.sticky/2 {

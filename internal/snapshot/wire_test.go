@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/record"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
@@ -42,21 +43,21 @@ func restore(s *servertest.Server, stream []byte) *servertest.Conn {
 }
 
 func TestADumpRestoresIntoAnotherServer(t *testing.T) {
-	for i, name := range servertest.Engines {
-		source, target := startWith(t, name), startWith(t, servertest.Engines[1-i])
-		w := recordtest.NewWorkload(source.Shared().Engine, uint64(i))
+	for i, name := range engines.Names() {
+		source, target := startWith(t, name), startWith(t, engines.Names()[1-i])
+		w := recordtest.NewWorkload(source.Engine, uint64(i))
 		w.Keys, w.Still = 60, true
 		w.Run(3000)
-		want := recordtest.Read(source.Shared().Engine)
+		want := recordtest.Read(source.Engine)
 		conn := restore(target, append(dump(t, source), "mn\r\n"...))
 		conn.Expect(fmt.Sprintf("RESTORED %d 0 0\r\nMN\r\n", len(want)))
-		want.RequireEqual(t, recordtest.Read(target.Shared().Engine))
+		want.RequireEqual(t, recordtest.Read(target.Engine))
 	}
 }
 
 func TestATransferThatBreaksOffLeavesNothingBehind(t *testing.T) {
 	source, target := startWith(t, "default"), startWith(t, "default")
-	recordtest.Fill(source.Shared().Engine.NewHandle(), "list", engine.List, 2000, 10_000)
+	recordtest.Fill(source.Engine.NewHandle(), "list", engine.List, 2000, 10_000)
 	stalled := source.Dial()
 	expect(t, stalled.Ask("snapshot dump"), "OK")
 	stream := dump(t, source)[:200_000]
@@ -95,12 +96,10 @@ func TestDelayedFlushesFireAfterARestart(t *testing.T) {
 	file, err := snapshot.Open(t.Context(), filepath.Join(t.TempDir(), "cache"), snapshot.Options{Interval: time.Hour})
 	check(t, err)
 	defer file.Close()
-	check(t, file.Save(old.Shared().Cache()))
+	check(t, old.Cache.Save(file))
 
 	next := startWith(t, "default")
-	cache := next.Shared().Cache()
-	check(t, file.Load(t.Context(), &cache))
-	next.Shared().Resume(&cache)
+	check(t, next.Cache.Load(t.Context(), file))
 	conn = next.Dial()
 	for _, want := range []string{"HD HD", "HD EN", "EN EN"} {
 		expect(t, conn.Ask("mg k")+" "+conn.Ask("mg p:k"), want)

@@ -56,6 +56,9 @@ type Pool struct {
 // NewPool returns an empty pool.
 func NewPool(budget *Budget) *Pool { return &Pool{budget: budget} }
 
+// Budget returns the server's budget, which the pool draws on.
+func (p *Pool) Budget() *Budget { return p.budget }
+
 // Lent returns the number of buffers that have not come back.
 func (p *Pool) Lent() int { return p.lent }
 

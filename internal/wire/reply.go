@@ -37,7 +37,7 @@ func newVector() *vector {
 // Nothing may be added between a Pending and the Sent that empties it.
 type Reply struct {
 	pool   *Pool
-	engine engine.Handle
+	values engine.ValueReader
 	vector *vector
 
 	// text is the run that is still growing; the earlier ones are pieces.
@@ -47,8 +47,8 @@ type Reply struct {
 	sentPieces  int
 }
 
-// NewReply returns an empty reply that borrows from pool and releases pins to handle.
-func NewReply(pool *Pool, handle engine.Handle) Reply { return Reply{pool: pool, engine: handle} }
+// NewReply returns an empty reply that borrows from pool and releases pins to values.
+func NewReply(pool *Pool, values engine.ValueReader) Reply { return Reply{pool: pool, values: values} }
 
 // Text returns the growing run of text, to be appended to and passed to SetText.
 func (r *Reply) Text() []byte {
@@ -78,15 +78,15 @@ func (r *Reply) Value(item *engine.Item) {
 		return
 	}
 	if item.Pin == 0 || item.Value.Len <= copyBytes {
-		r.text = item.Value.AppendTo(r.engine, r.Text())
-		r.engine.Release(item.Pin)
+		r.text = item.Value.AppendTo(r.values, r.Text())
+		r.values.Release(item.Pin)
 		return
 	}
 	r.text = r.Text()
 	r.seal()
 	v := r.vector
 	for v.add(item.Value.Chunk); item.Value.More != 0; v.add(item.Value.Chunk) {
-		r.engine.NextChunk(&item.Value)
+		r.values.NextChunk(&item.Value)
 	}
 	v.pins = append(v.pins, item.Pin)
 	r.pinnedBytes += item.Value.Len
@@ -143,10 +143,17 @@ func (r *Reply) Reset() {
 		return
 	}
 	for _, pin := range v.pins {
-		r.engine.Release(pin)
+		r.values.Release(pin)
 	}
 	clear(v.pieces)
 	v.pieces, v.pins = v.pieces[:0], v.pins[:0]
 	r.pool.putVector(v)
 	r.vector, r.text, r.sealedBytes, r.pinnedBytes, r.sentPieces = nil, nil, 0, 0, 0
+}
+
+// Piece adds as much of text as a reply that is not yet full has room for, and returns the rest.
+func (r *Reply) Piece(text []byte) []byte {
+	n := min(len(text), fullTextBytes)
+	r.text = append(r.Text(), text[:n]...)
+	return text[n:]
 }

@@ -38,8 +38,8 @@ type commandLog struct {
 }
 
 // StartCommandLog creates the first file in dir, which may be empty, and starts
-// logging the feed's commands. It waits for the disk.
-func (r *Runner) StartCommandLog(feed *events.Feed, dir string, port int) error {
+// logging the bus's commands. It waits for the disk.
+func (r *Runner) StartCommandLog(bus *events.Bus, dir string, port int) error {
 	if r.dir == "" {
 		return ErrNoDirectory
 	}
@@ -55,7 +55,7 @@ func (r *Runner) StartCommandLog(feed *events.Feed, dir string, port int) error 
 	}
 	l.publish()
 	woken := make(chan struct{}, 1)
-	lines := feed.Subscribe(events.Commands, commandLogBufferBytes, func() {
+	lines := bus.Subscribe(events.Commands, commandLogBufferBytes, func() {
 		select {
 		case woken <- struct{}{}:
 		default:

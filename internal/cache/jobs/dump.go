@@ -23,7 +23,7 @@ type DumpStatus struct {
 
 // StartDump creates a file and starts listing the keys of a prefix in it. It
 // waits for the disk.
-func (r *Runner) StartDump(e engine.Engine, prefix, path string) error {
+func (r *Runner) StartDump(prefix, path string) error {
 	if r.dir == "" {
 		return ErrNoDirectory
 	}
@@ -39,19 +39,19 @@ func (r *Runner) StartDump(e engine.Engine, prefix, path string) error {
 	}
 	j.background(r, "dump", func() error {
 		out := bufio.NewWriterSize(file, 64<<10)
-		return errors.Join(r.writeDump(ctx, e, prefix, out), out.Flush(), file.Close())
+		return errors.Join(r.writeDump(ctx, prefix, out), out.Flush(), file.Close())
 	})
 	return nil
 }
 
 // writeDump ends with a summary only if the list is complete.
-func (r *Runner) writeDump(ctx context.Context, e engine.Engine, prefix string, out io.Writer) error {
+func (r *Runner) writeDump(ctx context.Context, prefix string, out io.Writer) error {
 	const itemsPerSlice = 64
 	began := r.clock()
 	now, wanted := engine.Time(began.Unix()), string(keytext.ParsePrefix([]byte(prefix)))
 	var lines []byte
 	var dumped int64
-	err := r.dump.sweep(ctx, e, itemsPerSlice, func(item *engine.Item) {
+	err := r.dump.sweep(ctx, r.engine, itemsPerSlice, func(item *engine.Item) {
 		if prefix == AllPrefixes || string(engine.PrefixOf(item.Key)) == wanted {
 			lines = keytext.AppendWord(append(lines, keytext.TypeLetters[item.Type], ' '), item.Key)
 			lines = append(strconv.AppendInt(append(lines, ' '), keytext.Lifetime(item.Expiry, now), 10), '\n')

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -21,6 +22,8 @@ import (
 
 	"github.com/quiver-cache/quiver/engine"
 )
+
+const defaultScrubCount = 96
 
 // maxTasks bounds the short tasks under way, however slow the disk is.
 const maxTasks = 16
@@ -33,9 +36,13 @@ var (
 
 // Runner runs one server's jobs. It is safe for concurrent use.
 type Runner struct {
-	dir   string
-	log   zerolog.Logger
-	clock func() time.Time
+	// ScrubCount is how many items a scrub visits at a time.
+	ScrubCount atomic.Int64
+
+	engine engine.Engine
+	dir    string
+	log    zerolog.Logger
+	clock  func() time.Time
 
 	ctx          context.Context
 	cancel       context.CancelFunc
@@ -47,9 +54,10 @@ type Runner struct {
 }
 
 // New returns a runner that writes files inside dir, or none if that is empty.
-func New(dir string, log zerolog.Logger, clock func() time.Time) *Runner {
-	r := &Runner{dir: dir, log: log, clock: clock}
+func New(store engine.Engine, dir string, log zerolog.Logger, clock func() time.Time) *Runner {
+	r := &Runner{engine: store, dir: dir, log: log, clock: clock}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
+	r.ScrubCount.Store(defaultScrubCount)
 	r.tasks.SetLimit(maxTasks)
 	return r
 }

@@ -9,8 +9,8 @@ type ScrubStatus struct {
 	Stale bool
 }
 
-// StartScrub starts freeing expired and flushed items, count at a time, or returns ErrBusy.
-func (r *Runner) StartScrub(e engine.Engine, count int) error {
+// StartScrub starts freeing expired and flushed items, or returns ErrBusy.
+func (r *Runner) StartScrub() error {
 	j := &r.scrub
 	ctx, err := j.begin(r, ScrubStatus{})
 	if err != nil {
@@ -18,7 +18,7 @@ func (r *Runner) StartScrub(e engine.Engine, count int) error {
 	}
 	j.background(r, "scrub", func() error {
 		var live, dead int64
-		return j.sweep(ctx, e, count, func(*engine.Item) { live++ }, func(reclaimed int) error {
+		return j.sweep(ctx, r.engine, int(r.ScrubCount.Load()), func(*engine.Item) { live++ }, func(reclaimed int) error {
 			dead += int64(reclaimed)
 			j.update(func(s *ScrubStatus) { *s = ScrubStatus{Visited: live + dead, Cleaned: dead} })
 			return nil

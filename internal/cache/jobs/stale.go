@@ -8,7 +8,7 @@ import (
 
 // StartStaleScrub is StartScrub that also deletes the keys for which stale is
 // true. It asks outside the engine's locks.
-func (r *Runner) StartStaleScrub(e engine.Engine, count int, stale func(key []byte) bool) error {
+func (r *Runner) StartStaleScrub(stale func(key []byte) bool) error {
 	j := &r.scrub
 	status := ScrubStatus{Stale: true}
 	ctx, err := j.begin(r, status)
@@ -19,7 +19,7 @@ func (r *Runner) StartStaleScrub(e engine.Engine, count int, stale func(key []by
 		var keys [][]byte
 		var item engine.Item
 		req := engine.Request{Options: engine.AnyType}
-		err := j.sweep(ctx, e, count, func(item *engine.Item) { keys = append(keys, bytes.Clone(item.Key)) }, func(reclaimed int) error {
+		err := j.sweep(ctx, r.engine, int(r.ScrubCount.Load()), func(item *engine.Item) { keys = append(keys, bytes.Clone(item.Key)) }, func(reclaimed int) error {
 			status.Visited += int64(len(keys) + reclaimed)
 			status.Cleaned += int64(reclaimed)
 			for _, req.Key = range keys {

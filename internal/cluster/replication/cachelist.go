@@ -68,5 +68,5 @@ func (m *member) listAs(role zookeeper.Role) error {
 	if role != "" {
 		to = zookeeper.Member{Group: m.board.group, Role: role, Addr: m.self.Addr, Hostname: m.self.Hostname}.Name()
 	}
-	return m.board.relist(from, to, fmt.Appendf(nil, "%dMB", m.server.Engine.Limits().MemoryBytes>>20))
+	return m.board.relist(from, to, fmt.Appendf(nil, "%dMB", m.cache.Limits().MemoryBytes>>20))
 }

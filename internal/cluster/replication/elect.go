@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/cache"
 )
 
 const (
@@ -26,7 +26,7 @@ type vacancy struct {
 // state's version lets one through.
 func (m *member) elect() error {
 	m.stopFollowing()
-	m.setGate(*protocol.ClosedGate)
+	m.setGate(*cache.ClosedGate)
 	b := m.board
 	if m.vacancy == nil || m.vacancy.term != b.state.Term {
 		m.vacancy = &vacancy{term: b.state.Term, since: time.Now()}

@@ -3,8 +3,8 @@ package replication
 import (
 	"time"
 
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
-	"github.com/quiver-cache/quiver/internal/protocol"
 )
 
 // inSync reports whether the member holds a copy that the state vouches for.
@@ -21,7 +21,7 @@ func (m *member) follow(master seat) {
 	if _, role := m.board.entryOf(m.self.Addr); role == zookeeper.Master {
 		word = "SWITCHOVER "
 	}
-	m.setGate(protocol.Gate{Verdict: protocol.Moved, Refusal: word + master.Addr + "\r\n"})
+	m.setGate(cache.Gate{Verdict: cache.Moved, Refusal: word + master.Addr + "\r\n"})
 
 	term := m.board.state.Term
 	if m.follower != nil && m.follower.term != term {

@@ -63,7 +63,7 @@ func (f *follower) run(ctx context.Context) {
 		// The first failure is usual: the master may hear of a change a moment later.
 		if delay > minRedialDelay && err.Error() != reported {
 			reported = err.Error()
-			f.mirror.server.Log.Warn().Err(err).Str("master", f.master.Addr).Msg("cannot follow the master; trying on")
+			f.mirror.log.Warn().Err(err).Str("master", f.master.Addr).Msg("cannot follow the master; trying on")
 		}
 		select {
 		case <-ctx.Done():
@@ -93,7 +93,7 @@ func (f *follower) follow(ctx context.Context) error {
 	defer f.mirror.end()
 	f.failed.Store(false)
 	f.notify()
-	f.mirror.server.Log.Info().Str("master", f.master.Addr).Bool("full_copy", !resumed).Msg("following the master")
+	f.mirror.log.Info().Str("master", f.master.Addr).Bool("full_copy", !resumed).Msg("following the master")
 
 	urgent := make(chan struct{}, 1)
 	acking.Go(func() { f.acknowledge(ctx, conn, urgent) })

@@ -33,7 +33,7 @@ func TestAFirstCopyHoldsAllThatItsMasterDoes(t *testing.T) {
 					}
 				}
 				master, replica := startNode(t, flags), startNode(t, flags)
-				c.fill(master.Shared().Engine, seed)
+				c.fill(master.Engine, seed)
 				master.lead(1, lineage{}, nil)
 				replica.follow(master, 1)
 				master.settle(1)
@@ -42,7 +42,7 @@ func TestAFirstCopyHoldsAllThatItsMasterDoes(t *testing.T) {
 					t.Fatal("the master holds nothing")
 				}
 				want.RequireEqual(t, replica.contents())
-				if got, want := replica.Shared().Engine.Limits(), master.Shared().Engine.Limits(); got != want {
+				if got, want := replica.Engine.Limits(), master.Engine.Limits(); got != want {
 					t.Errorf("the copy left the limits %+v, want %+v", got, want)
 				}
 			})
@@ -57,7 +57,7 @@ func TestASmallerReplicaLeavesOutACollectionLargerThanItself(t *testing.T) {
 	master.lead(1, lineage{}, nil)
 	replica.follow(master, 1)
 	master.settle(1)
-	if held, limit := len(replica.contents()), replica.Shared().Engine.Limits().MemoryBytes; held != 0 || limit != 3<<20 {
+	if held, limit := len(replica.contents()), replica.Engine.Limits().MemoryBytes; held != 0 || limit != 3<<20 {
 		t.Errorf("the replica holds %d keys under a limit of %d bytes", held, limit)
 	}
 }

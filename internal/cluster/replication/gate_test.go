@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 )
@@ -16,7 +16,7 @@ const (
 	noMaster = "SERVER_ERROR no master is taking writes\r\n"
 )
 
-var movedGate = protocol.Gate{Verdict: protocol.Moved, Refusal: refused}
+var movedGate = cache.Gate{Verdict: cache.Moved, Refusal: refused}
 
 // rest returns all that comes before the server ends the connection.
 func rest(t *testing.T, c *servertest.Conn) string {
@@ -63,7 +63,7 @@ func TestEveryWriteIsRefusedAndEndsItsConnection(t *testing.T) {
 func TestWithoutALeaseWritesFailAndReadsGoOn(t *testing.T) {
 	n := stocked(t)
 	before := n.contents()
-	n.setGate(protocol.Gate{Verdict: engine.OK, Lease: new(protocol.Lease)})
+	n.setGate(cache.Gate{Verdict: engine.OK, Lease: new(cache.Lease)})
 	c := n.Dial()
 	for _, write := range writes {
 		c.Send(write + "\r\nget k\r\n")
@@ -100,7 +100,7 @@ func TestBinaryWritesAreRefusedEvenWhenQuiet(t *testing.T) {
 
 func TestAHoldKeepsCommandsWaitingForTheNextGate(t *testing.T) {
 	for name, tc := range map[string]struct {
-		next                    protocol.Gate
+		next                    cache.Gate
 		value, pipe, fresh, end string
 	}{
 		"resumed":     {openGate, "STORED\r\n", "RESPONSE 3\r\nDELETED\r\nDELETED\r\nNOT_FOUND_ELEMENT\r\nEND\r\n", "DELETED\r\n", "MN\r\n"},
@@ -115,7 +115,7 @@ func TestAHoldKeepsCommandsWaitingForTheNextGate(t *testing.T) {
 			n.Settle()
 			before := n.contents()
 
-			n.Shared().SetGate(holdingGate) // Without the limit on its time.
+			n.Cache.SetGate(holdingGate) // Without the limit on its time.
 			fresh, leaver := n.Dial(), n.Dial()
 			value.Send("cd\r\nmn\r\n")
 			pipe.Send("lop delete l 0 pipe\r\nlop delete l 0\r\nmn\r\n")
@@ -127,7 +127,7 @@ func TestAHoldKeepsCommandsWaitingForTheNextGate(t *testing.T) {
 			value.Expect("MN\r\n")
 			before.RequireEqual(t, n.contents())
 
-			n.Shared().SetGate(&tc.next)
+			n.Cache.SetGate(&tc.next)
 			for c, want := range map[*servertest.Conn]string{value: tc.value, pipe: tc.pipe, fresh: tc.fresh} {
 				_ = c.CloseWrite()
 				if got := rest(t, c); got != want+tc.end {

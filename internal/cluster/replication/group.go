@@ -28,28 +28,34 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rs/zerolog"
+
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/cluster"
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/security/auth"
+	"github.com/quiver-cache/quiver/internal/security/certs"
 )
 
 // maxHold is how long connections wait when ZooKeeper leaves a change of master in doubt.
 const maxHold = 2 * time.Second
 
-var holdingGate = &protocol.Gate{Verdict: protocol.NoMaster, Hold: true}
+var holdingGate = &cache.Gate{Verdict: cache.NoMaster, Hold: true}
 
-// Group is a server's membership of a replication group. It is a
-// [cluster.Member] and a [protocol.Replication].
+// Group is a server's membership of a replication group. It is a [cluster.Member].
 type Group struct {
-	server  *protocol.Server
+	config  *config.Config
+	cache   *cache.Cache
+	log     zerolog.Logger
+	certs   *certs.Store
 	account *auth.Account
 	mirror  *mirror
 	copies  atomic.Uint64
 
 	// view and source are what the member has last published. Source is nil unless it leads.
-	view   atomic.Pointer[protocol.GroupStatus]
+	view   atomic.Pointer[Status]
 	source atomic.Pointer[source]
 
 	wake        chan struct{}
@@ -59,7 +65,7 @@ type Group struct {
 	legacy legacy
 
 	gating sync.Mutex
-	gate   *protocol.Gate
+	gate   *cache.Gate
 }
 
 // legacy is a cache from before the present session.
@@ -70,21 +76,20 @@ type legacy struct {
 	term uint64
 }
 
-// New makes a server, which must not have started, take no writes until it is
-// its group's master. Account is its login to the other members, or nil.
-func New(server *protocol.Server, account *auth.Account) *Group {
+// New returns the membership of a cache, which takes no writes until it is its
+// group's master. The certificates and the account, which may be nil, are for its links.
+func New(cfg *config.Config, c *cache.Cache, log zerolog.Logger, store *certs.Store, account *auth.Account) *Group {
 	g := &Group{
-		server: server, account: account, gate: protocol.ClosedGate,
+		config: cfg, cache: c, log: log, certs: store, account: account, gate: cache.ClosedGate,
 		wake: make(chan struct{}, 1), switchovers: make(chan *switchover, 1),
 	}
-	g.mirror = newMirror(server, &g.copies)
-	g.view.Store(&protocol.GroupStatus{Role: protocol.RoleWaiting})
-	server.Replication = g
+	g.mirror = &mirror{config: cfg, cache: c, log: log, copies: &g.copies}
+	g.view.Store(&Status{Role: RoleWaiting})
 	return g
 }
 
 // Loaded says that the server, which has not started, has loaded a snapshot.
-func (g *Group) Loaded() { g.legacy.loaded = uint64(g.server.Engine.Stats().Items) }
+func (g *Group) Loaded() { g.legacy.loaded = uint64(g.cache.Stats().Items) }
 
 // Serve implements [cluster.Member].
 func (g *Group) Serve(ctx context.Context, s *cluster.Session) error {
@@ -100,8 +105,9 @@ func (g *Group) Serve(ctx context.Context, s *cluster.Session) error {
 	return m.run(ctx)
 }
 
-// Attach implements [protocol.Replication].
-func (g *Group) Attach(session *protocol.Session, args [][]byte) (protocol.Link, error) {
+// Attach returns the master's end of a replica's link, given the words after
+// "replicate". The text of an error is fit to send.
+func (g *Group) Attach(session *protocol.Session, args [][]byte) (protocol.Stream, error) {
 	req, err := parseRequest(args)
 	if err != nil {
 		return nil, err
@@ -118,8 +124,8 @@ func (g *Group) Attach(session *protocol.Session, args [][]byte) (protocol.Link,
 	return link, nil
 }
 
-// Status implements [protocol.Replication].
-func (g *Group) Status() protocol.GroupStatus {
+// Status returns the member's view of its group.
+func (g *Group) Status() Status {
 	status := *g.view.Load()
 	status.Copies = g.copies.Load()
 	source := g.source.Load()
@@ -142,7 +148,7 @@ func (g *Group) notify() { signal(g.wake) }
 
 // setGate does nothing if the gate is as wanted. A hold that lasts too long
 // becomes a closed gate, even if the member is stuck in a request.
-func (g *Group) setGate(wanted protocol.Gate) {
+func (g *Group) setGate(wanted cache.Gate) {
 	g.gating.Lock()
 	defer g.gating.Unlock()
 	if *g.gate == wanted {
@@ -150,14 +156,14 @@ func (g *Group) setGate(wanted protocol.Gate) {
 	}
 	gate := &wanted
 	g.gate = gate
-	g.server.SetGate(gate)
+	g.cache.SetGate(gate)
 	if gate.Hold {
 		time.AfterFunc(maxHold, func() {
 			g.gating.Lock()
 			defer g.gating.Unlock()
 			if g.gate == gate {
-				g.gate = protocol.ClosedGate
-				g.server.SetGate(g.gate)
+				g.gate = cache.ClosedGate
+				g.cache.SetGate(g.gate)
 			}
 		})
 	}
@@ -166,11 +172,11 @@ func (g *Group) setGate(wanted protocol.Gate) {
 // newDialer uses TLS unless the node's published listener goes without.
 func (g *Group) newDialer(published string) *dialer {
 	_, port, _ := net.SplitHostPort(published)
-	listeners := slices.DeleteFunc(slices.Clone(g.server.Config.Listeners), func(l config.Listener) bool {
+	listeners := slices.DeleteFunc(slices.Clone(g.config.Listeners), func(l config.Listener) bool {
 		_, own, _ := net.SplitHostPort(l.Address)
 		return l.Network != "tcp" || own != port
 	})
-	d := &dialer{certs: g.server.Certs, account: g.account}
+	d := &dialer{certs: g.certs, account: g.account}
 	if len(listeners) > 0 && !slices.ContainsFunc(listeners, func(l config.Listener) bool { return l.Security != config.Plain }) {
 		d.certs = nil
 	}

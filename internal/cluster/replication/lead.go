@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/cache"
 )
 
 const (
@@ -41,7 +41,7 @@ func (m *member) claimTerm(handedOver bool) error {
 		m.mirror.clear()
 		next.InSync = nil
 	}
-	m.server.Engine.ReserveCAS(before.CAS)
+	m.cache.ReserveCAS(before.CAS)
 	next.CAS = m.casCeiling()
 	m.claimed = m.mirror.lineage(handedOver)
 	m.setGate(*holdingGate)
@@ -52,7 +52,7 @@ func (m *member) claimTerm(handedOver bool) error {
 }
 
 func (m *member) casCeiling() uint64 {
-	return min(m.server.Engine.ReserveCAS(0)+casMargin, maxCASCeiling)
+	return min(m.cache.ReserveCAS(0)+casMargin, maxCASCeiling)
 }
 
 // lead is the step of a member whom the state names as master.
@@ -92,7 +92,7 @@ func (m *member) others() map[uint64]string {
 func (m *member) beginReign() {
 	m.stopFollowing()
 	state := &m.board.state
-	s := &source{server: m.server, term: state.Term, lineage: m.claimed, lease: m.lease, notify: m.notify, copies: &m.copies}
+	s := &source{config: m.config, cache: m.cache, log: m.log, term: state.Term, lineage: m.claimed, lease: m.lease, notify: m.notify, copies: &m.copies}
 	s.setMembers(m.others())
 	for heir, held := range state.InSync {
 		s.expect(heir, held)
@@ -105,7 +105,7 @@ func (m *member) beginReign() {
 
 func (m *member) openGate() {
 	m.reign.holding = false
-	m.setGate(protocol.Gate{Verdict: engine.OK, Lease: m.lease})
+	m.setGate(cache.Gate{Verdict: engine.OK, Lease: m.lease})
 }
 
 func (m *member) endReign() {
@@ -118,7 +118,7 @@ func (m *member) endReign() {
 // address if it has gone since.
 func (m *member) abdicate(successor seat) {
 	if !m.reign.holding { // This happens only if someone else has rewritten the znodes.
-		m.setGate(*protocol.ClosedGate)
+		m.setGate(*cache.ClosedGate)
 		m.mirror.clear()
 	}
 	m.endReign()

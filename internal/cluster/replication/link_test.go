@@ -8,8 +8,9 @@ import (
 	"testing"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/engine/engines"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/config"
-	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/record"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
@@ -20,7 +21,7 @@ func withEngine(name string) func(*config.Config) {
 }
 
 func workloadOn(n *testNode, seed uint64, keys int) *recordtest.Workload {
-	w := recordtest.NewWorkload(n.Shared().Engine, seed)
+	w := recordtest.NewWorkload(n.Engine, seed)
 	w.Still, w.Keys = true, keys
 	return w
 }
@@ -28,7 +29,7 @@ func workloadOn(n *testNode, seed uint64, keys int) *recordtest.Workload {
 func TestAnyRequestsDuringTheCopyLeaveReplicasEqual(t *testing.T) {
 	for seed := range uint64(8) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
-			master := startNode(t, withEngine(servertest.Engines[seed%4/3]))
+			master := startNode(t, withEngine(engines.Names()[seed%4/3]))
 			replicas := []*testNode{startNode(t), startNode(t, withEngine("simple"))}
 			source, keys := master.lead(1, lineage{}, nil), []int{12, 300}[seed%2]
 			workloadOn(master, seed, keys).Run(3000)
@@ -119,7 +120,7 @@ func TestASilentReplicaIsDroppedAndPinsNothing(t *testing.T) {
 	silent := master.Dial()
 	silent.Send(request{term: 1, member: 1, nextCopy: 1}.line() + "\r\n")
 	silent.Expect(replyCopy + "\r\n")
-	pins := func() int64 { return master.Shared().Engine.Stats().Pins }
+	pins := func() int64 { return master.Engine.Stats().Pins }
 	servertest.Eventually(t, "the list is on its way", func() bool { return pins() > 0 })
 	for range silentTicks + 1 {
 		source.tick()
@@ -137,7 +138,7 @@ func TestOnlyAnExactHeirGoesOnWithoutACopy(t *testing.T) {
 	}{
 		"whole": {func(*testNode) {}, 1},
 		"refused": {func(n *testNode) {
-			_ = n.Shared().ChangeLimits(func(l *engine.Limits) error { l.MaxItemBytes = 1024; return nil })
+			_ = n.Cache.ChangeLimits(func(l *engine.Limits) error { l.MaxItemBytes = 1024; return nil })
 		}, 2},
 		"expired early": {func(n *testNode) { n.advance(20) }, 2},
 	} {
@@ -194,13 +195,13 @@ func TestARoundThatWaitsForAWriterKeepsItsRecords(t *testing.T) {
 	master.Script("> flush_prefix a 10\n< OK\n")
 	for range 3 { // The first wake begins a round with the schedule, which the others must not replace.
 		source.ask()
-		master.OnWorkers(func(*protocol.Worker) {})
-		master.OnWorkers(func(*protocol.Worker) {})
+		master.Cache.OnWorkers(func(*cache.Handle) {})
+		master.Cache.OnWorkers(func(*cache.Handle) {})
 	}
 	record.AppendChange(space, &change)
 	source.feed.commit(position, size)
 	master.settle(1)
-	if schedule := replica.Shared().FlushSchedule(); len(schedule.Prefixes) != 1 {
+	if schedule := replica.Cache.FlushSchedule(); len(schedule.Prefixes) != 1 {
 		t.Errorf("the replica's delayed flushes are %+v", schedule)
 	}
 }
@@ -229,7 +230,7 @@ func TestRequestsToReplicateAreChecked(t *testing.T) {
 	c.Send(string(mark{position: 1 << 40, echo: 1}.ack()))
 	servertest.Eventually(t, "a false ack has ended the link", func() bool { return len(source.standings()) == 0 })
 
-	source.lease = new(protocol.Lease)
+	source.lease = new(cache.Lease)
 	master.source.Store(source)
 	if reply := master.Dial().Ask("replicate 1 1 1 1 0 0 0"); reply != "SERVER_ERROR "+errNotMaster.Error() {
 		t.Errorf("without a lease the master answered %q", reply)

@@ -10,9 +10,9 @@ import (
 	"github.com/go-zookeeper/zk"
 	"github.com/rs/zerolog"
 
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/cluster"
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
-	"github.com/quiver-cache/quiver/internal/protocol"
 )
 
 const (
@@ -32,7 +32,7 @@ type member struct {
 	board   *board
 	dialer  *dialer
 	// lease is the session's own, so that a late renewal cannot serve the next.
-	lease *protocol.Lease
+	lease *cache.Lease
 
 	// self has a path once the member has a seat.
 	self     seat
@@ -61,9 +61,9 @@ type member struct {
 }
 
 func newMember(g *Group, s *cluster.Session, service string) *member {
-	group := g.server.Config.Cluster.Group
+	group := g.config.Cluster.Group
 	return &member{
-		Group: g, session: s, log: s.Log, id: uint64(s.SessionID()), dialer: g.newDialer(s.Self.Addr), lease: new(protocol.Lease),
+		Group: g, session: s, log: s.Log, id: uint64(s.SessionID()), dialer: g.newDialer(s.Self.Addr), lease: new(cache.Lease),
 		self: seat{Addr: s.Self.Addr, Hostname: s.Self.Hostname}, stopRenewing: func() {},
 		board: &board{
 			session: s, group: group,
@@ -218,14 +218,14 @@ func (m *member) publish() {
 	state := &m.board.state
 	master, _ := m.board.seatOf(state.Master)
 	_, role := m.board.entryOf(m.self.Addr)
-	view := protocol.GroupStatus{Role: protocol.RoleWaiting, Master: master.Addr, Term: state.Term}
+	view := Status{Role: RoleWaiting, Master: master.Addr, Term: state.Term}
 	switch {
 	case m.reign != nil:
-		view.Role, view.Writable = protocol.RoleMaster, !m.reign.holding
+		view.Role, view.Writable = RoleMaster, !m.reign.holding
 	case m.inSync():
-		view.Role = protocol.RoleReplica
+		view.Role = RoleReplica
 	case m.follower != nil:
-		view.Role = protocol.RoleSyncing
+		view.Role = RoleSyncing
 	}
 	view.Listed = role != "" && (m.reign != nil || m.inSync())
 	if before := m.view.Swap(&view); before.Role != view.Role {
@@ -239,7 +239,7 @@ func (m *member) retire() {
 	m.stopRenewing()
 	m.lease.Revoke()
 	if m.reign != nil || m.leaveBy.IsZero() { // A replica that leaves keeps redirecting its last clients to the master.
-		m.setGate(*protocol.ClosedGate)
+		m.setGate(*cache.ClosedGate)
 	}
 	m.stopFollowing()
 	if m.reign != nil {
@@ -249,5 +249,5 @@ func (m *member) retire() {
 		m.mirror.clear()
 	}
 	m.conclude("", errors.New("the node has left the group"))
-	m.view.Store(&protocol.GroupStatus{Role: protocol.RoleWaiting})
+	m.view.Store(&Status{Role: RoleWaiting})
 }

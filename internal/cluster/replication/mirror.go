@@ -7,8 +7,11 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/rs/zerolog"
+
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/cache"
+	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/record"
 )
 
@@ -18,8 +21,9 @@ const endOfTerm = math.MaxUint64
 // mirror is a node's cache in its part as a copy of the master's. It outlasts
 // links and terms. One goroutine at a time changes it; any may ask what it holds.
 type mirror struct {
-	server *protocol.Server
-	handle engine.Handle
+	config *config.Config
+	cache  *cache.Cache
+	log    zerolog.Logger
 	copies *atomic.Uint64
 
 	// serial is the number of the latest copy to be begun.
@@ -34,19 +38,13 @@ type mirror struct {
 	// What the stream that is being applied has said.
 	applier  *record.Applier
 	term     uint64
-	schedule *protocol.FlushSchedule
+	schedule *record.FlushSchedule
 	// putBackLimits is set while a copy is being stored under raised limits.
 	putBackLimits func()
 
 	mu     sync.Mutex
 	held   holding
 	latest mark
-}
-
-func newMirror(server *protocol.Server, copies *atomic.Uint64) *mirror {
-	m := &mirror{server: server, copies: copies}
-	m.handle = watchfulHandle{server.Engine.NewHandle(), m}
-	return m
 }
 
 // watchfulHandle notices a touch that comes after the item has expired here.
@@ -76,7 +74,7 @@ func (m *mirror) hold(held holding, latest mark) {
 }
 
 func (m *mirror) countEvictions() (total int64) {
-	stats := m.server.Engine.Stats()
+	stats := m.cache.Stats()
 	for i := range stats.Classes {
 		total += stats.Classes[i].Evicted
 	}
@@ -86,8 +84,7 @@ func (m *mirror) countEvictions() (total int64) {
 // clear empties the cache.
 func (m *mirror) clear() {
 	m.hold(holding{}, mark{})
-	m.server.SetFlushSchedule(protocol.FlushSchedule{})
-	m.server.Engine.Flush()
+	m.cache.Clear()
 	m.lossy, m.ahead, m.evictions = false, false, m.countEvictions()
 }
 
@@ -126,7 +123,8 @@ func (m *mirror) begin(term uint64, resumed bool) {
 		m.serial++
 		m.copies.Add(1)
 	}
-	m.applier, m.term, m.schedule = record.NewApplier(m.server.Engine, m.handle), term, nil
+	m.applier = m.cache.NewApplier(func(h engine.Handle) engine.Handle { return watchfulHandle{h, m} })
+	m.term, m.schedule = term, nil
 	m.applier.Control = m.control
 	if !resumed {
 		m.raiseLimits()
@@ -138,16 +136,16 @@ func (m *mirror) begin(term uint64, resumed bool) {
 func (m *mirror) raiseLimits() {
 	// A small cache needs more than its quarter, for pages that are partly filled.
 	withMargin := func(bytes int64) int64 { return bytes + bytes/4 + min(bytes, 2<<20) }
-	limits := m.server.Engine.Limits()
+	limits := m.cache.Limits()
 	floor := engine.Limits{MaxElementBytes: record.MostElementBytes}
 	if limits.StickyBytes > 0 {
 		floor.StickyBytes = withMargin(limits.StickyBytes) + int64(limits.MaxItemBytes)
 		floor.MemoryBytes = withMargin(limits.StickyBytes)
 	}
-	if m.server.Config.NoEviction {
+	if m.config.NoEviction {
 		floor.MemoryBytes = withMargin(limits.MemoryBytes)
 	}
-	m.applier.Widen = m.server.ChangeLimits
+	m.applier.Widen = m.cache.ChangeLimits
 	m.putBackLimits = m.applier.Widen.Raise(floor)
 }
 
@@ -176,12 +174,11 @@ func (m *mirror) end() {
 func (m *mirror) control(c *record.Control) error {
 	switch c.Kind {
 	case record.DelayedFlush:
-		m.schedule = &protocol.FlushSchedule{All: c.Time, Prefixes: map[string]engine.Time{}}
+		m.schedule = &record.FlushSchedule{All: c.Time}
 	case record.DelayedPrefixFlush:
-		if m.schedule == nil || len(m.schedule.Prefixes) == protocol.MaxDelayedPrefixes {
+		if m.schedule == nil || !m.schedule.AddPrefix(c.Data, c.Time) {
 			return errors.New("the master sent a delayed flush out of place")
 		}
-		m.schedule.Prefixes[string(c.Data)] = c.Time
 	case record.Position:
 		m.reach(markOf(c))
 	default:
@@ -192,7 +189,7 @@ func (m *mirror) control(c *record.Control) error {
 
 func (m *mirror) reach(latest mark) {
 	if m.schedule != nil {
-		m.server.SetFlushSchedule(*m.schedule)
+		m.cache.SetFlushSchedule(*m.schedule)
 		m.schedule = nil
 	}
 	held, _ := m.holding()

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/config"
-	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
@@ -21,7 +21,7 @@ type testNode struct {
 	now atomic.Int64
 }
 
-var openGate = protocol.Gate{Verdict: engine.OK, Lease: new(protocol.Lease)}
+var openGate = cache.Gate{Verdict: engine.OK, Lease: new(cache.Lease)}
 
 func init() { openGate.Lease.Extend(time.Now().Add(time.Hour)) }
 
@@ -36,7 +36,7 @@ func startNode(t *testing.T, configure ...func(*config.Config)) *testNode {
 		}
 	})
 	n.Group = New(n.Shared(), nil)
-	n.Shared().SetGate(protocol.ClosedGate)
+	n.Cache.SetGate(cache.ClosedGate)
 	return n
 }
 
@@ -85,6 +85,6 @@ func (n *testNode) settle(replicas int) {
 	})
 }
 
-func (n *testNode) contents() recordtest.Contents { return recordtest.Read(n.Shared().Engine) }
+func (n *testNode) contents() recordtest.Contents { return recordtest.Read(n.Engine) }
 
-func (n *testNode) handle() engine.Handle { return n.Shared().Engine.NewHandle() }
+func (n *testNode) handle() engine.Handle { return n.Engine.NewHandle() }

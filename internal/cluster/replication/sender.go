@@ -9,9 +9,6 @@ import (
 	"github.com/quiver-cache/quiver/internal/record"
 )
 
-// pieceBytes is what a reply that is not yet full has room for.
-const pieceBytes = 30 << 10
-
 var (
 	errClosed = errors.New("the connection ended")
 	errBadAck = errors.New("it acknowledged what was never sent")
@@ -48,7 +45,7 @@ type sender struct {
 }
 
 func newSender(session *protocol.Session, source *source, r *replica, resumed bool) *sender {
-	s := &sender{session: session, source: source, replica: r, feed: source.feed, exporter: record.NewExporter(session.Engine)}
+	s := &sender{session: session, source: source, replica: r, feed: source.feed, exporter: session.Cache.NewExporter()}
 	s.due.Store(true)
 	s.unsent = []byte(replyCopy + "\r\n")
 	if resumed {
@@ -60,7 +57,7 @@ func newSender(session *protocol.Session, source *source, r *replica, resumed bo
 
 func (s *sender) wake() {
 	s.due.Store(true)
-	s.session.Wake()
+	s.session.Waker.Wake()
 }
 
 // place notes where the copy of a collection stands among its changes. Owns is true
@@ -71,7 +68,7 @@ func (s *sender) place(change *engine.Change) {
 	}
 }
 
-// Step implements [protocol.Link].
+// Step implements [protocol.Stream].
 func (s *sender) Step() protocol.Step {
 	err, progress := s.readAcks(), true
 	if err == nil && len(s.unsent) == 0 {
@@ -85,13 +82,11 @@ func (s *sender) Step() protocol.Step {
 	case !progress:
 		return protocol.Park
 	}
-	n := min(len(s.unsent), pieceBytes)
-	s.session.Out.SetText(append(s.session.Out.Text(), s.unsent[:n]...))
-	s.unsent = s.unsent[n:]
+	s.unsent = s.session.Out.Piece(s.unsent)
 	return protocol.Next
 }
 
-// Close implements [protocol.Link].
+// Close implements [protocol.Stream].
 func (s *sender) Close() {
 	s.source.release(s.replica, errClosed)
 	s.exporter.Close()
@@ -183,15 +178,14 @@ func (s *sender) beginRound() bool {
 // placeFlushes sends the whole schedule if that has changed. Its first record
 // tells the replica to forget the earlier one.
 func (s *sender) placeFlushes() {
-	server := s.session.Server
-	revision := server.FlushRevision() + 1
+	revision := s.source.cache.FlushRevision() + 1
 	if revision == s.flushes {
 		return
 	}
 	s.flushes = revision
-	schedule := server.FlushSchedule()
-	s.placed = record.AppendControl(s.placed, &record.Control{Kind: record.DelayedFlush, Time: schedule.All})
-	for prefix, at := range schedule.Prefixes {
-		s.placed = record.AppendControl(s.placed, &record.Control{Kind: record.DelayedPrefixFlush, Time: at, Data: []byte(prefix)})
+	schedule := s.source.cache.FlushSchedule()
+	s.placed = record.AppendControl(s.placed, &record.Control{Kind: record.DelayedFlush})
+	for flush := new(record.Control); schedule.Pop(flush); {
+		s.placed = record.AppendControl(s.placed, flush)
 	}
 }

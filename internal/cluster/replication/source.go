@@ -7,6 +7,10 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/rs/zerolog"
+
+	"github.com/quiver-cache/quiver/internal/cache"
+	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/protocol"
 )
 
@@ -55,10 +59,12 @@ func (l lineage) continues(h holding) bool {
 
 // source is a master's side of replication for one term.
 type source struct {
-	server  *protocol.Server
+	config  *config.Config
+	cache   *cache.Cache
+	log     zerolog.Logger
 	term    uint64
 	lineage lineage
-	lease   *protocol.Lease
+	lease   *cache.Lease
 	// notify says that a replica has come, gone or confirmed. It must not wait.
 	notify func()
 	copies *atomic.Uint64
@@ -96,10 +102,10 @@ func (s *source) seat(slot int, member, copy uint64) *replica {
 
 func (s *source) openReader(r *replica) (err error) {
 	if s.feed == nil {
-		if s.feed, err = newFeed(s.server.Config.Cluster.BacklogBytes); err != nil {
+		if s.feed, err = newFeed(s.config.Cluster.BacklogBytes); err != nil {
 			return err
 		}
-		defer s.server.Engine.SetFeed(s.feed)
+		defer s.cache.SetFeed(s.feed)
 	}
 	r.reader = s.feed.newReader()
 	r.acked.Store(r.reader.position.Load())
@@ -136,7 +142,7 @@ func (s *source) attach(session *protocol.Session, req request) (*sender, error)
 	r := s.replicas[slot]
 	r.sender = newSender(session, s, r, resumed)
 	s.feed.senders[slot].Store(r.sender)
-	s.server.Log.Info().Str("replica", r.addr).Bool("full_copy", !resumed).Msg("a replica has attached")
+	s.log.Info().Str("replica", r.addr).Bool("full_copy", !resumed).Msg("a replica has attached")
 	return r.sender, nil
 }
 
@@ -169,11 +175,11 @@ func (s *source) drop(slot int, cause error) {
 		s.feed.senders[slot].Store(nil)
 		r.sender.wake()
 		// A peer that does not read keeps its connection, but must not keep items pinned.
-		r.sender.session.Loop.Post(r.sender.exporter.Close)
-		s.server.Log.Info().Str("replica", r.addr).Str("reason", cause.Error()).Msg("a replica has detached")
+		r.sender.session.Cache.Post(r.sender.exporter.Close)
+		s.log.Info().Str("replica", r.addr).Str("reason", cause.Error()).Msg("a replica has detached")
 	}
 	if s.feed != nil && !slices.ContainsFunc(s.replicas[:], func(r *replica) bool { return r != nil && r.reader != nil }) {
-		s.server.Engine.SetFeed(nil)
+		s.cache.SetFeed(nil)
 		s.feed.free()
 		s.feed = nil
 	}

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
-	"github.com/quiver-cache/quiver/internal/protocol"
 )
 
 const (
@@ -54,9 +54,10 @@ func newSwitchover(to string, patience time.Duration) *switchover {
 	return &switchover{to: to, by: time.Now().Add(patience), obstacle: errAgain, done: make(chan struct{})}
 }
 
-// Switchover implements [protocol.Replication].
+// Switchover hands the master's role to the replica at an address, or to any if
+// that is empty. It waits for the outcome, and returns the new master.
 func (g *Group) Switchover(to string) (string, error) {
-	if view := g.view.Load(); view.Role != protocol.RoleMaster {
+	if view := g.view.Load(); view.Role != RoleMaster {
 		return "", notMaster(view.Master)
 	} else if to == view.Master { // So that a request whose outcome was not known can be repeated.
 		return to, nil
@@ -232,10 +233,10 @@ func (m *member) leave() {
 	if m.reign == nil || m.reign.holding {
 		return
 	}
-	m.setGate(*protocol.ClosedGate)
+	m.setGate(*cache.ClosedGate)
 	m.reign.source.ask()
 	m.awaitConfirmation(0)
-	if m.server.Config.SnapshotFile != "" {
+	if m.config.SnapshotFile != "" {
 		state := m.board.state
 		state.Parked = m.self.Addr
 		_ = m.board.write(state) // If it fails, the snapshot will not be trusted.

@@ -48,7 +48,7 @@ type Query struct {
 }
 
 // Start forgets earlier samples and starts, or reports false if it is running.
-func (d *Detector) Start(feed *Feed, threshold int64, now time.Time) bool {
+func (d *Detector) Start(bus *Bus, threshold int64, now time.Time) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.running {
@@ -58,19 +58,19 @@ func (d *Detector) Start(feed *Feed, threshold int64, now time.Time) bool {
 	clear(d.samples[:])
 	d.running, d.began, d.ended = true, now, time.Time{}
 	d.threshold.Store(threshold)
-	feed.Switch(LongQueries, true)
+	bus.Switch(LongQueries, true)
 	return true
 }
 
 // Stop stops and keeps the samples, or reports false if it is not running.
-func (d *Detector) Stop(feed *Feed, now time.Time) bool {
+func (d *Detector) Stop(bus *Bus, now time.Time) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if !d.running {
 		return false
 	}
 	d.running, d.ended = false, now
-	feed.Switch(LongQueries, false)
+	bus.Switch(LongQueries, false)
 	return true
 }
 

@@ -7,10 +7,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/quiver-cache/quiver/internal/observe"
 	"github.com/quiver-cache/quiver/internal/observe/report"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/process/version"
-	"github.com/quiver-cache/quiver/internal/protocol"
 )
 
 // renamed has the figures whose metric is not named by the rule in metricName. Those
@@ -43,7 +43,7 @@ type family struct {
 	name, help string
 	kind       prometheus.ValueType
 	labels     []string
-	read       func(s *protocol.Server, now *protocol.Snapshot, emit emitter)
+	read       func(s *report.Source, now *report.Totals, emit emitter)
 }
 
 type emitter func(value float64, labels ...string)
@@ -51,86 +51,83 @@ type emitter func(value float64, labels ...string)
 const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
 
 // ownFamilies are those that are no figure of "stats".
-func ownFamilies() []family {
+func ownFamilies(ready func() bool) []family {
 	return append([]family{
 		{"quiver_build_info", "Always 1, with Quiver's version.", gauge, []string{"version"},
-			func(_ *protocol.Server, _ *protocol.Snapshot, emit emitter) { emit(1, version.String()) }},
-		{"quiver_ready", "1 while the server wants traffic.", gauge, nil, readReady},
+			func(_ *report.Source, _ *report.Totals, emit emitter) { emit(1, version.String()) }},
+		{"quiver_ready", "1 while the server wants traffic.", gauge, nil,
+			func(_ *report.Source, _ *report.Totals, emit emitter) { emit(oneIf(ready())) }},
 		{"quiver_zookeeper_connected", "In a cluster, 1 while the node has a link to ZooKeeper.", gauge, nil, readConnected},
 		{"quiver_memory_bytes", "Memory by use: items, index or buffers.", gauge, []string{"use"}, readMemory},
 		perWorker("quiver_worker_connections", "Open connections of each worker.", gauge,
-			func(w *protocol.Worker) float64 { return float64(w.Connections.Load()) }),
+			func(w *observe.Recorder) float64 { return float64(w.Connections.Load()) }),
 		perWorker("quiver_worker_operations_total", "Operations that each worker has served.", counter,
-			func(w *protocol.Worker) float64 { return float64(w.Counters.Operations()) }),
+			func(w *observe.Recorder) float64 { return float64(w.Counters.Operations()) }),
 		perWorker("quiver_worker_busy_seconds_total", "Time that each worker has spent not waiting for events.", counter,
-			func(w *protocol.Worker) float64 { return float64(w.Counters.Load(stats.BusyMicros)) / 1e6 }),
+			func(w *observe.Recorder) float64 { return float64(w.Counters.Load(stats.BusyMicros)) / 1e6 }),
 	}, groupFamilies()...)
 }
 
-func families() []family {
-	all := ownFamilies()
+func families(ready func() bool) []family {
+	all := ownFamilies(ready)
 	kinds := [...]prometheus.ValueType{report.Counter: counter, report.Gauge: gauge}
 	for _, figure := range report.Figures() {
 		if name := metricName(figure); name != "" {
 			all = append(all, family{name, figure.Help, kinds[figure.Kind], nil,
-				func(_ *protocol.Server, now *protocol.Snapshot, emit emitter) { emit(float64(figure.Read(now))) }})
+				func(_ *report.Source, now *report.Totals, emit emitter) { emit(float64(figure.Read(now))) }})
 		}
 	}
 	return all
 }
 
-func readReady(s *protocol.Server, _ *protocol.Snapshot, emit emitter) {
-	emit(oneIf(s.Ready()))
-}
-
-func readConnected(s *protocol.Server, _ *protocol.Snapshot, emit emitter) {
+func readConnected(s *report.Source, _ *report.Totals, emit emitter) {
 	if s.Cluster != nil {
 		emit(oneIf(s.Cluster.Connected()))
 	}
 }
 
-func readMemory(_ *protocol.Server, now *protocol.Snapshot, emit emitter) {
+func readMemory(_ *report.Source, now *report.Totals, emit emitter) {
 	emit(float64(now.Engine.UsedBytes-now.Engine.IndexBytes), "items")
 	emit(float64(now.Engine.IndexBytes), "index")
 	emit(float64(now.BufferBytes), "buffers")
 }
 
-func perWorker(name, help string, kind prometheus.ValueType, read func(*protocol.Worker) float64) family {
-	return family{name, help, kind, []string{"worker"}, func(s *protocol.Server, _ *protocol.Snapshot, emit emitter) {
-		for i, w := range s.Workers {
+func perWorker(name, help string, kind prometheus.ValueType, read func(*observe.Recorder) float64) family {
+	return family{name, help, kind, []string{"worker"}, func(s *report.Source, _ *report.Totals, emit emitter) {
+		for i, w := range s.Hub.Recorders {
 			emit(read(w), strconv.Itoa(i))
 		}
 	}}
 }
 
-// newCollector reads all families from one snapshot, which no reset affects.
-func newCollector(server *protocol.Server, snapshot func() *protocol.Snapshot) prometheus.Collector {
-	all := families()
+// newCollector reads all families from one reading of the totals, which no reset affects.
+func newCollector(source *report.Source, ready func() bool, totals func() *report.Totals) prometheus.Collector {
+	all := families(ready)
 	descriptions := make([]*prometheus.Desc, len(all))
 	for i, f := range all {
 		descriptions[i] = prometheus.NewDesc(f.name, f.help, f.labels, nil)
 	}
 	return prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
-		now := snapshot()
+		now := totals()
 		if now == nil {
 			return
 		}
 		for i, f := range all {
-			f.read(server, now, func(value float64, labels ...string) {
+			f.read(source, now, func(value float64, labels ...string) {
 				out <- prometheus.MustNewConstMetric(descriptions[i], f.kind, value, labels...)
 			})
 		}
 	})
 }
 
-var opNames = [protocol.Ops]string{
-	protocol.OpGet: "get", protocol.OpStore: "store", protocol.OpDelete: "delete",
-	protocol.OpCount: "incr_decr", protocol.OpCollection: "collection",
+var opNames = [observe.Ops]string{
+	observe.OpGet: "get", observe.OpStore: "store", observe.OpDelete: "delete",
+	observe.OpCount: "incr_decr", observe.OpCollection: "collection",
 }
 
-// histograms implements [protocol.Timings].
+// histograms implements [observe.Timings].
 type histograms struct {
-	operations [protocol.Ops]prometheus.Observer
+	operations [observe.Ops]prometheus.Observer
 	turnaround prometheus.Observer
 }
 
@@ -151,7 +148,7 @@ func newHistograms(registry *prometheus.Registry) *histograms {
 	return h
 }
 
-func (h *histograms) Operation(op protocol.Op, d time.Duration) {
+func (h *histograms) Operation(op observe.Op, d time.Duration) {
 	h.operations[op].Observe(d.Seconds())
 }
 

@@ -3,16 +3,17 @@ package metrics
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/cluster/replication"
+	"github.com/quiver-cache/quiver/internal/observe/report"
 )
 
 // groupFamilies have no samples outside a replication group.
 func groupFamilies() []family {
-	type status = protocol.GroupStatus
+	type status = replication.Status
 	inGroup := func(name, help string, kind prometheus.ValueType, read func(status) float64) family {
-		return family{name, help, kind, nil, func(s *protocol.Server, _ *protocol.Snapshot, emit emitter) {
-			if s.Replication != nil {
-				emit(read(s.Replication.Status()))
+		return family{name, help, kind, nil, func(s *report.Source, _ *report.Totals, emit emitter) {
+			if s.Group != nil {
+				emit(read(s.Group.Status()))
 			}
 		}}
 	}
@@ -26,12 +27,12 @@ func groupFamilies() []family {
 	}
 }
 
-func readRole(s *protocol.Server, _ *protocol.Snapshot, emit emitter) {
-	if s.Replication == nil {
+func readRole(s *report.Source, _ *report.Totals, emit emitter) {
+	if s.Group == nil {
 		return
 	}
-	own := s.Replication.Status().Role
-	for _, role := range protocol.GroupRoles {
+	own := s.Group.Status().Role
+	for _, role := range replication.Roles {
 		emit(oneIf(role == own), s.Config.Cluster.Group, role)
 	}
 }

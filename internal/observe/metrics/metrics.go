@@ -20,7 +20,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/cache"
+	"github.com/quiver-cache/quiver/internal/observe"
+	"github.com/quiver-cache/quiver/internal/observe/report"
 )
 
 const (
@@ -39,7 +41,8 @@ const (
 
 // Endpoint is the HTTP server of one cache server.
 type Endpoint struct {
-	server   *protocol.Server
+	source   *report.Source
+	registry *prometheus.Registry
 	listener net.Listener
 	http     http.Server
 	serving  sync.WaitGroup
@@ -50,29 +53,32 @@ type Endpoint struct {
 	stopped  bool
 }
 
-// Listen binds the server's metrics address. Nothing is served until Start.
-func Listen(server *protocol.Server) (*Endpoint, error) {
-	listener, err := net.Listen("tcp", server.Config.MetricsAddress)
+// Listen binds an address. Nothing is served until Start.
+func Listen(address string) (*Endpoint, error) {
+	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	return &Endpoint{server: server, listener: listener}, nil
+	return &Endpoint{registry: prometheus.NewRegistry(), listener: listener}, nil
 }
 
 // Addr returns the address that is bound.
 func (e *Endpoint) Addr() net.Addr { return e.listener.Addr() }
 
-// Start starts serving. The server's workers must exist, and not yet run.
-func (e *Endpoint) Start() {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(newCollector(e.server, e.snapshot), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	e.server.Timings = newHistograms(registry)
+// Timings returns the histograms of sampled operations. Call it once.
+func (e *Endpoint) Timings() observe.Timings { return newHistograms(e.registry) }
+
+// Start starts serving a source's figures. Ready says whether the server wants traffic.
+func (e *Endpoint) Start(source *report.Source, ready func() bool) {
+	e.source = source
+	registry := e.registry
+	registry.MustRegister(newCollector(source, ready, e.totals), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
 	routes.HandleFunc("GET /healthz", probe(e.healthy))
-	routes.HandleFunc("GET /readyz", probe(func() bool { return e.server.Ready() && e.healthy() }))
-	if e.server.Config.Pprof {
+	routes.HandleFunc("GET /readyz", probe(func() bool { return ready() && e.healthy() }))
+	if e.source.Config.Pprof {
 		runtime.SetMutexProfileFraction(waitsPerSample)
 		routes.HandleFunc("/debug/pprof/", pprof.Index)
 		routes.HandleFunc("/debug/pprof/profile", pprof.Profile)
@@ -80,18 +86,18 @@ func (e *Endpoint) Start() {
 		routes.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	}
 	e.http = http.Server{
-		Handler: routes, ConnState: e.limit, ErrorLog: log.New(e.server.Log, "metrics: ", 0),
+		Handler: routes, ConnState: e.limit, ErrorLog: log.New(e.source.Hub.Log, "metrics: ", 0),
 		ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: 16 << 10,
 	}
 	e.serving.Go(func() {
 		if err := e.http.Serve(e.listener); !errors.Is(err, http.ErrServerClosed) {
-			e.server.Log.Error().Err(err).Msg("metrics are no longer served")
+			e.source.Hub.Log.Error().Err(err).Msg("metrics are no longer served")
 		}
 	})
 }
 
-// snapshot returns nil after Stop, when the engine may be closed.
-func (e *Endpoint) snapshot() *protocol.Snapshot {
+// totals returns nil after Stop, when the engine may be closed.
+func (e *Endpoint) totals() *report.Totals {
 	e.scraping.Lock()
 	defer e.scraping.Unlock()
 	if e.stopped {
@@ -99,8 +105,8 @@ func (e *Endpoint) snapshot() *protocol.Snapshot {
 	}
 	// The Prometheus library recovers from a panic, which may leave the engine locked.
 	// On a goroutine of its own it ends the process instead.
-	taken := make(chan *protocol.Snapshot)
-	go func() { taken <- e.server.Snapshot() }()
+	taken := make(chan *report.Totals)
+	go func() { taken <- e.source.Totals() }()
 	return <-taken
 }
 
@@ -129,19 +135,10 @@ func probe(holds func() bool) http.HandlerFunc {
 // healthy reports whether every worker answers. Probes share one question, so
 // they do not pile up in the queue of a worker that is stuck.
 func (e *Endpoint) healthy() bool {
-	answer := e.probes.DoChan("", func() (any, error) {
-		for _, w := range e.server.Workers {
-			answered := make(chan struct{})
-			if !w.Loop.Post(func() { close(answered) }) {
-				return nil, net.ErrClosed
-			}
-			<-answered
-		}
-		return nil, nil
-	})
+	answer := e.probes.DoChan("", func() (any, error) { return e.source.Cache.OnWorkers(func(*cache.Handle) {}), nil })
 	select {
 	case result := <-answer:
-		return result.Err == nil
+		return result.Val.(bool)
 	case <-time.After(stuckAfter):
 		return false
 	}

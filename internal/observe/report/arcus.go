@@ -10,7 +10,7 @@ var arcusNames = map[string]string{
 	"auth_cmds":            "cmd_auth",
 }
 
-func (r *Report) inArcusDialect() bool { return r.Server.Config.Dialect == config.Arcus }
+func (r *Report) inArcusDialect() bool { return r.source.Config.Dialect == config.Arcus }
 
 // addFigure adds a figure, and in the Arcus dialect its other name too.
 func (r *Report) addFigure(name string, value int64) {
@@ -21,9 +21,9 @@ func (r *Report) addFigure(name string, value int64) {
 }
 
 // arcusGeneral adds the figures that only Arcus has.
-func (r *Report) arcusGeneral(now *snapshot) {
+func (r *Report) arcusGeneral(now *Totals) {
 	// Arcus counts its listeners in curr_connections, and dashboards subtract this. Quiver counts only clients.
 	r.add("daemon_connections", 0)
 	r.add("engine_malloced", now.Engine.UsedBytes)
-	r.add("stat_prefixes", r.Server.Detail.Len())
+	r.add("stat_prefixes", r.source.Hub.Detail.Len())
 }

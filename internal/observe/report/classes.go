@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// itemsPerStep keeps a connection's whole turn of steps to a few thousand items.
+	// itemsPerStep bounds one step of a walk.
 	itemsPerStep = 16
 	// ageSampleSteps bounds the search for each class's oldest item.
 	ageSampleSteps = 256
@@ -21,7 +21,7 @@ const (
 func (r *Report) walk(visit func(*engine.Item), enough func() bool, finish func()) {
 	var cursor uint64
 	r.more = func() protocol.Step {
-		if cursor, _ = r.ScanKeys(cursor, itemsPerStep, visit); cursor == 0 || enough() {
+		if cursor, _ = r.cache.ScanKeys(cursor, itemsPerStep, r.session.Dialect.MaxKeyBytes, visit); cursor == 0 || enough() {
 			r.more = nil
 			finish()
 		}
@@ -35,15 +35,17 @@ func (r *Report) items() {
 	var ages [engine.Classes]int64
 	steps := 0
 	r.walk(
-		func(item *engine.Item) { ages[item.Class] = max(ages[item.Class], int64(r.Now)-int64(item.Accessed)) },
+		func(item *engine.Item) {
+			ages[item.Class] = max(ages[item.Class], int64(r.cache.Now())-int64(item.Accessed))
+		},
 		func() bool { steps++; return steps == ageSampleSteps },
 		func() { r.itemClasses(&ages) })
 }
 
-// classesSinceReset is Server.SinceReset, with the classes that the dialect shows.
-func (r *Report) classesSinceReset() (base, now *protocol.Snapshot) {
-	base, now = r.Server.SinceReset()
-	if r.Dialect.OneClass {
+// classesSinceReset is Source.sinceReset, with the classes that the dialect shows.
+func (r *Report) classesSinceReset() (base, now *Totals) {
+	base, now = r.source.sinceReset()
+	if r.session.Dialect.OneClass {
 		return inOneClass(base), inOneClass(now)
 	}
 	return base, now
@@ -51,8 +53,8 @@ func (r *Report) classesSinceReset() (base, now *protocol.Snapshot) {
 
 // inOneClass adds every class up into class 0. As in Arcus, the chunks of that
 // class are the blocks from which items are cut: here, whole pages.
-func inOneClass(of *protocol.Snapshot) *protocol.Snapshot {
-	one := &protocol.Snapshot{Engine: engine.Stats{UsedBytes: of.Engine.UsedBytes, StickyItems: of.Engine.StickyItems}, Limits: of.Limits}
+func inOneClass(of *Totals) *Totals {
+	one := &Totals{Engine: engine.Stats{UsedBytes: of.Engine.UsedBytes, StickyItems: of.Engine.StickyItems}, Limits: of.Limits}
 	sum := &one.Engine.Classes[0]
 	for id, class := range of.Engine.Classes {
 		sum.ChunkBytes = max(sum.ChunkBytes, class.ChunkBytes)
@@ -76,7 +78,7 @@ func inOneClass(of *protocol.Snapshot) *protocol.Snapshot {
 
 func (r *Report) itemClasses(ages *[engine.Classes]int64) {
 	base, now := r.classesSinceReset()
-	if r.Dialect.OneClass {
+	if r.session.Dialect.OneClass {
 		ages[0] = slices.Max(ages[:])
 	}
 	for id, class := range now.Engine.Classes {
@@ -86,7 +88,7 @@ func (r *Report) itemClasses(ages *[engine.Classes]int64) {
 		}
 		prefix := "items:" + strconv.Itoa(id) + ":"
 		r.add(prefix+"number", class.Items)
-		if r.Dialect.OneClass {
+		if r.session.Dialect.OneClass {
 			r.add(prefix+"sticky", now.Engine.StickyItems)
 		}
 		r.add(prefix+"age", ages[id])
@@ -125,7 +127,7 @@ func (r *Report) slabs() {
 		r.add(prefix+"total_chunks", chunks)
 		r.add(prefix+"used_chunks", class.UsedChunks)
 		r.add(prefix+"free_chunks", max(chunks-class.UsedChunks, 0))
-		if r.Dialect.OneClass {
+		if r.session.Dialect.OneClass {
 			r.add(prefix+"mem_requested", class.Bytes)
 		}
 		for counter, name := range classCounterNames {

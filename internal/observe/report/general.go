@@ -11,13 +11,13 @@ import (
 )
 
 func (r *Report) general() {
-	server := r.Server
-	clock := server.Clock()
+	source := r.source
+	clock := source.Hub.Clock()
 	r.add("pid", os.Getpid())
 	// Dashboards divide by the uptime, so it counts the second that has begun.
-	r.add("uptime", int64(clock.Sub(server.Started).Seconds())+1)
+	r.add("uptime", int64(clock.Sub(source.Hub.Started).Seconds())+1)
 	r.add("time", clock.Unix())
-	r.add("version", r.Dialect.Version)
+	r.add("version", r.session.Dialect.Version)
 	r.add("quiver_version", version.String())
 	r.add("pointer_size", strconv.IntSize)
 	var usage unix.Rusage
@@ -25,11 +25,11 @@ func (r *Report) general() {
 		r.add("rusage_user", fmt.Sprintf("%d.%06d", usage.Utime.Sec, usage.Utime.Usec))
 		r.add("rusage_system", fmt.Sprintf("%d.%06d", usage.Stime.Sec, usage.Stime.Usec))
 	}
-	r.add("threads", len(server.Workers))
-	if server.Certs != nil {
-		r.add("time_since_server_cert_refresh", max(int64(clock.Sub(server.Certs.LastRefresh()).Seconds()), 0))
+	r.add("threads", len(source.Loops))
+	if source.Certs != nil {
+		r.add("time_since_server_cert_refresh", max(int64(clock.Sub(source.Certs.LastRefresh()).Seconds()), 0))
 	}
-	base, now := server.SinceReset()
+	base, now := source.sinceReset()
 	for _, figure := range Figures() {
 		value := figure.Read(now)
 		if figure.Kind == Counter {

@@ -1,11 +1,11 @@
 package report
 
 func (r *Report) group() {
-	if r.Server.Replication == nil {
+	if r.source.Group == nil {
 		return
 	}
-	status := r.Server.Replication.Status()
-	r.add("repl_group", r.Server.Config.Cluster.Group)
+	status := r.source.Group.Status()
+	r.add("repl_group", r.source.Config.Cluster.Group)
 	r.add("repl_role", status.Role)
 	if status.Master != "" {
 		r.add("repl_master", status.Master)

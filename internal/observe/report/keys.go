@@ -9,14 +9,13 @@ import (
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
-	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/wire"
 	"github.com/quiver-cache/quiver/internal/wire/keytext"
 )
 
 // sizes walks the cache when asked, so that no store pays for the histogram.
 func (r *Report) sizes() {
-	if !r.Server.Config.TrackSizes {
+	if !r.source.Config.TrackSizes {
 		r.add("sizes_status", "disabled")
 		return
 	}
@@ -39,7 +38,7 @@ func sizeBucket(size int) int {
 }
 
 func (r *Report) cacheDump(args [][]byte) error {
-	if r.Server.Config.ForbidDump {
+	if r.source.Config.ForbidDump {
 		return errors.New("stats cachedump not allowed")
 	}
 	if len(args) < 2 {
@@ -47,13 +46,13 @@ func (r *Report) cacheDump(args [][]byte) error {
 	}
 	class, classOK := wire.ParseUint32(args[0])
 	limit, limitOK := wire.ParseUint32(args[1])
-	all := class == 0 && r.Dialect.OneClass
+	all := class == 0 && r.session.Dialect.OneClass
 	switch {
 	case !classOK || !limitOK:
-		return protocol.ErrMalformed
+		return ErrMalformed
 	case class >= engine.Classes:
 		return errors.New("Illegal slab id") //nolint:staticcheck // Clients compare the text.
-	case !all && r.Server.Engine.Stats().Classes[class].Items == 0:
+	case !all && r.source.Cache.Stats().Classes[class].Items == 0:
 		return nil // Some clients ask for every class, which must not walk the cache each time.
 	}
 	r.Label = "ITEM"
@@ -69,17 +68,17 @@ func (r *Report) cacheDump(args [][]byte) error {
 }
 
 func (r *Report) describeDumped(item *engine.Item) string {
-	if !r.Dialect.DumpTimes {
+	if !r.session.Dialect.DumpTimes {
 		return fmt.Sprintf("[%d b; %d s]", item.Value.Len, choose(item.Expiry == engine.Sticky, engine.Never, item.Expiry))
 	}
 	// Arcus counts seconds from its start.
-	sinceStart := func(t engine.Time) int64 { return max(int64(t)-r.Server.Started.Unix(), 0) }
+	sinceStart := func(t engine.Time) int64 { return max(int64(t)-r.source.Hub.Started.Unix(), 0) }
 	return fmt.Sprintf("[acctime=%d, exptime=%d]", sinceStart(item.Accessed), choose(item.Expiry == engine.Sticky, -1, sinceStart(item.Expiry)))
 }
 
 func (r *Report) hotKeys(args [][]byte) error {
 	const usual, most = 20, 100
-	if r.Server.Config.ForbidDump || r.Server.Config.ForbidWatch {
+	if r.source.Config.ForbidDump || r.source.Config.ForbidWatch {
 		return errors.New("stats hotkeys not allowed")
 	}
 	limit, ok := uint32(usual), true
@@ -90,11 +89,11 @@ func (r *Report) hotKeys(args [][]byte) error {
 		return fmt.Errorf("usage: stats hotkeys [1..%d]", most)
 	}
 	var tables []*stats.HotKeys
-	for _, w := range r.Server.Workers {
+	for _, w := range r.source.Hub.Recorders {
 		tables = append(tables, w.HotKeys)
 	}
-	keys, total := stats.Hottest(tables, int(limit), r.Now)
-	seconds := int64(r.Now) + 1 - max(int64(stats.HotSince(r.Now)), r.Server.Started.Unix())
+	keys, total := stats.Hottest(tables, int(limit), r.cache.Now())
+	seconds := int64(r.cache.Now()) + 1 - max(int64(stats.HotSince(r.cache.Now())), r.source.Hub.Started.Unix())
 	r.add("window_seconds", seconds)
 	r.add("requests", total)
 	for i, key := range keys {

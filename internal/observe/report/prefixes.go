@@ -52,16 +52,16 @@ func (r *Report) prefixList(args [][]byte) error {
 	switch string(args[0]) {
 	case "item":
 	case "operation":
-		if table = operationTable; r.Server.Config.ForbidDetail {
+		if table = operationTable; r.source.Config.ForbidDetail {
 			return errNoDetail
 		}
 	default:
-		return protocol.ErrMalformed
+		return ErrMalformed
 	}
 	switch {
 	case len(names) == 0:
 		r.listWithinLimit(table)
-	case int64(len(names)) > min(r.Server.MaxStatsPrefixes.Load(), maxNamedPrefixes):
+	case int64(len(names)) > min(r.source.MaxPrefixes.Load(), maxNamedPrefixes):
 		return errTooManyPrefixes
 	}
 	for _, name := range names {
@@ -75,18 +75,18 @@ const maxNamedPrefixes = 120
 
 func (r *Report) detail(args [][]byte) error {
 	switch action := string(bytes.Join(args, []byte(" "))); {
-	case r.Server.Config.ForbidDetail:
+	case r.source.Config.ForbidDetail:
 		return errNoDetail
-	case action == "dump" && r.Dialect.FullDetail:
+	case action == "dump" && r.session.Dialect.Rules.FullDetail:
 		r.listWithinLimit(operationTable)
 	case action == "dump":
 		r.list(memcachedTable)
 	case action != "on" && action != "off":
 		return errors.New("usage: stats detail on|off|dump")
-	case r.Role != auth.Full:
+	case r.cache.Role != auth.Full:
 		return ErrDenied
 	default:
-		r.Server.Feed.Switch(events.PrefixUse, action == "on")
+		r.source.Hub.Events.Switch(events.PrefixUse, action == "on")
 		r.Ack = "OK"
 	}
 	return nil
@@ -95,11 +95,11 @@ func (r *Report) detail(args [][]byte) error {
 // listWithinLimit counts before it lists, since a refusal cannot follow a line.
 func (r *Report) listWithinLimit(table prefixTable) {
 	var cursor uint64
-	room := r.Server.MaxStatsPrefixes.Load()
+	room := r.source.MaxPrefixes.Load()
 	r.more = func() protocol.Step {
 		switch cursor = table.scan(r, cursor, func([]byte) { room-- }); {
 		case room < 0:
-			r.more, r.Err = nil, errTooManyPrefixes
+			r.more, r.err = nil, errTooManyPrefixes
 		case cursor == 0:
 			r.list(table)
 		}
@@ -125,11 +125,11 @@ func (r *Report) addPrefix(table prefixTable, prefix []byte) {
 }
 
 func (r *Report) scanItems(cursor uint64, visit func([]byte)) uint64 {
-	return r.Server.Engine.ScanPrefixes(cursor, prefixesPerStep, func(prefix []byte, _ engine.PrefixStats) { visit(prefix) })
+	return r.cache.ScanPrefixes(cursor, prefixesPerStep, func(prefix []byte, _ engine.PrefixStats) { visit(prefix) })
 }
 
 func (r *Report) describeItems(prefix []byte) (string, bool) {
-	p, known := r.Server.Engine.Prefix(prefix)
+	p, known := r.cache.Prefix(prefix)
 	items, size := PrefixTotals(&p)
 	return fmt.Sprintf("itm %d kitm %d litm %d sitm %d mitm %d bitm %d tsz %d ktsz %d ltsz %d stsz %d mtsz %d btsz %d time %s",
 		items, p.Items[engine.KV], p.Items[engine.List], p.Items[engine.Set], p.Items[engine.Map], p.Items[engine.BTree],
@@ -149,7 +149,7 @@ func PrefixTotals(p *engine.PrefixStats) (items, size int64) {
 func LocalTime(t engine.Time) string { return time.Unix(int64(t), 0).Format("20060102150405") }
 
 func (r *Report) scanOperations(shard uint64, visit func([]byte)) uint64 {
-	for _, prefix := range r.Server.Detail.Prefixes(int(shard)) {
+	for _, prefix := range r.source.Hub.Detail.Prefixes(int(shard)) {
 		visit([]byte(prefix))
 	}
 	return (shard + 1) % stats.DetailShards
@@ -157,7 +157,7 @@ func (r *Report) scanOperations(shard uint64, visit func([]byte)) uint64 {
 
 func describeOperations(columns stats.Column) func(*Report, []byte) (string, bool) {
 	return func(r *Report, prefix []byte) (string, bool) {
-		row, known := r.Server.Detail.Row(prefix)
+		row, known := r.source.Hub.Detail.Row(prefix)
 		var text []byte
 		for column, count := range row[:columns] {
 			text = append(append(append(text, ' '), stats.ColumnNames[column]...), ' ')

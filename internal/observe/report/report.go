@@ -1,18 +1,13 @@
 // Package report yields the name and value pairs of every stats group, for any
-// protocol. A codec calls [Open] with the words that follow "stats", and then
-// [Report.Step] from its Parse until that is done:
-//
-//	r, err := report.Open(session, bytes.Fields(key))
-//	...
-//	step, done := r.Step(func(name, value string) { /* add one pair to session.Out */ })
-//
-// A report holds nothing that must be given back, so it may be dropped at any time.
+// protocol. A codec calls [Source.Open] with the words that follow "stats", and then
+// [Report.Start], which makes the report its session's stream.
 package report
 
 import (
 	"errors"
 	"fmt"
 
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/security/auth"
 )
@@ -20,8 +15,9 @@ import (
 // The errors of Open that a protocol may have a status for. The text of any
 // error is fit to send to the client.
 var (
-	ErrUnknown = errors.New("no such stats group")
-	ErrDenied  = errors.New("permission denied")
+	ErrUnknown   = errors.New("no such stats group")
+	ErrMalformed = errors.New("bad command line format")
+	ErrDenied    = errors.New("permission denied")
 )
 
 // stepsToOpen is what gathering a group's figures costs a turn. Each pair costs one more.
@@ -34,13 +30,18 @@ type Report struct {
 	Ack string
 	// Label starts each line in the text protocol: STAT, PREFIX or ITEM.
 	Label string
-	// Err, once Step is done, says that the report was refused after all, without a pair.
-	Err error
 
-	*protocol.Session
+	source  *Source
+	session *protocol.Session
+	cache   *cache.Client
+	emit    func(name, value string)
+	end     func(error) protocol.Step
+	// err says that the report was refused after all, without a pair.
+	err error
+
 	pairs []pair
 	// more, if set, does a bounded amount of work towards the pairs that follow,
-	// and clears itself after the last. It returns Park to wait for Session.Wake.
+	// and clears itself after the last. It returns Park to wait for a wake.
 	more func() protocol.Step
 }
 
@@ -91,7 +92,7 @@ func plain(fill func(*Report)) func(*Report, [][]byte) error {
 
 // Open starts the report that words ask for: none for the general one, or a
 // group and its arguments. It keeps none of them.
-func Open(session *protocol.Session, words [][]byte) (*Report, error) {
+func (s *Source) Open(session *protocol.Session, words [][]byte) (*Report, error) {
 	var name []byte
 	if len(words) > 0 {
 		name, words = words[0], words[1:]
@@ -100,11 +101,12 @@ func Open(session *protocol.Session, words [][]byte) (*Report, error) {
 		if g.name != string(name) {
 			continue
 		}
-		if session.Role == auth.None || g.admin && session.Role != auth.Full {
+		if !session.LoggedIn() || g.admin && session.Cache.Role != auth.Full {
 			return nil, ErrDenied
 		}
-		session.Steps -= stepsToOpen
-		r := &Report{Label: "STAT", Session: session}
+		session.Cache.Charge(stepsToOpen)
+		session.Cache.ChargeWholeCache()
+		r := &Report{Label: "STAT", source: s, session: session, cache: &session.Cache}
 		if err := g.open(r, words); err != nil {
 			return nil, err
 		}
@@ -113,26 +115,34 @@ func Open(session *protocol.Session, words [][]byte) (*Report, error) {
 	return nil, ErrUnknown
 }
 
-// Step passes pairs to emit until the session's reply is full or a bounded
-// amount of work is spent. The codec returns step, which is Next or Park, to the
-// state machine; once done it first adds its mark for the end.
-func (r *Report) Step(emit func(name, value string)) (step protocol.Step, done bool) {
+// Start has the session pass each pair to emit, which adds it to the reply, and then
+// call end. That gets an error if the report was refused after all, without a pair.
+func (r *Report) Start(emit func(name, value string), end func(error) protocol.Step) protocol.Step {
+	r.emit, r.end, r.session.Stream = emit, end, protocol.StreamFunc(r.step)
+	return protocol.Next
+}
+
+func (r *Report) step() protocol.Step {
 	if len(r.pairs) == 0 && r.more != nil && r.more() == protocol.Park {
-		return protocol.Park, false
+		return protocol.Park
 	}
-	for ; len(r.pairs) > 0 && !r.Out.Full(); r.pairs = r.pairs[1:] {
-		emit(r.pairs[0].name, r.pairs[0].value)
+	for ; len(r.pairs) > 0 && !r.session.Out.Full(); r.pairs = r.pairs[1:] {
+		r.emit(r.pairs[0].name, r.pairs[0].value)
 	}
-	return protocol.Next, len(r.pairs) == 0 && r.more == nil
+	if len(r.pairs) > 0 || r.more != nil {
+		return protocol.Next
+	}
+	r.session.EndStream()
+	return r.end(r.err)
 }
 
 func (r *Report) add(name string, value any) {
-	r.Steps--
+	r.cache.Charge(1)
 	r.pairs = append(r.pairs, pair{name, fmt.Sprint(value)})
 }
 
 func (r *Report) reset() {
-	r.Server.ResetStats()
+	r.source.reset()
 	r.Ack = "RESET"
 }
 

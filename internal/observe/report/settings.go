@@ -8,16 +8,16 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe/events"
-	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/wire/keytext"
 )
 
 func (r *Report) settings() {
-	cfg, limits := r.Server.Config, r.Server.Engine.Limits()
+	cfg, limits := r.source.Config, r.source.Cache.Limits()
 	r.add("maxbytes", limits.MemoryBytes)
-	r.add("maxconns", r.Server.Listener.Stats().Limit)
+	r.add("maxconns", r.source.Listener.Stats().Limit)
 	r.listenerSettings()
 	r.add("evictions", choose(cfg.NoEviction, "off", "on"))
 	r.add("keep_recent", cfg.Limits.KeepRecentPercent)
@@ -36,7 +36,7 @@ func (r *Report) settings() {
 	r.add("dump_enabled", yesNo(!cfg.ForbidDump))
 	r.add("watch_enabled", yesNo(!cfg.ForbidWatch))
 	r.add("allow_detailed", yesNo(!cfg.ForbidDetail))
-	r.add("detail_enabled", yesNo(r.Server.Feed.Wants(events.PrefixUse)))
+	r.add("detail_enabled", yesNo(r.source.Hub.Events.Wants(events.PrefixUse)))
 	r.add("stat_key_prefix", keytext.Word([]byte{cfg.DetailDelimiter}))
 	r.add("track_sizes", yesNo(cfg.TrackSizes))
 	r.add("auth_enabled_sasl", yesNo(cfg.SASL))
@@ -46,12 +46,16 @@ func (r *Report) settings() {
 	r.add("auth_enabled_ascii", yesNo(cfg.TextAuth))
 	r.tlsSettings(&cfg.TLS)
 	r.add("engine", cfg.Engine)
-	r.add("dialect", r.Dialect.Name)
-	for _, tunable := range protocol.Tunables {
-		if tunable.InSettings {
-			r.add(tunable.Name, tunable.Get(r.Server))
+	r.add("dialect", r.session.Dialect.Name)
+	r.add("verbosity", r.source.Hub.Verbosity.Load())
+	for t, name := range []string{engine.List: "list", engine.Set: "set", engine.Map: "map", engine.BTree: "btree"} {
+		if name != "" {
+			r.add("max_"+name+"_size", limits.MaxElements[t])
 		}
 	}
+	r.add("max_element_bytes", limits.MaxElementBytes+len("\r\n"))
+	r.add("scrub_count", r.source.Cache.Jobs.ScrubCount.Load())
+	r.add("max_stats_prefixes", r.source.MaxPrefixes.Load())
 }
 
 var verifyModes = map[tls.ClientAuthType]int{tls.NoClientCert: 0, tls.VerifyClientCertIfGiven: 1, tls.RequireAndVerifyClientCert: 2}
@@ -78,7 +82,7 @@ func (r *Report) listenerSettings() {
 	first := map[string]string{}
 	var hosts []string
 	speaks := config.AnyProtocol
-	for _, listener := range slices.Backward(r.Server.Config.Listeners) {
+	for _, listener := range slices.Backward(r.source.Config.Listeners) {
 		first[listener.Network], speaks = listener.Address, listener.Protocol
 		if host, port, err := net.SplitHostPort(listener.Address); err == nil && listener.Network != "unix" {
 			first[listener.Network] = port
@@ -87,7 +91,7 @@ func (r *Report) listenerSettings() {
 			}
 		}
 	}
-	if bound, ok := r.Listener.(*net.TCPAddr); ok && first["tcp"] == "0" {
+	if bound, ok := r.session.Listener.(*net.TCPAddr); ok && first["tcp"] == "0" {
 		first["tcp"] = strconv.Itoa(bound.Port)
 	}
 	slices.Reverse(hosts)

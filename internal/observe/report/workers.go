@@ -1,14 +1,9 @@
 package report
 
 import (
-	"math"
-	"net"
-	"net/netip"
-	"slices"
 	"strconv"
 	"sync/atomic"
 
-	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/wire/keytext"
@@ -16,7 +11,7 @@ import (
 
 // workers counts from the start of the process, whatever has been reset.
 func (r *Report) workers() {
-	for i, w := range r.Server.Workers {
+	for i, w := range r.source.Hub.Recorders {
 		prefix := strconv.Itoa(i) + ":"
 		r.add(prefix+"connections", w.Connections.Load())
 		r.add(prefix+"operations", w.Counters.Operations())
@@ -26,98 +21,65 @@ func (r *Report) workers() {
 	}
 }
 
-// connection is what a worker copies of a session, to be spelled out later.
-type connection struct {
-	id       int
-	peer     netip.AddrPort
-	listener net.Addr
-	state    string
-	idle     engine.Time
-}
-
-// connectionsPerPage bounds what one request holds while its peer is not reading.
-const connectionsPerPage = 128
-
-// listConnections returns a page of the worker's connections, those with the lowest IDs from the given one.
-func listConnections(w *protocol.Worker, from int) (list []connection) {
-	below := math.MaxInt
-	keepLowest := func() {
-		slices.SortFunc(list, func(a, b connection) int { return a.id - b.id })
-		if len(list) > connectionsPerPage {
-			list, below = list[:connectionsPerPage], list[connectionsPerPage].id
-		}
-	}
-	for s, state := range w.Loop.Sessions() {
-		if s.ID < from || s.ID >= below {
-			continue
-		}
-		if list = append(list, connection{s.ID, s.Peer, s.Listener, state, w.Now - s.LastActive}); len(list) == 2*connectionsPerPage {
-			keepLowest()
-		}
-	}
-	keepLowest()
-	return list
-}
-
-// conns asks one worker at a time, since only a worker may look at its sessions.
+// conns asks one worker at a time for a page, since only a worker may look at its connections.
 func (r *Report) conns() {
-	const connectionsPerStep = 16
-	var (
-		waker   = r.Waker
-		workers = r.Server.Workers
-		from    int
-		asking  bool
-		answer  atomic.Pointer[[]connection]
-		list    []connection
-	)
-	take := func(page []connection) {
-		if list, asking = page, false; len(page) == connectionsPerPage {
-			from = page[len(page)-1].id + 1
-		} else {
-			from, workers = 0, workers[1:]
-		}
+	type answer struct {
+		page []protocol.Connection
+		next int
 	}
+	var (
+		waker    = r.session.Waker
+		loops    = r.source.Loops
+		cursor   int
+		asking   bool
+		answered atomic.Pointer[answer]
+	)
 	r.more = func() protocol.Step {
-		if page := answer.Swap(nil); page != nil {
-			take(*page)
+		if a := answered.Swap(nil); a != nil {
+			r.addConnections(a.page)
+			asking, cursor = false, a.next
+			if cursor == 0 {
+				loops = loops[1:]
+			}
+			return protocol.Next
 		}
-		switch {
-		case asking:
-			return protocol.Park
-		case len(list) > 0:
-			n := min(len(list), connectionsPerStep)
-			r.addConnections(list[:n])
-			list = list[n:]
-		case len(workers) == 0:
+		if len(loops) == 0 {
 			r.more = nil
-		case workers[0] == r.Worker:
-			take(listConnections(r.Worker, from))
-		default:
-			w, from := workers[0], from
-			asking = w.Loop.Post(func() {
-				answer.Store(new(listConnections(w, from)))
+			return protocol.Next
+		}
+		if !asking {
+			asking = true
+			loop, from := loops[0], cursor
+			ask := func() {
+				page, next := loop.Connections(from)
+				answered.Store(&answer{page, next})
 				waker.Wake()
-			})
-			if !asking {
-				take(nil)
+			}
+			if !r.session.CanWait() && len(r.source.Loops) == 1 {
+				ask() // A UDP request cannot wait, but needs no other worker.
+				return protocol.Next
+			}
+			if !loop.Post(ask) {
+				answered.Store(new(answer))
+				return protocol.Next
 			}
 		}
-		return protocol.Next
+		return protocol.Park
 	}
 }
 
-func (r *Report) addConnections(list []connection) {
+func (r *Report) addConnections(list []protocol.Connection) {
 	for _, c := range list {
-		network := c.listener.Network()
-		listener := spellAddress(network, c.listener.String())
-		prefix, peer := strconv.Itoa(c.id)+":", listener
-		if c.peer.IsValid() {
-			peer = spellAddress(network, c.peer.String())
+		network := c.Listener.Network()
+		listener := spellAddress(network, c.Listener.String())
+		prefix, peer := strconv.Itoa(c.ID)+":", listener
+		if c.Peer.IsValid() {
+			peer = spellAddress(network, c.Peer.String())
 		}
 		r.add(prefix+"addr", peer)
 		r.add(prefix+"listen_addr", listener)
-		r.add(prefix+"state", "conn_"+c.state)
-		r.add(prefix+"secs_since_last_cmd", c.idle)
+		r.add(prefix+"state", "conn_"+c.State)
+		r.add(prefix+"secs_since_last_cmd", c.IdleSeconds)
 	}
 }
 

@@ -1,7 +1,7 @@
 package report
 
 func (r *Report) zooKeeper([][]byte) error {
-	cluster := r.Server.Cluster
+	cluster := r.source.Cluster
 	if cluster == nil {
 		return ErrUnknown
 	}
@@ -13,6 +13,6 @@ func (r *Report) zooKeeper([][]byte) error {
 	if service := cluster.Service(); service != "" {
 		r.add("zk_service", service)
 	}
-	r.add("zk_shard_key", choose(r.Server.Config.Cluster.ShardKey, "on", "off"))
+	r.add("zk_shard_key", choose(r.source.Config.Cluster.ShardKey, "on", "off"))
 	return nil
 }

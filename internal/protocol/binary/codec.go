@@ -7,9 +7,11 @@ package binary
 
 import (
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/observe/report"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/security/auth"
+	"github.com/quiver-cache/quiver/internal/wire"
 )
 
 // keysAhead is how many keys are prefetched together.
@@ -24,16 +26,23 @@ type Scratch struct {
 
 // Codec speaks the binary protocol on one connection.
 type Codec struct {
-	*protocol.Session
+	session *protocol.Session
+	// These are parts of the session that every command uses.
+	in      *wire.Input
+	out     *wire.Reply
+	cache   *cache.Client
+	dialect *protocol.Dialect
+
 	scratch *Scratch
+	reports *report.Source
+	// offersSASL says that clients log in through this protocol.
+	offersSASL bool
 
 	// command and echo are those of the request in progress.
 	command *command
 	echo
 	// ahead is how many of the coming requests have had their keys prefetched.
 	ahead int
-	// report is the rest of the reply to a stat request, which comes before any other.
-	report *report.Report
 
 	// req is a field because it must outlast the wait for a value, and because a
 	// local would escape through the engine's interface and be allocated.
@@ -47,12 +56,12 @@ type request struct {
 }
 
 // New returns a codec for a session of the worker that owns scratch.
-func New(session *protocol.Session, scratch *Scratch) Codec {
-	return Codec{Session: session, scratch: scratch}
+func New(s *protocol.Session, scratch *Scratch, reports *report.Source, offersSASL bool) Codec {
+	return Codec{session: s, in: &s.In, out: &s.Out, cache: &s.Cache, dialect: s.Dialect, scratch: scratch, reports: reports, offersSASL: offersSASL}
 }
 
 // Reset implements [protocol.Codec].
-func (c *Codec) Reset() { *c = New(c.Session, c.scratch) }
+func (c *Codec) Reset() { *c = New(c.session, c.scratch, c.reports, c.offersSASL) }
 
 // Finish implements [protocol.Codec].
 func (c *Codec) Finish(received bool) protocol.Step {
@@ -64,12 +73,9 @@ func (c *Codec) Finish(received bool) protocol.Step {
 
 // Parse implements [protocol.Codec].
 func (c *Codec) Parse() protocol.Step {
-	if c.report != nil {
-		return c.continueReport()
-	}
-	input := c.In.Bytes()
+	input := c.in.Bytes()
 	if len(input) > 0 && input[0] != Magic {
-		return c.hangUp("not a binary request")
+		return c.session.HangUp("not a binary request")
 	}
 	if len(input) < headerBytes {
 		return protocol.NeedInput
@@ -80,12 +86,12 @@ func (c *Codec) Parse() protocol.Step {
 	switch {
 	case h.valueBytes() < 0:
 		return c.reject(unknownCommand, "key and extras are longer than the body")
-	case c.Role == auth.None && !cmd.is(beforeLogin):
+	case c.cache.Role == auth.None && !cmd.is(beforeLogin):
 		return c.reject(authFailure, "request before login")
-	case cmd.run == nil || cmd.is(saslOnly) && !c.offersSASL():
-		c.Skip = headerBytes + h.bodyBytes()
+	case cmd.run == nil || cmd.is(saslOnly) && !c.offersSASL:
+		c.session.Skip = headerBytes + h.bodyBytes()
 		return c.answer(unknownCommand)
-	case !cmd.accepts(h, c.Dialect.MaxKeyBytes):
+	case !cmd.accepts(h, c.dialect.MaxKeyBytes):
 		return c.reject(invalid, "lengths do not suit the opcode")
 	}
 	keyStart := headerBytes + h.extrasBytes()
@@ -95,14 +101,14 @@ func (c *Codec) Parse() protocol.Step {
 	}
 	if c.ahead > 0 {
 		c.ahead--
-	} else if int64(len(input)) > headerBytes+h.bodyBytes() && c.Role != auth.None {
+	} else if int64(len(input)) > headerBytes+h.bodyBytes() && c.cache.Role != auth.None {
 		c.lookAhead(input)
 	}
 	r := request{header: h, extras: input[headerBytes:keyStart], key: input[keyStart:keyEnd]}
-	if c.Server.Verbosity.Load() >= 2 {
+	if c.session.Hub.Verbose(2) {
 		c.logRequest(r.key)
 	}
-	c.In.Consume(keyEnd)
+	c.in.Consume(keyEnd)
 	return cmd.run(c, r)
 }
 
@@ -114,25 +120,25 @@ func (c *Codec) lookAhead(input []byte) {
 		h := (*header)(input)
 		keyStart := headerBytes + h.extrasBytes()
 		keyEnd := keyStart + h.keyBytes()
-		if keyEnd == keyStart || keyEnd > len(input) || h.keyBytes() > c.Dialect.MaxKeyBytes {
+		if keyEnd == keyStart || keyEnd > len(input) || h.keyBytes() > c.dialect.MaxKeyBytes {
 			break
 		}
 		keys = append(keys, input[keyStart:keyEnd])
 		input = input[min(headerBytes+h.bodyBytes(), int64(len(input))):]
 	}
 	if len(keys) > 1 {
-		c.Engine.Prefetch(keys)
+		c.cache.Prefetch(keys)
 		c.ahead = len(keys) - 1
 	}
 }
 
 func (c *Codec) logRequest(key []byte) {
-	c.Server.Log.Debug().Int("conn", c.ID).Str("opcode", c.command.name).Bytes("key", key[:min(len(key), 512)]).Msg("command")
+	c.session.Hub.Log.Debug().Int("conn", c.cache.ID).Str("opcode", c.command.name).Bytes("key", key[:min(len(key), 512)]).Msg("command")
 }
 
 // answer ends a request with a status and a text, even if it is quiet.
 func (c *Codec) answer(o outcome) protocol.Step {
-	c.Out.SetText(c.appendOutcome(c.Out.Text(), o))
+	c.out.SetText(c.appendOutcome(c.out.Text(), o))
 	if o.status == notMaster.status { // Nothing behind a refused write may run.
 		return protocol.Close
 	}
@@ -145,7 +151,7 @@ func (c *Codec) conclude(status engine.Status, cas uint64) protocol.Step {
 		return c.answer(refusal(status))
 	}
 	if !c.command.is(quiet) {
-		c.Out.SetText(c.appendHeader(c.Out.Text(), reply{cas: cas}))
+		c.out.SetText(c.appendHeader(c.out.Text(), reply{cas: cas}))
 	}
 	return protocol.Next
 }
@@ -153,12 +159,5 @@ func (c *Codec) conclude(status engine.Status, cas uint64) protocol.Step {
 // reject answers a request and ends the connection.
 func (c *Codec) reject(o outcome, reason string) protocol.Step {
 	c.answer(o)
-	return c.hangUp(reason)
-}
-
-func (c *Codec) hangUp(reason string) protocol.Step {
-	if c.Server.Verbosity.Load() >= 1 {
-		c.Server.Log.Info().Int("conn", c.ID).Stringer("peer", c.Peer).Str("reason", reason).Msg("closing connection")
-	}
-	return protocol.Close
+	return c.session.HangUp(reason)
 }

@@ -15,14 +15,12 @@ const (
 
 func (c *Codec) noop(request) protocol.Step { return c.conclude(engine.OK, 0) }
 
-func (c *Codec) version(request) protocol.Step { return c.answer(outcome{text: c.Dialect.Version}) }
+func (c *Codec) version(request) protocol.Step { return c.answer(outcome{text: c.dialect.Version}) }
 
 func (c *Codec) quit(request) protocol.Step {
 	c.conclude(engine.OK, 0)
-	return c.QuitCommand()
+	return c.session.QuitCommand()
 }
-
-func (c *Codec) offersSASL() bool { return c.Server.Config.SASL && c.Server.Users != nil }
 
 func (c *Codec) listMechanisms(request) protocol.Step { return c.answer(outcome{text: mechanism}) }
 
@@ -31,12 +29,12 @@ func (c *Codec) listMechanisms(request) protocol.Step { return c.answer(outcome{
 func (c *Codec) login(r request) protocol.Step {
 	switch {
 	case string(r.key) != mechanism || r.valueBytes() > maxLoginBytes:
-		c.Skip = r.valueBytes()
+		c.session.Skip = r.valueBytes()
 		return c.failLogin()
 	case r.valueBytes() == 0:
 		return c.answer(authContinue)
 	}
-	c.Body = protocol.Body{Buffered: int(r.valueBytes())}
+	c.session.Buffered = int(r.valueBytes())
 	return protocol.Receive
 }
 
@@ -46,14 +44,14 @@ func (c *Codec) finishLogin(received bool) protocol.Step {
 	if !received {
 		return c.failLogin()
 	}
-	message := c.In.Bytes()[:c.Body.Buffered]
-	c.In.Consume(len(message))
+	message := c.in.Bytes()[:c.session.Buffered]
+	c.in.Consume(len(message))
 	_, message, _ = bytes.Cut(message, []byte{0})
 	user, password, ok := bytes.Cut(message, []byte{0})
 	switch {
 	case !ok:
 		return c.failLogin()
-	case !c.Login(user, password):
+	case !c.session.Login(user, password):
 		return c.answer(authFailure)
 	default:
 		return c.answer(outcome{text: "Authenticated"})
@@ -61,6 +59,6 @@ func (c *Codec) finishLogin(received bool) protocol.Step {
 }
 
 func (c *Codec) failLogin() protocol.Step {
-	c.FailLogin()
+	c.session.FailLogin()
 	return c.answer(authFailure)
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/protocol"
 )
 
@@ -15,7 +16,9 @@ func (c *Codec) begin(r request) {
 	}
 }
 
-func (c *Codec) expiry(exptime []byte) engine.Time { return c.Expiry(int64(bigEndian.Uint32(exptime))) }
+func (c *Codec) expiry(exptime []byte) engine.Time {
+	return c.cache.Expiry(int64(bigEndian.Uint32(exptime)))
+}
 
 // get serves every form of get, gat and touch.
 func (c *Codec) get(r request) protocol.Step {
@@ -28,7 +31,7 @@ func (c *Codec) get(r request) protocol.Step {
 		key = r.key
 	}
 	item := &c.scratch.item
-	switch status := c.Get(&c.req, item); status {
+	switch status := c.cache.Get(&c.req, item); status {
 	case engine.OK:
 	case engine.NotFound:
 		return c.miss(key)
@@ -39,9 +42,9 @@ func (c *Codec) get(r request) protocol.Step {
 	if !c.req.Has(engine.NoValue) {
 		hit.value = item.Value.Len
 	}
-	c.Out.SetText(append(bigEndian.AppendUint32(c.appendHeader(c.Out.Text(), hit), item.Flags), key...))
+	c.out.SetText(append(bigEndian.AppendUint32(c.appendHeader(c.out.Text(), hit), item.Flags), key...))
 	if !c.req.Has(engine.NoValue) {
-		c.Out.Value(item)
+		c.out.Value(item)
 	}
 	return protocol.Next
 }
@@ -52,7 +55,7 @@ func (c *Codec) miss(key []byte) protocol.Step {
 	case key == nil:
 		c.answer(notFound)
 	default:
-		c.Out.SetText(append(c.appendHeader(c.Out.Text(), reply{status: notFound.status, key: len(key)}), key...))
+		c.out.SetText(append(c.appendHeader(c.out.Text(), reply{status: notFound.status, key: len(key)}), key...))
 	}
 	return protocol.Next
 }
@@ -66,25 +69,25 @@ func (c *Codec) store(r request) protocol.Step {
 			c.req.Mode = engine.ModeSet // As in memcached, the condition takes the place of add's.
 		}
 	}
-	onFailure := protocol.KeepOld
+	onFailure := cache.KeepOld
 	if c.command.mode == engine.ModeSet {
-		onFailure = protocol.DropOld
+		onFailure = cache.DropOld
 	}
-	if status := c.Allocate(&c.req, int(r.valueBytes()), onFailure, false); status != engine.OK {
-		c.Skip = r.valueBytes()
+	if status := c.cache.Allocate(&c.req, int(r.valueBytes()), onFailure, false); status != engine.OK {
+		c.session.Skip = r.valueBytes()
 		return c.answer(refusal(status))
 	}
-	c.Body.Buffered = 0
+	c.session.Buffered = 0
 	return protocol.Receive
 }
 
 func (c *Codec) finishStore(received bool) protocol.Step {
 	if !received {
-		c.Starve(&c.req)
+		c.cache.OutOfMemory(&c.req)
 		return c.answer(refusal(engine.NoMemory))
 	}
 	item := &c.scratch.item
-	status := c.Store(&c.req, item)
+	status := c.cache.Store(&c.req, item)
 	switch {
 	case status == engine.NotStored && c.req.Mode == engine.ModeAdd:
 		status = engine.Exists
@@ -96,7 +99,7 @@ func (c *Codec) finishStore(received bool) protocol.Step {
 
 func (c *Codec) delete(r request) protocol.Step {
 	c.begin(r)
-	return c.conclude(c.Delete(&c.req, &c.scratch.item), 0)
+	return c.conclude(c.cache.Delete(&c.req, &c.scratch.item), 0)
 }
 
 // count serves incr and decr. A miss creates the counter, unless the exptime is all ones.
@@ -108,11 +111,11 @@ func (c *Codec) count(r request) protocol.Step {
 		c.req.Initial, c.req.VivifyExpiry = bigEndian.Uint64(r.extras[8:]), c.expiry(exptime)
 	}
 	item := &c.scratch.item
-	number, status := c.Count(&c.req, item)
+	number, status := c.cache.Increment(&c.req, item)
 	if status != engine.OK || c.command.is(quiet) {
 		return c.conclude(status, 0)
 	}
-	c.Out.SetText(bigEndian.AppendUint64(c.appendHeader(c.Out.Text(), reply{value: 8, cas: item.CAS}), number))
+	c.out.SetText(bigEndian.AppendUint64(c.appendHeader(c.out.Text(), reply{value: 8, cas: item.CAS}), number))
 	return protocol.Next
 }
 
@@ -121,5 +124,5 @@ func (c *Codec) flush(r request) protocol.Step {
 	if len(r.extras) > 0 {
 		delay = bigEndian.Uint32(r.extras)
 	}
-	return c.conclude(c.Flush(int64(delay)), 0)
+	return c.conclude(c.cache.Flush(int64(delay)), 0)
 }

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/cache"
 )
 
 // Every packet is a header, then extras, a key and a value. Numbers are big-endian.
@@ -79,7 +79,7 @@ var (
 
 // refusals has the reply to each failure that a key-value operation can have. A
 // collection at the key and a bad prefix have the statuses that Arcus gave them.
-var refusals = [protocol.Statuses]outcome{
+var refusals = [cache.Statuses]outcome{
 	engine.NotFound:     notFound,
 	engine.Exists:       exists,
 	engine.NotStored:    notStored,
@@ -89,10 +89,10 @@ var refusals = [protocol.Statuses]outcome{
 	engine.TypeMismatch: {0x32, "Type mismatch"},
 	engine.BadPrefix:    {0x51, "Invalid prefix name"},
 	engine.BadValue:     invalid,
-	protocol.Denied:     {authFailure.status, "Permission denied"},
-	protocol.Forbidden:  authFailure,
-	protocol.Moved:      notMaster,
-	protocol.NoMaster:   {0x86, "No master is taking writes"},
+	cache.Denied:        {authFailure.status, "Permission denied"},
+	cache.Forbidden:     authFailure,
+	cache.Moved:         notMaster,
+	cache.NoMaster:      {0x86, "No master is taking writes"},
 }
 
 // refusal never returns success, even for a status that is newer than the table.

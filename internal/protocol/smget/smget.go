@@ -20,7 +20,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/cache"
 )
 
 // The limits of one merge. Both fit the 16 bits of an index.
@@ -128,19 +128,19 @@ func (m *Merge) Start(req *engine.CollectionRequest, form Form, list []byte, sep
 
 // Step reads a few trees, and fewer if that spends the session's turn. It
 // reports whether the merge is complete.
-func (m *Merge) Step(s *protocol.Session, list []byte) (done bool) {
+func (m *Merge) Step(client *cache.Client, list []byte) (done bool) {
 	keys := m.keys[:min(len(m.unread), treesPerStep)]
 	for i := range keys {
 		keys[i] = m.trees[m.unread[len(m.unread)-1-i]].key(list)
 	}
-	s.Engine.Prefetch(keys)
+	client.Prefetch(keys)
 	for range keys {
 		last := len(m.unread) - 1
 		index := m.unread[last]
 		if m.unread = m.unread[:last]; int(index) < m.failedAt {
-			m.examine(s, list, index)
+			m.examine(client, list, index)
 		}
-		if s.Steps <= 0 {
+		if client.StepsLeft() <= 0 {
 			break
 		}
 	}
@@ -164,10 +164,10 @@ func (m *Merge) Release() {
 }
 
 // examine reads one tree.
-func (m *Merge) examine(s *protocol.Session, list []byte, index uint16) {
+func (m *Merge) examine(client *cache.Client, list []byte, index uint16) {
 	t, result := &m.trees[index], &m.result
 	end := m.narrowedEnd()
-	status := m.read(s, t.key(list), &m.from, &end, m.offset+m.count)
+	status := m.read(client, t.key(list), &m.from, &end, m.offset+m.count)
 	switch {
 	case status == engine.NotFound || status == engine.Unreadable:
 		m.miss(index, status)
@@ -194,7 +194,7 @@ func (m *Merge) examine(s *protocol.Session, list []byte, index uint16) {
 	// Only a filter in the old form makes such a tree matter.
 	switch {
 	case m.form == Old && m.filter != nil && (result.ToTrimmed || end != m.to):
-		m.stopAtLastMatch(s, t.key(list), index)
+		m.stopAtLastMatch(client, t.key(list), index)
 	case result.ToTrimmed && m.form == Old:
 		m.stopAt(result.Edge.Bytes())
 	case result.ToTrimmed:
@@ -214,11 +214,11 @@ func (m *Merge) narrowedEnd() engine.Bkey {
 	return end
 }
 
-func (m *Merge) read(s *protocol.Session, key []byte, from, to *engine.Bkey, count int) engine.Status {
+func (m *Merge) read(client *cache.Client, key []byte, from, to *engine.Bkey, count int) engine.Status {
 	req := &m.req
 	req.Key, req.Type, req.Op = key, engine.BTree, engine.OpRead
 	req.From, req.To, req.Filter, req.Count = *from, *to, m.filter, count
-	return s.ReadTree(req, &m.result)
+	return client.ReadTree(req, &m.result)
 }
 
 // discard releases what the last read selected.
@@ -230,12 +230,12 @@ func (m *Merge) discard() {
 
 // stopAtLastMatch applies the old form's rules to a filtered tree that may be
 // cut, by reading it from the far end of the range.
-func (m *Merge) stopAtLastMatch(s *protocol.Session, key []byte, index uint16) {
-	m.read(s, key, &m.to, &m.to, 1)
+func (m *Merge) stopAtLastMatch(client *cache.Client, key []byte, index uint16) {
+	m.read(client, key, &m.to, &m.to, 1)
 	if m.discard(); !m.result.FromTrimmed {
 		return
 	}
-	if m.read(s, key, &m.to, &m.from, 1) == engine.OK && m.result.Elements.Next(&m.element) {
+	if m.read(client, key, &m.to, &m.from, 1) == engine.OK && m.result.Elements.Next(&m.element) {
 		m.stopAt(m.element.Bkey)
 	} else {
 		m.fail(index, engine.OutOfRange)

@@ -37,7 +37,7 @@ func (c *Codec) parseAttrs(args [][]byte) {
 	}
 	attrs.Flags = c.faults.uint32(args[0])
 	if len(args) > 1 {
-		attrs.Expiry = c.Expiry(c.exptime(args[1]))
+		attrs.Expiry = c.cache.Expiry(c.exptime(args[1]))
 	}
 	if len(args) > 2 {
 		attrs.MaxCount = int(c.faults.int32(args[2]))

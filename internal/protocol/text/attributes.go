@@ -14,10 +14,10 @@ const (
 	replyBadAttribute = "ATTR_ERROR bad value\r\n"
 )
 
-func attributeVerbs() []verb {
-	return []verb{
-		{name: "getattr", usage: "<key> [<name>...]", minArgs: 1, maxArgs: 12, strict: true, longLine: true, run: (*Codec).getAttributes},
-		{name: "setattr", usage: "<key> <name>=<value>...", minArgs: 2, maxArgs: 6, strict: true, longLine: true, run: (*Codec).setAttributes},
+func attributeVerbs() []Verb {
+	return []Verb{
+		{Name: "getattr", Usage: "<key> [<name>...]", MinArgs: 1, MaxArgs: 12, Strict: true, LongLine: true, Run: (*Codec).getAttributes},
+		{Name: "setattr", Usage: "<key> <name>=<value>...", MinArgs: 2, MaxArgs: 6, Strict: true, LongLine: true, Run: (*Codec).setAttributes},
 	}
 }
 
@@ -66,7 +66,7 @@ func findAttribute(word []byte) attribute {
 
 func (c *Codec) getAttributes(args [][]byte) protocol.Step {
 	if !c.keyFits(args[0]) {
-		return c.reply(replyBadFormat)
+		return c.Reply(replyBadFormat)
 	}
 	wanted, highest := make([]attribute, 0, noAttribute), attrType
 	for _, name := range args[1:] {
@@ -74,21 +74,21 @@ func (c *Codec) getAttributes(args [][]byte) protocol.Step {
 		wanted, highest = append(wanted, a), max(highest, a)
 	}
 	if highest == noAttribute {
-		return c.reply(replyNoAttribute)
+		return c.Reply(replyNoAttribute)
 	}
 	attrs := &c.scratch.attrs
-	if status := c.Attributes(args[0], attrs); status != engine.OK {
-		return c.replyStatus(status)
+	if status := c.cache.Attributes(args[0], attrs); status != engine.OK {
+		return c.ReplyStatus(status)
 	}
 	if highest >= attributesOf[attrs.Type] {
-		return c.reply(replyNoAttribute)
+		return c.Reply(replyNoAttribute)
 	}
 	if len(wanted) == 0 {
 		for a := range attributesOf[attrs.Type] {
 			wanted = append(wanted, a)
 		}
 	}
-	out := c.longReply()
+	out := c.LongReply()
 	text := out.Text()
 	for _, a := range wanted {
 		text = append(append(append(text, "ATTR "...), attributeNames[a]...), '=')
@@ -108,7 +108,7 @@ func (c *Codec) appendAttribute(line []byte, a attribute, attrs *engine.Attribut
 		if attrs.Expiry == engine.Never {
 			return append(line, '0')
 		}
-		return strconv.AppendInt(line, c.SecondsLeft(attrs.Expiry), 10)
+		return strconv.AppendInt(line, c.cache.SecondsLeft(attrs.Expiry), 10)
 	case attrCount:
 		return wire.AppendUint(line, uint64(attrs.Count))
 	case attrMaxCount:
@@ -143,29 +143,29 @@ func appendBkeyOr(line []byte, bkey *engine.Bkey, none string) []byte {
 
 func (c *Codec) setAttributes(args [][]byte) protocol.Step {
 	if !c.keyFits(args[0]) {
-		return c.reply(replyBadFormat)
+		return c.Reply(replyBadFormat)
 	}
 	attrs, changes := &c.scratch.attrs, engine.AttributeSet(0)
 	*attrs = engine.Attributes{}
 	for _, word := range args[1:] {
 		name, value, ok := bytes.Cut(word, []byte("="))
 		if !ok {
-			return c.reply(replyBadFormat)
+			return c.Reply(replyBadFormat)
 		}
 		change, ok := c.parseAttribute(attrs, findAttribute(name), value)
 		switch {
 		case change == 0:
-			return c.reply(replyNoAttribute)
+			return c.Reply(replyNoAttribute)
 		case !ok:
-			return c.reply(replyBadAttribute)
+			return c.Reply(replyBadAttribute)
 		}
 		changes |= change
 	}
-	status := c.SetAttributes(args[0], attrs, changes)
+	status := c.cache.SetAttributes(args[0], attrs, changes)
 	if status == engine.BadValue {
-		return c.reply(replyBadAttribute)
+		return c.Reply(replyBadAttribute)
 	}
-	return c.replyStatus(status)
+	return c.ReplyStatus(status)
 }
 
 // parseAttribute reads a value into attrs. It returns no change for an attribute
@@ -174,8 +174,8 @@ func (c *Codec) parseAttribute(attrs *engine.Attributes, a attribute, value []by
 	var n int64
 	switch a {
 	case attrExpireTime:
-		if n, ok = c.parseExptime(value); ok {
-			attrs.Expiry = c.Expiry(n)
+		if n, ok = c.ParseExptime(value); ok {
+			attrs.Expiry = c.cache.Expiry(n)
 		}
 		return engine.AttrExpiry, ok
 	case attrMaxCount:

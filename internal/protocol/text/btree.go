@@ -57,7 +57,7 @@ func (c *Codec) treeInsert(args [][]byte) protocol.Step {
 		args, req.GetTrimmed = cutLast(args, "getrim")
 	}
 	if len(args) < 2 {
-		return c.reply(replyBadFormat)
+		return c.Reply(replyBadFormat)
 	}
 	c.faults.bkey(&req.From, args[0])
 	if isHex(args[1]) {
@@ -70,7 +70,7 @@ func (c *Codec) treeInsert(args [][]byte) protocol.Step {
 func (c *Codec) treeUpdate(args [][]byte) protocol.Step {
 	last := len(args) - 1
 	if last < 1 {
-		return c.reply(replyBadFormat)
+		return c.Reply(replyBadFormat)
 	}
 	c.faults.bkey(&c.op.req.From, args[0])
 	c.parseEflagChange(args[1:last])
@@ -78,7 +78,7 @@ func (c *Codec) treeUpdate(args [][]byte) protocol.Step {
 	case string(args[last]) != "-1":
 		return c.insert(args[last:])
 	case last == 1 && c.faults == 0:
-		return c.reply("NOTHING_TO_UPDATE\r\n")
+		return c.Reply("NOTHING_TO_UPDATE\r\n")
 	default:
 		return c.execute()
 	}
@@ -88,7 +88,7 @@ func (c *Codec) treeUpdate(args [][]byte) protocol.Step {
 func (c *Codec) treeCounter(args [][]byte) protocol.Step {
 	req := &c.op.req
 	if len(args) < 2 || len(args) > 4 {
-		return c.reply(replyBadFormat)
+		return c.Reply(replyBadFormat)
 	}
 	c.faults.bkey(&req.From, args[0])
 	req.Delta = c.faults.uint64(args[1])
@@ -106,7 +106,7 @@ func (c *Codec) treeCounter(args [][]byte) protocol.Step {
 func (c *Codec) treeLocate(args [][]byte) protocol.Step {
 	req := &c.op.req
 	if len(args) < 2 {
-		return c.reply(replyBadFormat)
+		return c.Reply(replyBadFormat)
 	}
 	c.faults.bkey(&req.From, args[0])
 	c.parseOrder(args[1])
@@ -115,7 +115,7 @@ func (c *Codec) treeLocate(args [][]byte) protocol.Step {
 		c.faults.require(len(args) == 3 && req.Op == engine.OpReadAround)
 	}
 	if c.faults == 0 && req.Count > maxNeighbours {
-		return c.reply("CLIENT_ERROR too large count value\r\n")
+		return c.Reply("CLIENT_ERROR too large count value\r\n")
 	}
 	return c.execute()
 }
@@ -123,7 +123,7 @@ func (c *Codec) treeLocate(args [][]byte) protocol.Step {
 func (c *Codec) treePositions(args [][]byte) protocol.Step {
 	req := &c.op.req
 	if len(args) != 2 {
-		return c.reply(replyBadFormat)
+		return c.Reply(replyBadFormat)
 	}
 	c.parseOrder(args[0])
 	first, last := cutRange(args[1])

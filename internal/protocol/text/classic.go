@@ -4,42 +4,43 @@ import (
 	"math"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/wire"
 )
 
-func classicVerbs() []verb {
+func classicVerbs() []Verb {
 	const storeUsage = "<key> <flags> <exptime> <bytes> [noreply]"
 	const countUsage = "<key> <delta> [<flags> <exptime> <initial>] [noreply]"
-	store := func(name string, mode engine.Mode) verb {
-		return verb{name: name, usage: storeUsage, minArgs: 4, maxArgs: 5, noreply: true,
-			run: func(c *Codec, args [][]byte) protocol.Step { return c.store(args, mode, 0) }}
+	store := func(name string, mode engine.Mode) Verb {
+		return Verb{Name: name, Usage: storeUsage, MinArgs: 4, MaxArgs: 5, Noreply: true,
+			Run: func(c *Codec, args [][]byte) protocol.Step { return c.store(args, mode, 0) }}
 	}
-	count := func(name string, options engine.Options) verb {
-		return verb{name: name, usage: countUsage, minArgs: 2, maxArgs: 6, noreply: true,
-			run: func(c *Codec, args [][]byte) protocol.Step { return c.count(args, options) }}
+	count := func(name string, options engine.Options) Verb {
+		return Verb{Name: name, Usage: countUsage, MinArgs: 2, MaxArgs: 6, Noreply: true,
+			Run: func(c *Codec, args [][]byte) protocol.Step { return c.count(args, options) }}
 	}
-	return []verb{
-		{name: "get", usage: "<key>...", start: getter(getStream{})},
-		{name: "gets", usage: "<key>...", start: getter(getStream{withCAS: true})},
-		{name: "gat", usage: "<exptime> <key>...", start: getter(getStream{touch: true})},
-		{name: "gats", usage: "<exptime> <key>...", start: getter(getStream{touch: true, withCAS: true})},
+	return []Verb{
+		{Name: "get", Usage: "<key>...", start: getter(getStream{})},
+		{Name: "gets", Usage: "<key>...", start: getter(getStream{withCAS: true})},
+		{Name: "gat", Usage: "<exptime> <key>...", start: getter(getStream{touch: true})},
+		{Name: "gats", Usage: "<exptime> <key>...", start: getter(getStream{touch: true, withCAS: true})},
 		store("set", engine.ModeSet),
 		store("add", engine.ModeAdd),
 		store("replace", engine.ModeReplace),
 		store("append", engine.ModeAppend),
 		store("prepend", engine.ModePrepend),
-		{name: "cas", usage: "<key> <flags> <exptime> <bytes> <cas> [noreply]", minArgs: 4, maxArgs: 6, noreply: true, run: (*Codec).cas},
+		{Name: "cas", Usage: "<key> <flags> <exptime> <bytes> <cas> [noreply]", MinArgs: 4, MaxArgs: 6, Noreply: true, Run: (*Codec).cas},
 		count("incr", 0),
 		count("decr", engine.Decrement),
-		{name: "touch", usage: "<key> <exptime> [noreply]", minArgs: 2, maxArgs: 3, noreply: true, run: (*Codec).touch},
-		{name: "delete", usage: "<key> [noreply]", minArgs: 1, maxArgs: 3, noreply: true, run: (*Codec).delete},
+		{Name: "touch", Usage: "<key> <exptime> [noreply]", MinArgs: 2, MaxArgs: 3, Noreply: true, Run: (*Codec).touch},
+		{Name: "delete", Usage: "<key> [noreply]", MinArgs: 1, MaxArgs: 3, Noreply: true, Run: (*Codec).delete},
 	}
 }
 
 func (c *Codec) cas(args [][]byte) protocol.Step {
-	if len(args) < 5 && !c.Dialect.SkipAfterMalformed {
-		return c.reply(c.Dialect.TooFewWords)
+	if len(args) < 5 && !c.dialect.SkipAfterMalformed {
+		return c.Reply(c.dialect.TooFewWords)
 	}
 	return c.store(args, engine.ModeSet, engine.CompareCAS)
 }
@@ -47,10 +48,10 @@ func (c *Codec) cas(args [][]byte) protocol.Step {
 // store allocates the item, so that nread can receive the value straight into it.
 func (c *Codec) store(args [][]byte, mode engine.Mode, options engine.Options) protocol.Step {
 	size := c.faults.length(args[3])
-	if size == noData || size > math.MaxUint32 && !c.Dialect.WideNumbers {
+	if size == noData || size > math.MaxUint32 && !c.dialect.WideNumbers {
 		// The data line will be taken for a command, which memcached tells even a noreply client.
-		c.noreply = c.noreply && !c.Dialect.SkipAfterMalformed
-		return c.reply(replyBadFormat)
+		c.noreply = c.noreply && !c.dialect.SkipAfterMalformed
+		return c.Reply(replyBadFormat)
 	}
 	c.req = engine.Request{Key: args[0], Mode: mode, Options: options, Flags: c.faults.uint32(args[1])}
 	exptime := c.exptime(args[2])
@@ -61,24 +62,24 @@ func (c *Codec) store(args [][]byte, mode engine.Mode, options engine.Options) p
 		return c.refuseFaults(size)
 	}
 	if c.faults == beyondLimit {
-		c.DropOutdated(&c.req, c.req.Key)
+		c.cache.DropOutdated(&c.req, c.req.Key)
 	}
 	if c.faults != 0 {
 		return c.refuseFaults(size)
 	}
 	if mode != engine.ModeAppend && mode != engine.ModePrepend {
-		c.req.Expiry = c.Expiry(exptime)
+		c.req.Expiry = c.cache.Expiry(exptime)
 	}
-	onFailure := protocol.KeepOld
+	onFailure := cache.KeepOld
 	if mode == engine.ModeSet && options == 0 {
-		onFailure = protocol.DropOld
+		onFailure = cache.DropOld
 	}
 	return c.allocate(size, onFailure, (*Codec).finishStore)
 }
 
-func (c *Codec) allocate(size int, onFailure protocol.OnFailure, finish func(*Codec, bool) protocol.Step) protocol.Step {
+func (c *Codec) allocate(size int, onFailure cache.OnFailure, finish func(*Codec, bool) protocol.Step) protocol.Step {
 	silent := c.noreply && c.pipe.state == pipeClosed
-	if status := c.Allocate(&c.req, size, onFailure, silent); status != engine.OK {
+	if status := c.cache.Allocate(&c.req, size, onFailure, silent); status != engine.OK {
 		c.skipData(size)
 		return c.refuseStore(status)
 	}
@@ -88,11 +89,11 @@ func (c *Codec) allocate(size int, onFailure protocol.OnFailure, finish func(*Co
 func (c *Codec) refuseStore(status engine.Status) protocol.Step {
 	switch status {
 	case engine.TooLarge:
-		return c.reply(c.Dialect.TooLarge)
+		return c.Reply(c.dialect.TooLarge)
 	case engine.NoMemory:
-		return c.reply("SERVER_ERROR out of memory storing object\r\n")
+		return c.Reply("SERVER_ERROR out of memory storing object\r\n")
 	default:
-		return c.replyStatus(status)
+		return c.ReplyStatus(status)
 	}
 }
 
@@ -100,12 +101,12 @@ func (c *Codec) refuseStore(status engine.Status) protocol.Step {
 // up the draft, and ends the command with the step that it returns.
 func (c *Codec) checkValue(received bool) (refusal protocol.Step, ok bool) {
 	if !received {
-		c.Starve(&c.req)
+		c.cache.OutOfMemory(&c.req)
 		return c.refuseStore(engine.NoMemory), false
 	}
 	if _, ok := c.takeData(); !ok {
-		c.Engine.Discard(&c.Body.Draft)
-		return c.reply(replyBadChunk), false
+		c.cache.Discard()
+		return c.Reply(replyBadChunk), false
 	}
 	return protocol.Next, true
 }
@@ -114,65 +115,65 @@ func (c *Codec) finishStore(received bool) protocol.Step {
 	if step, ok := c.checkValue(received); !ok {
 		return step
 	}
-	if status := c.Store(&c.req, &c.scratch.item); status != engine.OK {
+	if status := c.cache.Store(&c.req, &c.scratch.item); status != engine.OK {
 		return c.refuseStore(status)
 	}
-	return c.reply("STORED\r\n")
+	return c.Reply("STORED\r\n")
 }
 
 // count serves incr and decr. With Arcus's three extra words, a miss creates the counter.
 func (c *Codec) count(args [][]byte, options engine.Options) protocol.Step {
-	if len(args) == 4 && c.Dialect.TooManyWords != "" {
+	if len(args) == 4 && c.dialect.TooManyWords != "" {
 		c.noreply = false
-		return c.reply(c.Dialect.TooManyWords)
+		return c.Reply(c.dialect.TooManyWords)
 	}
 	if !c.keyFits(args[0]) {
-		return c.reply(replyBadFormat)
+		return c.Reply(replyBadFormat)
 	}
 	delta, ok := wire.ParseUint(args[1])
 	if !ok {
-		return c.reply("CLIENT_ERROR invalid numeric delta argument\r\n")
+		return c.Reply("CLIENT_ERROR invalid numeric delta argument\r\n")
 	}
 	c.req = engine.Request{Key: args[0], Options: options, Delta: delta}
 	if len(args) >= 5 {
 		flags, flagsOK := wire.ParseUint32(args[2])
-		exptime, exptimeOK := c.parseExptime(args[3])
+		exptime, exptimeOK := c.ParseExptime(args[3])
 		initial, initialOK := wire.ParseUint(args[4])
 		if !flagsOK || !exptimeOK || !initialOK {
-			return c.reply(replyBadFormat)
+			return c.Reply(replyBadFormat)
 		}
 		c.req.Options |= engine.Vivify
-		c.req.Flags, c.req.VivifyExpiry, c.req.Initial = flags, c.Expiry(exptime), initial
+		c.req.Flags, c.req.VivifyExpiry, c.req.Initial = flags, c.cache.Expiry(exptime), initial
 	}
-	number, status := c.Count(&c.req, &c.scratch.item)
+	number, status := c.cache.Increment(&c.req, &c.scratch.item)
 	if status != engine.OK {
-		return c.replyStatus(status)
+		return c.ReplyStatus(status)
 	}
 	return c.replyNumber("", number)
 }
 
 func (c *Codec) touch(args [][]byte) protocol.Step {
 	if !c.keyFits(args[0]) {
-		return c.reply(replyBadFormat)
+		return c.Reply(replyBadFormat)
 	}
-	exptime, ok := c.parseExptime(args[1])
+	exptime, ok := c.ParseExptime(args[1])
 	if !ok {
-		return c.reply(c.Dialect.BadExptime)
+		return c.Reply(c.dialect.BadExptime)
 	}
-	c.req = engine.Request{Key: args[0], Expiry: c.Expiry(exptime), Options: engine.Touch | engine.NoValue | engine.AnyType}
-	return c.replyOutcome(c.Get(&c.req, &c.scratch.item), "TOUCHED\r\n")
+	c.req = engine.Request{Key: args[0], Expiry: c.cache.Expiry(exptime), Options: engine.Touch | engine.NoValue | engine.AnyType}
+	return c.replyOutcome(c.cache.Get(&c.req, &c.scratch.item), "TOUCHED\r\n")
 }
 
 func (c *Codec) delete(args [][]byte) protocol.Step {
 	// A hold time was once allowed, and proxies still send one. A client that would
 	// not hear of a refusal must not be left with the value in place.
 	hasHoldTime := len(args) > 2 || len(args) == 2 && string(args[1]) != "0"
-	if hasHoldTime && c.Dialect.StrictDelete && !c.noreply {
-		return c.reply("CLIENT_ERROR bad command line format.  Usage: delete <key> [noreply]\r\n")
+	if hasHoldTime && c.dialect.StrictDelete && !c.noreply {
+		return c.Reply("CLIENT_ERROR bad command line format.  Usage: delete <key> [noreply]\r\n")
 	}
 	if !c.keyFits(args[0]) {
-		return c.reply(replyBadFormat)
+		return c.Reply(replyBadFormat)
 	}
 	c.req = engine.Request{Key: args[0], Options: engine.AnyType}
-	return c.replyOutcome(c.Delete(&c.req, &c.scratch.item), "DELETED\r\n")
+	return c.replyOutcome(c.cache.Delete(&c.req, &c.scratch.item), "DELETED\r\n")
 }

@@ -1,9 +1,9 @@
 // Package text is the codec of the text protocol: memcached's classic and meta
-// commands, and those that Arcus adds.
+// commands, and Arcus's collections. Package admin adds the other commands.
 //
 // A command is a row in a table of verbs and a function that translates it. One
 // that has a data line leaves a continuation in finish; one whose request or
-// reply has no bound installs a stream, which works in bounded steps.
+// reply has no bound installs a [protocol.Stream], which works in bounded steps.
 package text
 
 import (
@@ -11,9 +11,11 @@ import (
 	"cmp"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/protocol/smget"
 	"github.com/quiver-cache/quiver/internal/security/auth"
+	"github.com/quiver-cache/quiver/internal/wire"
 )
 
 // maxWords bounds the words of a line that are kept. No command needs as many.
@@ -36,18 +38,17 @@ type Scratch struct {
 	merges     freeList[smget.Merge]
 }
 
-// stream is a command in progress, which takes the place of Parse until it ends.
-type stream interface {
-	// step does a bounded amount of work, and sets the codec's stream to nil after the last.
-	step(c *Codec) protocol.Step
-	// abandon releases what the stream holds, because the connection is closing.
-	abandon(c *Codec)
-}
-
 // Codec speaks the text protocol on one connection.
 type Codec struct {
-	*protocol.Session
+	session *protocol.Session
+	// These are parts of the session that every command uses.
+	in      *wire.Input
+	out     *wire.Reply
+	cache   *cache.Client
+	dialect *protocol.Dialect
+
 	scratch *Scratch
+	verbs   *Verbs
 
 	// noreply says that the command ends in that word, or in pipe.
 	noreply bool
@@ -57,7 +58,6 @@ type Codec struct {
 	// ahead is how many of the coming commands have had their keys prefetched.
 	ahead int
 
-	stream stream
 	finish func(c *Codec, received bool) protocol.Step
 	// op is set while a collection command or a multi-get is in progress.
 	op *operation
@@ -70,20 +70,23 @@ type Codec struct {
 }
 
 // New returns a codec for a session of the worker that owns scratch.
-func New(session *protocol.Session, scratch *Scratch) Codec {
-	return Codec{Session: session, scratch: scratch}
+func New(s *protocol.Session, scratch *Scratch, verbs *Verbs) Codec {
+	return Codec{session: s, in: &s.In, out: &s.Out, cache: &s.Cache, dialect: s.Dialect, scratch: scratch, verbs: verbs}
 }
+
+// Session returns the codec's session, for the commands of other packages.
+func (c *Codec) Session() *protocol.Session { return c.session }
+
+// IgnoreNoreply has the command in progress answered, even if it ends in noreply.
+func (c *Codec) IgnoreNoreply() { c.noreply = false }
 
 // Reset implements [protocol.Codec].
 func (c *Codec) Reset() {
-	if c.stream != nil {
-		c.stream.abandon(c)
-	}
 	if c.op != nil {
 		c.endOperation()
 	}
-	c.Buffers.Put(c.pipe.held)
-	*c = New(c.Session, c.scratch)
+	c.session.Buffers.Put(c.pipe.held)
+	*c = New(c.session, c.scratch, c.verbs)
 }
 
 // Finish implements [protocol.Codec].
@@ -91,20 +94,17 @@ func (c *Codec) Finish(received bool) protocol.Step { return c.settle(c.finish(c
 
 // Parse implements [protocol.Codec].
 func (c *Codec) Parse() protocol.Step {
-	if c.stream != nil {
-		return c.stream.step(c)
-	}
-	input := c.In.Bytes()
+	input := c.in.Bytes()
 	if len(input) == 0 {
 		return protocol.NeedInput
 	}
 	c.noreply = false
 	if c.undisturbed() {
-		if start, end := plainGet(input); end > 0 && end-start <= c.Dialect.MaxKeyBytes {
+		if start, end := plainGet(input); end > 0 && end-start <= c.dialect.MaxKeyBytes {
 			return c.servePlainGets(input, start, end)
 		}
 		var set plainSet
-		if set.parse(input) && set.keyEnd-plainSetKey <= c.Dialect.MaxKeyBytes {
+		if set.parse(input) && set.keyEnd-plainSetKey <= c.dialect.MaxKeyBytes {
 			return c.servePlainSet(input, &set)
 		}
 	}
@@ -118,12 +118,12 @@ func (c *Codec) parseLine(input []byte) protocol.Step {
 		return c.unfinishedLine(input)
 	}
 	line := withoutCR(input[:end])
-	if c.Role == auth.None {
-		c.In.Consume(end + 1)
+	if c.cache.Role == auth.None {
+		c.in.Consume(end + 1)
 		return c.login(splitWords(c.scratch.words[:0], line))
 	}
 	name, rest := nextWord(line)
-	v := findVerb(name)
+	v := c.verbs.Find(name)
 	if v != nil && !v.pipes {
 		c.stopDropping()
 		if c.ahead > 0 || end+1 < len(input) { // No guess is made about collections.
@@ -134,7 +134,7 @@ func (c *Codec) parseLine(input []byte) protocol.Step {
 	if v != nil && v.start != nil {
 		return v.start(c, len(line)-len(rest), rest)
 	}
-	c.In.Consume(end + 1)
+	c.in.Consume(end + 1)
 	if v == nil {
 		return c.unknown(name, line)
 	}
@@ -142,46 +142,46 @@ func (c *Codec) parseLine(input []byte) protocol.Step {
 }
 
 // run checks the words after a verb against its row, and calls its function.
-func (c *Codec) run(v *verb, args [][]byte) protocol.Step {
-	if v.maxArgs >= 0 && len(args) > v.maxArgs && (v.strict || c.Dialect.TooManyWords != "") {
-		return c.reply(c.tooManyWords())
+func (c *Codec) run(v *Verb, args [][]byte) protocol.Step {
+	if v.MaxArgs >= 0 && len(args) > v.MaxArgs && (v.Strict || c.dialect.TooManyWords != "") {
+		return c.Reply(c.tooManyWords())
 	}
-	if len(args) < v.minArgs {
-		return c.reply(c.Dialect.TooFewWords)
+	if len(args) < v.MinArgs {
+		return c.Reply(c.dialect.TooFewWords)
 	}
-	if last := len(args) - 1; v.noreply && last >= 0 && string(args[last]) == "noreply" {
+	if last := len(args) - 1; v.Noreply && last >= 0 && string(args[last]) == "noreply" {
 		c.noreply = true
-		if last >= v.minArgs {
+		if last >= v.MinArgs {
 			args = args[:last]
 		}
 	}
-	if v.admin && c.Role != auth.Full {
-		return c.replyStatus(protocol.Denied)
+	if v.Admin && c.cache.Role != auth.Full {
+		return c.ReplyStatus(cache.Denied)
 	}
 	c.faults = 0
-	return v.run(c, args)
+	return v.Run(c, args)
 }
 
 // tooManyWords answers a command whose surplus words cannot be ignored.
-func (c *Codec) tooManyWords() string { return cmp.Or(c.Dialect.TooManyWords, replyBadFormat) }
+func (c *Codec) tooManyWords() string { return cmp.Or(c.dialect.TooManyWords, replyBadFormat) }
 
 // unfinishedLine decides about input that has no line end within the limit.
 func (c *Codec) unfinishedLine(input []byte) protocol.Step {
-	if len(input) <= c.Dialect.MaxLineBytes {
+	if len(input) <= c.dialect.MaxLineBytes {
 		return protocol.NeedInput
 	}
 	head := input[:min(len(input), protocol.LongLineBytes)]
 	name, rest := nextWord(head)
-	if v := findVerb(name); v != nil && len(rest) > 0 && c.Role != auth.None {
+	if v := c.verbs.Find(name); v != nil && len(rest) > 0 && c.cache.Role != auth.None {
 		switch {
-		case len(input) <= protocol.LongLineBytes && (v.longLine || v.start != nil):
+		case len(input) <= protocol.LongLineBytes && (v.LongLine || v.start != nil):
 			return protocol.NeedInput
 		case v.start != nil:
 			c.stopDropping()
 			return v.start(c, len(head)-len(rest), rest)
 		}
 	}
-	return c.hangUp("command line too long")
+	return c.session.HangUp("command line too long")
 }
 
 func (c *Codec) unknown(name, line []byte) protocol.Step {
@@ -190,18 +190,11 @@ func (c *Codec) unknown(name, line []byte) protocol.Step {
 		// This is most likely the data line of a malformed insert, not the pipe's last command.
 		return protocol.Next
 	case len(name) == 0 || len(line) == 1:
-		return c.reply(c.Dialect.TooFewWords)
+		return c.Reply(c.dialect.TooFewWords)
 	case bytes.HasPrefix(line[bytes.LastIndexByte(line, ' ')+1:], []byte("HTTP/")):
 		// A web page can make a browser send commands here, in a request's body.
-		return c.hangUp("HTTP request")
+		return c.session.HangUp("HTTP request")
 	default:
-		return c.reply(c.Dialect.UnknownCommand)
+		return c.Reply(c.dialect.UnknownCommand)
 	}
-}
-
-func (c *Codec) hangUp(reason string) protocol.Step {
-	if c.Server.Verbosity.Load() >= 1 {
-		c.Server.Log.Info().Int("conn", c.ID).Stringer("peer", c.Peer).Str("reason", reason).Msg("closing connection")
-	}
-	return protocol.Close
 }

@@ -48,14 +48,14 @@ var createSubcommand = subcommand{
 	name: "create", usage: "<key> " + attrsUsage + " [noreply]", op: engine.OpCreate, ending: mayNoreply, run: (*Codec).create,
 }
 
-func collectionVerbs() []verb {
-	var verbs []verb
+func collectionVerbs() []Verb {
+	var verbs []Verb
 	for _, f := range []*family{listFamily(), setFamily(), mapFamily(), treeFamily()} {
 		var usage []string
 		for _, sub := range f.subcommands {
 			usage = append(usage, sub.name+" "+sub.usage)
 		}
-		verbs = append(verbs, verb{name: f.name, usage: strings.Join(usage, "\n"), maxArgs: -1, longLine: true, pipes: true, run: f.run})
+		verbs = append(verbs, Verb{Name: f.name, Usage: strings.Join(usage, "\n"), MaxArgs: -1, LongLine: true, pipes: true, Run: f.run})
 	}
 	return verbs
 }
@@ -79,7 +79,7 @@ func (f *family) run(c *Codec, args [][]byte) protocol.Step {
 	}
 	switch {
 	case len(args) < f.minArgs:
-		return c.refuseLine(args, c.Dialect.TooFewWords)
+		return c.refuseLine(args, c.dialect.TooFewWords)
 	case len(args) > f.maxArgs:
 		return c.refuseLine(args, c.tooManyWords())
 	case sub == nil:
@@ -98,7 +98,7 @@ func (c *Codec) refuseLine(args [][]byte, line string) protocol.Step {
 	if c.dropping() && len(args) > 0 {
 		c.cutEnding(args, mayEnd)
 	}
-	return c.reply(line)
+	return c.Reply(line)
 }
 
 // cutEnding obeys a last word of noreply or pipe, if it is allowed, and returns the others.
@@ -129,9 +129,9 @@ func (c *Codec) receiveElement(size int) protocol.Step {
 		c.skipData(size)
 		return c.drop()
 	}
-	if status := c.AllocateElement(c.op.req.Key, size); status != engine.OK {
+	if status := c.cache.AllocateElement(c.op.req.Key, size); status != engine.OK {
 		c.skipData(size)
-		return c.replyStatus(status)
+		return c.ReplyStatus(status)
 	}
 	c.keepKey()
 	return c.receive(0, (*Codec).finishElement)
@@ -139,21 +139,21 @@ func (c *Codec) receiveElement(size int) protocol.Step {
 
 func (c *Codec) finishElement(received bool) protocol.Step {
 	if !received {
-		c.Starve(nil)
-		return c.replyStatus(engine.NoMemory)
+		c.cache.OutOfMemory(nil)
+		return c.ReplyStatus(engine.NoMemory)
 	}
 	if _, ok := c.takeData(); !ok {
-		c.Engine.Discard(&c.Body.Draft)
-		return c.reply(replyBadChunk)
+		c.cache.Discard()
+		return c.Reply(replyBadChunk)
 	}
-	c.op.req.Value = &c.Body.Draft
+	c.op.req.Value = &c.cache.Upload.Draft
 	return c.execute()
 }
 
 // insert serves the words that every insert ends in: a length, and how to make the collection.
 func (c *Codec) insert(args [][]byte) protocol.Step {
 	if len(args) == 0 {
-		return c.reply(replyBadFormat)
+		return c.Reply(replyBadFormat)
 	}
 	size := c.faults.length(args[0])
 	if len(args) > 1 && c.faults.require(len(args) > 2 && string(args[1]) == "create") {
@@ -179,11 +179,11 @@ func (c *Codec) execute() protocol.Step {
 	if !c.mayRead(req) {
 		return c.awaitRoomToSelect()
 	}
-	switch status := c.Collection(req, result); {
+	switch status := c.cache.Collection(req, result); {
 	case status == engine.NoElement && req.Op == engine.OpExist:
-		return c.reply("NOT_EXIST\r\n")
+		return c.Reply("NOT_EXIST\r\n")
 	case status != engine.OK:
-		return c.replyStatus(status)
+		return c.ReplyStatus(status)
 	case result.Elements != nil:
 		return c.replyElements(result)
 	}
@@ -195,7 +195,7 @@ func (c *Codec) execute() protocol.Step {
 	case engine.OpIncrement, engine.OpDecrement:
 		return c.replyNumber("", result.Number)
 	default:
-		return c.reply(successLine(req, result))
+		return c.Reply(successLine(req, result))
 	}
 }
 

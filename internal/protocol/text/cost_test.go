@@ -59,8 +59,8 @@ func TestAnIdleCodecIsSmall(t *testing.T) {
 	}
 	r := newRig(t, config.Arcus, slab.New)
 	r.feed(wireForm(fuzzSetup + "lop insert l 0 1 pipe|a|mop get m 1 1|f|bop smget 3 2 9..0 5 unique|b c|"))
-	if r.op != nil || r.Buffers.Lent() != 0 {
-		t.Errorf("between commands it holds %d buffers and the operation %p", r.Buffers.Lent(), r.op)
+	if r.op != nil || r.session.Buffers.Lent() != 0 {
+		t.Errorf("between commands it holds %d buffers and the operation %p", r.session.Buffers.Lent(), r.op)
 	}
 	r.close()
 }

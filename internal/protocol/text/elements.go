@@ -11,11 +11,10 @@ import (
 // mayRead is false for a request that may select many elements while the buffer
 // budget has no room for that.
 func (c *Codec) mayRead(req *engine.CollectionRequest) bool {
-	if selectsFew(req) || c.RoomToSelect() {
+	if selectsFew(req) || c.session.RoomToSelect() {
 		return true
 	}
-	attrs := &c.scratch.attrs
-	return c.Engine.Attributes(req.Key, attrs) != engine.OK || attrs.Count <= protocol.SmallSelection
+	return c.cache.Size(req.Key, &c.scratch.attrs) <= protocol.SmallSelection
 }
 
 func selectsFew(req *engine.CollectionRequest) bool {
@@ -31,8 +30,8 @@ func selectsFew(req *engine.CollectionRequest) bool {
 }
 
 func (c *Codec) awaitRoomToSelect() protocol.Step {
-	if !c.retryWithBuffers(c.SelectionHeadroom(), (*Codec).execute) {
-		return c.replyStatus(engine.NoMemory)
+	if !c.retryWithBuffers(c.session.SelectionHeadroom(), (*Codec).execute) {
+		return c.ReplyStatus(engine.NoMemory)
 	}
 	if c.op.key == nil {
 		c.keepKey()
@@ -42,7 +41,7 @@ func (c *Codec) awaitRoomToSelect() protocol.Step {
 
 // replyElements answers with what an operation selected, and takes over the selection.
 func (c *Codec) replyElements(result *engine.CollectionResult) protocol.Step {
-	op, out := c.op, c.longReply()
+	op, out := c.op, c.LongReply()
 	op.elements, op.last = result.Elements, successLine(&op.req, result)
 	around := op.req.Op == engine.OpReadAround
 	line := append(out.Text(), "VALUE "...)
@@ -62,7 +61,7 @@ func (c *Codec) streamElements() protocol.Step {
 	if !c.writeElements("") {
 		return c.continueWith((*Codec).streamElements)
 	}
-	c.Out.String(c.op.last)
+	c.out.String(c.op.last)
 	return protocol.Next
 }
 
@@ -72,11 +71,11 @@ func (c *Codec) writeElements(label string) (done bool) {
 	// The reply has room for this much beyond being full, and one more element.
 	const runBytes = 1 << 10
 	elements, element := c.op.elements, &c.scratch.element
-	for !c.Out.Full() {
-		text := c.Out.Text()
+	for !c.out.Full() {
+		text := c.out.Text()
 		for end := len(text) + runBytes; len(text) < end; {
 			if !elements.Next(element) {
-				c.Out.SetText(text)
+				c.out.SetText(text)
 				c.op.releaseElements()
 				return true
 			}
@@ -85,7 +84,7 @@ func (c *Codec) writeElements(label string) (done bool) {
 			}
 			text = c.appendElement(text, element)
 		}
-		c.Out.SetText(text)
+		c.out.SetText(text)
 	}
 	return false
 }
@@ -107,7 +106,7 @@ func (c *Codec) appendElement(line []byte, element *engine.Element) []byte {
 	if element.Value.More == 0 {
 		line = append(line, element.Value.Chunk...)
 	} else {
-		line = element.Value.AppendTo(c.Engine, line)
+		line = element.Value.AppendTo(c.cache.Values(), line)
 	}
 	return append(line, '\r', '\n')
 }

@@ -99,7 +99,7 @@ func (f *faults) length(word []byte) int {
 
 // exptime reads a lifetime or a Unix time.
 func (c *Codec) exptime(word []byte) int64 {
-	n, ok := c.parseExptime(word)
+	n, ok := c.ParseExptime(word)
 	if !ok {
 		c.faults.badNumber(word)
 		return 0
@@ -110,11 +110,11 @@ func (c *Codec) exptime(word []byte) int64 {
 // refuseFaults ends a command whose line has faults, and skips the data that the
 // line announces. The exception is a malformed line in the Arcus dialect.
 func (c *Codec) refuseFaults(size int) protocol.Step {
-	if size != noData && (c.faults&malformed == 0 || c.Dialect.SkipAfterMalformed || c.dropping()) {
+	if size != noData && (c.faults&malformed == 0 || c.dialect.SkipAfterMalformed || c.dropping()) {
 		c.skipData(size)
 	}
 	if c.faults&longField != 0 {
-		return c.reply("CLIENT_ERROR too long field name\r\n")
+		return c.Reply("CLIENT_ERROR too long field name\r\n")
 	}
-	return c.reply(replyBadFormat)
+	return c.Reply(replyBadFormat)
 }

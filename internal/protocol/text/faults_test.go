@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/quiver-cache/quiver/engine/simple"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/security/auth"
@@ -128,7 +129,7 @@ func (inlineLoop) Sessions() iter.Seq2[*protocol.Session, string] {
 	return func(func(*protocol.Session, string) bool) {}
 }
 
-func (r *rig) setGate(gate *protocol.Gate) {
+func (r *rig) setGate(gate *cache.Gate) {
 	r.Loop = inlineLoop{}
 	r.Server.SetGate(gate)
 }
@@ -142,9 +143,9 @@ var situations = []struct {
 }{
 	{name: "usual", enter: func(*rig) {}},
 	{name: "read-only", enter: func(r *rig) { r.Role = auth.ReadOnly }},
-	{name: "no master", closes: true, enter: func(r *rig) { r.setGate(protocol.ClosedGate) }},
+	{name: "no master", closes: true, enter: func(r *rig) { r.setGate(cache.ClosedGate) }},
 	{name: "replica", closes: true, enter: func(r *rig) {
-		r.setGate(&protocol.Gate{Verdict: protocol.Moved, Refusal: "REPL_SLAVE\r\n"})
+		r.setGate(&cache.Gate{Verdict: cache.Moved, Refusal: "REPL_SLAVE\r\n"})
 	}},
 	{name: "open pipe", enter: func(r *rig) { r.feed(wireForm("lop delete absent 0 pipe|")) }},
 	{name: "failed pipe", silent: true, enter: func(r *rig) { r.feed(wireForm("lop delete l x pipe|")) }},
@@ -199,12 +200,12 @@ func TestEveryCommandWithDataHasAForm(t *testing.T) {
 	announces := regexp.MustCompile(`<(bytes|lenkeys|lenfields)>`)
 	found := 0
 	for _, v := range allVerbs {
-		for usage := range strings.Lines(v.usage) {
+		for usage := range strings.Lines(v.Usage) {
 			if !announces.MatchString(usage) {
 				continue
 			}
 			found++
-			name := v.name + " "
+			name := v.Name + " "
 			if v.pipes {
 				name += strings.Fields(usage)[0] + " "
 			}
@@ -225,8 +226,8 @@ func TestALengthBeyondTheLimitIsSkippedToo(t *testing.T) {
 				r := newRig(t, dialect, simple.New)
 				line := lineMaker{rand.New(rand.NewPCG(1, 0)), arguments(r.Dialect)}.line(form, size, 0)
 				r.feed([]byte(line + crlf))
-				if r.Skip != int64(size+len(crlf)) {
-					t.Errorf("%s: %q skips %d bytes", r.Dialect.Name, line, r.Skip)
+				if r.session.Skip != int64(size+len(crlf)) {
+					t.Errorf("%s: %q skips %d bytes", r.Dialect.Name, line, r.session.Skip)
 				}
 				r.close()
 			}

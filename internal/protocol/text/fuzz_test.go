@@ -42,6 +42,10 @@ func wireForm(lines string) []byte { return []byte(strings.ReplaceAll(lines, "|"
 // wholeSets reads all members of a set, where a count would pick some at random.
 type wholeSets struct{ engine.Handle }
 
+type wholeSetsEngine struct{ engine.Engine }
+
+func (e wholeSetsEngine) NewHandle() engine.Handle { return wholeSets{e.Engine.NewHandle()} }
+
 func (h wholeSets) Collection(req *engine.CollectionRequest, result *engine.CollectionResult) engine.Status {
 	if req.Type == engine.Set {
 		req.Count = 0
@@ -63,11 +67,6 @@ func FuzzCodec(f *testing.F) {
 		}
 		// A line beyond the limit is served only if it happens to arrive at once.
 		input = input[:min(len(input), protocol.DialectOf(dialect).MaxLineBytes)]
-		for _, v := range adminVerbs() {
-			if bytes.Contains(input, []byte(v.name)) {
-				t.Skip("administration needs a whole server")
-			}
-		}
 		whole, pieces := replies(t, dialect, input, len(input)+1), replies(t, dialect, input, int(cut)+1)
 		if bytes.Contains(input, []byte("sop")) { // A set's members come in any order.
 			slices.Sort(whole)
@@ -80,8 +79,10 @@ func FuzzCodec(f *testing.F) {
 }
 
 func replies(t *testing.T, dialect config.Dialect, input []byte, pieceBytes int) []string {
-	r := newRig(t, dialect, simple.New)
-	r.Engine = wholeSets{r.Engine}
+	r := newRig(t, dialect, func(settings engine.Config) (engine.Engine, error) {
+		store, err := simple.New(settings)
+		return wholeSetsEngine{store}, err
+	})
 	r.feed(wireForm(fuzzSetup))
 	for piece := range slices.Chunk(input, pieceBytes) {
 		r.feed(piece)

@@ -14,6 +14,7 @@ const keysPerStep = 32
 // getStream serves get, gets, gat and gats a few keys at a time, straight from
 // the input, so that neither the line nor the reply is ever held whole.
 type getStream struct {
+	codec          *Codec
 	withCAS, touch bool
 	// failed says that an error has been sent, and the rest of the line is dropped.
 	failed bool
@@ -25,27 +26,28 @@ func getter(kind getStream) func(*Codec, int, []byte) protocol.Step {
 
 func (c *Codec) startGet(kind getStream, offset int, rest []byte) protocol.Step {
 	c.get, c.req = kind, engine.Request{}
-	c.In.Consume(offset)
+	c.get.codec = c
+	c.in.Consume(offset)
 	keys := rest
 	if kind.touch {
 		var word []byte
 		word, keys = nextWord(rest)
-		exptime, ok := c.parseExptime(word)
+		exptime, ok := c.ParseExptime(word)
 		if !ok && len(keys) > 0 {
-			return c.failGet(c.Dialect.BadExptime)
+			return c.failGet(c.dialect.BadExptime)
 		}
-		c.req.Options, c.req.Expiry = engine.Touch, c.Expiry(exptime)
+		c.req.Options, c.req.Expiry = engine.Touch, c.cache.Expiry(exptime)
 	}
 	switch first, _ := nextWord(keys); {
 	case len(first) == 0:
-		return c.failGet(c.Dialect.TooFewWords)
-	case hasWordOver(keys, c.Dialect.MaxKeyBytes):
+		return c.failGet(c.dialect.TooFewWords)
+	case hasWordOver(keys, c.dialect.MaxKeyBytes):
 		return c.failGet(replyBadFormat)
 	}
-	c.longReply()
-	c.In.Consume(len(rest) - len(keys))
-	c.stream = &c.get
-	return c.get.step(c)
+	c.LongReply()
+	c.in.Consume(len(rest) - len(keys))
+	c.session.Stream = &c.get
+	return c.get.Step()
 }
 
 // hasWordOver reports whether text has a word of more than limit bytes. It looks
@@ -62,16 +64,17 @@ func hasWordOver(text []byte, limit int) bool {
 }
 
 func (c *Codec) failGet(line string) protocol.Step {
-	c.get.failed, c.stream = true, &c.get
-	return c.reply(line)
+	c.get.failed, c.session.Stream = true, &c.get
+	return c.Reply(line)
 }
 
-func (g *getStream) abandon(*Codec) {}
+func (g *getStream) Close() {}
 
-func (g *getStream) step(c *Codec) protocol.Step {
-	input := c.In.Bytes()
+func (g *getStream) Step() protocol.Step {
+	c := g.codec
+	input := c.in.Bytes()
 	// Twice the longest key always holds a whole one, or proves it too long.
-	window := input[:min(len(input), 2*c.Dialect.MaxKeyBytes+2048)]
+	window := input[:min(len(input), 2*c.dialect.MaxKeyBytes+2048)]
 	text, _, last := bytes.Cut(window, []byte("\n"))
 	if g.failed {
 		return g.dropLine(c, len(text), last)
@@ -81,7 +84,7 @@ func (g *getStream) step(c *Codec) protocol.Step {
 		text = withoutCR(text)
 	} else {
 		text = text[:bytes.LastIndexByte(text, ' ')+1]
-		if len(text) == 0 && len(window) > c.Dialect.MaxKeyBytes+len("\r") {
+		if len(text) == 0 && len(window) > c.dialect.MaxKeyBytes+len("\r") {
 			return c.failGet(replyBadFormat)
 		}
 		if len(text) == 0 {
@@ -92,24 +95,24 @@ func (g *getStream) step(c *Codec) protocol.Step {
 	switch {
 	case status != engine.OK:
 		g.failed = true
-		return c.replyStatus(status)
+		return c.ReplyStatus(status)
 	case done < 0:
 		return c.failGet(replyBadFormat)
 	case last && done == len(text):
-		c.In.Consume(lineEnd)
-		c.Out.String(replyEnd)
-		c.stream = nil
+		c.in.Consume(lineEnd)
+		c.out.String(replyEnd)
+		c.session.EndStream()
 	default:
-		c.In.Consume(done)
+		c.in.Consume(done)
 	}
 	return protocol.Next
 }
 
 func (g *getStream) dropLine(c *Codec, length int, last bool) protocol.Step {
-	c.In.Consume(length)
+	c.in.Consume(length)
 	if last {
-		c.In.Consume(1)
-		c.stream = nil
+		c.in.Consume(1)
+		c.session.EndStream()
 	} else if length == 0 {
 		return protocol.NeedInput
 	}
@@ -121,7 +124,7 @@ func (g *getStream) dropLine(c *Codec, length int, last bool) protocol.Step {
 func (g *getStream) answer(c *Codec, text []byte) (int, engine.Status) {
 	keys, passed := fillWords(c.scratch.keys[:0], text)
 	if len(keys) > 1 {
-		c.Engine.Prefetch(keys)
+		c.cache.Prefetch(keys)
 	}
 	for _, key := range keys {
 		if !c.keyFits(key) {
@@ -130,7 +133,7 @@ func (g *getStream) answer(c *Codec, text []byte) (int, engine.Status) {
 		if status := c.answerKey(key, g.withCAS); status != engine.OK {
 			return 0, status
 		}
-		if c.Out.Full() {
+		if c.out.Full() {
 			return cap(text) - cap(key) + len(key), engine.OK // The offset of the key's end.
 		}
 	}
@@ -142,14 +145,14 @@ func (g *getStream) answer(c *Codec, text []byte) (int, engine.Status) {
 func (c *Codec) answerKey(key []byte, withCAS bool) engine.Status {
 	item := &c.scratch.item
 	c.req.Key = key
-	switch status := c.Get(&c.req, item); status {
+	switch status := c.cache.Get(&c.req, item); status {
 	case engine.OK:
 	case engine.NotFound, engine.TypeMismatch:
 		return engine.OK
 	default:
 		return status
 	}
-	line := append(append(c.Out.Text(), "VALUE "...), key...)
+	line := append(append(c.out.Text(), "VALUE "...), key...)
 	line = wire.AppendUint(append(line, ' '), uint64(item.Flags))
 	line = wire.AppendUint(append(line, ' '), uint64(item.Value.Len))
 	if withCAS {
@@ -159,10 +162,10 @@ func (c *Codec) answerKey(key []byte, withCAS bool) engine.Status {
 	if item.Pin == 0 && item.Value.More == 0 {
 		line = append(line, item.Value.Chunk...)
 	} else {
-		c.Out.SetText(line)
-		c.Out.Value(item)
-		line = c.Out.Text()
+		c.out.SetText(line)
+		c.out.Value(item)
+		line = c.out.Text()
 	}
-	c.Out.SetText(append(line, crlf...))
+	c.out.SetText(append(line, crlf...))
 	return engine.OK
 }

@@ -47,7 +47,7 @@ func mapFamily() *family {
 
 func (c *Codec) listInsert(args [][]byte) protocol.Step {
 	if len(args) == 0 {
-		return c.reply(replyBadFormat)
+		return c.Reply(replyBadFormat)
 	}
 	c.op.req.Index = c.faults.int32(args[0])
 	return c.insert(args[1:])
@@ -71,7 +71,7 @@ func (c *Codec) setGet(args [][]byte) protocol.Step {
 		req.Count = c.faults.count(args[0])
 	}
 	if c.faults == 0 && req.Count > maxRandomMembers {
-		return c.reply("CLIENT_ERROR invalid: too many count\r\n")
+		return c.Reply("CLIENT_ERROR invalid: too many count\r\n")
 	}
 	return c.execute()
 }
@@ -83,16 +83,16 @@ func (c *Codec) setMember(args [][]byte) protocol.Step {
 		args = cutRemoval(req, args)
 	}
 	if len(args) == 0 {
-		return c.reply(replyBadFormat)
+		return c.Reply(replyBadFormat)
 	}
 	size := c.faults.length(args[0])
 	c.faults.require(len(args) == 1)
 	switch {
 	case c.faults != 0:
 		return c.refuseFaults(size)
-	case size > c.Server.Engine.Limits().MaxElementBytes:
+	case size > c.cache.Limits().MaxElementBytes:
 		c.skipData(size)
-		return c.replyStatus(engine.TooLarge)
+		return c.ReplyStatus(engine.TooLarge)
 	case c.dropping():
 		c.skipData(size)
 		return c.drop()
@@ -103,11 +103,11 @@ func (c *Codec) setMember(args [][]byte) protocol.Step {
 
 func (c *Codec) finishMember(received bool) protocol.Step {
 	if !received {
-		return c.replyStatus(engine.NoMemory)
+		return c.ReplyStatus(engine.NoMemory)
 	}
 	member, ok := c.takeData()
 	if !ok {
-		return c.reply(replyBadChunk)
+		return c.Reply(replyBadChunk)
 	}
 	c.op.setName(member)
 	return c.execute()
@@ -117,7 +117,7 @@ func (c *Codec) finishMember(received bool) protocol.Step {
 func (c *Codec) mapWrite(args [][]byte) protocol.Step {
 	op := c.op
 	if len(args) < 2 {
-		return c.reply(replyBadFormat)
+		return c.Reply(replyBadFormat)
 	}
 	c.faults.require(len(args) == 2 || op.req.Op != engine.OpUpdate)
 	if len(args[0]) <= engine.MaxFieldBytes {
@@ -133,7 +133,7 @@ func (c *Codec) mapFields(args [][]byte) protocol.Step {
 	op := c.op
 	args = cutRemoval(&op.req, args)
 	if len(args) < 2 {
-		return c.reply(replyBadFormat)
+		return c.Reply(replyBadFormat)
 	}
 	c.faults.require(len(args) == 2)
 	c.parseNames(args[0], args[1])
@@ -144,7 +144,7 @@ func (c *Codec) mapFields(args [][]byte) protocol.Step {
 		return c.refuseNames()
 	}
 	c.keepKey()
-	return c.receiveNames(c.Server.Engine.Limits().MaxElements[engine.Map], engine.MaxFieldBytes, (*Codec).finishFields)
+	return c.receiveNames(c.cache.Limits().MaxElements[engine.Map], engine.MaxFieldBytes, (*Codec).finishFields)
 }
 
 func (c *Codec) finishFields(received bool) protocol.Step {
@@ -161,9 +161,9 @@ func (c *Codec) executeWithFields() protocol.Step {
 			return protocol.NeedBuffers
 		}
 		c.endNames()
-		return c.replyStatus(engine.NoMemory)
+		return c.ReplyStatus(engine.NoMemory)
 	}
-	op.names = op.list.peek(slices.Grow(op.names[:0], op.list.count), c.In.Bytes(), op.list.count)
+	op.names = op.list.peek(slices.Grow(op.names[:0], op.list.count), c.in.Bytes(), op.list.count)
 	op.req.Names = op.names
 	c.endNames()
 	return c.execute()

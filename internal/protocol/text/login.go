@@ -13,7 +13,7 @@ const maxLoginBytes = 4096
 // value is a user, a space and a password; the key, flags and exptime mean nothing.
 func (c *Codec) login(words [][]byte) protocol.Step {
 	if len(words) < 2 || string(words[0]) != "set" {
-		return c.reply("CLIENT_ERROR unauthenticated\r\n")
+		return c.Reply("CLIENT_ERROR unauthenticated\r\n")
 	}
 	size, ok := 0, len(words) >= 5
 	if ok {
@@ -21,7 +21,7 @@ func (c *Codec) login(words [][]byte) protocol.Step {
 	}
 	switch {
 	case !ok:
-		return c.reply("CLIENT_ERROR bad command line format\r\n")
+		return c.Reply("CLIENT_ERROR bad command line format\r\n")
 	case size > maxLoginBytes:
 		return c.refuseData(size, "CLIENT_ERROR auth token too long\r\n")
 	default:
@@ -33,15 +33,15 @@ func (c *Codec) login(words [][]byte) protocol.Step {
 func (c *Codec) finishLogin(bool) protocol.Step {
 	token, ok := c.takeData()
 	if !ok {
-		return c.reply("CLIENT_ERROR bad command line termination\r\n")
+		return c.Reply("CLIENT_ERROR bad command line termination\r\n")
 	}
 	user, password, ok := bytes.Cut(token, []byte(" "))
 	switch {
 	case !ok:
-		return c.reply("CLIENT_ERROR bad authentication token format\r\n")
-	case !c.Login(user, password):
-		return c.reply("CLIENT_ERROR authentication failure\r\n")
+		return c.Reply("CLIENT_ERROR bad authentication token format\r\n")
+	case !c.session.Login(user, password):
+		return c.Reply("CLIENT_ERROR authentication failure\r\n")
 	default:
-		return c.reply("STORED\r\n")
+		return c.Reply("STORED\r\n")
 	}
 }

@@ -34,7 +34,7 @@ func (c *Codec) prefetchCommands(keys [][]byte, rest []byte) {
 		keys, rest = append(keys, rest[start:end]), rest[min(len(rest), length):]
 	}
 	if len(keys) > 1 {
-		c.Engine.Prefetch(keys)
+		c.cache.Prefetch(keys)
 		c.ahead = len(keys)
 	}
 }

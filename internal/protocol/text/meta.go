@@ -5,20 +5,21 @@ import (
 	"strconv"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/wire"
 )
 
-func metaVerbs() []verb {
+func metaVerbs() []Verb {
 	const usage = "<key> <flag>..."
-	return []verb{
-		{name: "mg", usage: usage, minArgs: 1, maxArgs: -1, run: (*Codec).metaGet},
-		{name: "ms", usage: "<key> <bytes> <flag>...", minArgs: 2, maxArgs: -1, run: (*Codec).metaSet},
-		{name: "md", usage: usage, minArgs: 1, maxArgs: -1, run: (*Codec).metaDelete},
-		{name: "ma", usage: usage, minArgs: 1, maxArgs: -1, run: (*Codec).metaCount},
-		{name: "mn", run: func(c *Codec, _ [][]byte) protocol.Step { return c.reply("MN\r\n") }},
-		{name: "me", usage: "<key> [b]", minArgs: 1, maxArgs: 2, run: (*Codec).metaDebug},
+	return []Verb{
+		{Name: "mg", Usage: usage, MinArgs: 1, MaxArgs: -1, Run: (*Codec).metaGet},
+		{Name: "ms", Usage: "<key> <bytes> <flag>...", MinArgs: 2, MaxArgs: -1, Run: (*Codec).metaSet},
+		{Name: "md", Usage: usage, MinArgs: 1, MaxArgs: -1, Run: (*Codec).metaDelete},
+		{Name: "ma", Usage: usage, MinArgs: 1, MaxArgs: -1, Run: (*Codec).metaCount},
+		{Name: "mn", Run: func(c *Codec, _ [][]byte) protocol.Step { return c.Reply("MN\r\n") }},
+		{Name: "me", Usage: "<key> [b]", MinArgs: 1, MaxArgs: 2, Run: (*Codec).metaDebug},
 	}
 }
 
@@ -30,7 +31,7 @@ var (
 )
 
 // metaCodes has the outcomes that are answered with a code and flags, not an error.
-var metaCodes = [protocol.Statuses]string{
+var metaCodes = [cache.Statuses]string{
 	engine.OK: "HD", engine.NotFound: "NF", engine.Exists: "EX", engine.NotStored: "NS",
 }
 
@@ -38,7 +39,7 @@ var metaCodes = [protocol.Statuses]string{
 func (c *Codec) replyMeta(status engine.Status, key []byte, facts letters) protocol.Step {
 	switch code := metaCodes[status]; {
 	case code == "":
-		return c.replyStatus(status)
+		return c.ReplyStatus(status)
 	case status != engine.OK || !c.meta.given.has('q'):
 		return c.endLine(c.appendEcho(append(c.beginLine(), code...), key, &c.scratch.item, facts))
 	}
@@ -47,7 +48,7 @@ func (c *Codec) replyMeta(status engine.Status, key []byte, facts letters) proto
 
 func (c *Codec) metaGet(args [][]byte) protocol.Step {
 	if fault := c.parseMeta(args[0], args[1:]); fault != "" {
-		return c.reply(fault)
+		return c.Reply(fault)
 	}
 	given, item := c.meta.given, &c.scratch.item
 	c.req.Options |= engine.Claim
@@ -57,22 +58,22 @@ func (c *Codec) metaGet(args [][]byte) protocol.Step {
 	if !given.has('v') {
 		c.req.Options |= engine.NoValue
 	}
-	switch status := c.Get(&c.req, item); status {
+	switch status := c.cache.Get(&c.req, item); status {
 	case engine.OK:
 		c.replyMetaHit(item, given.has('v') && (!given.has('C') || item.CAS != c.req.CAS))
 	case engine.NotFound, engine.TypeMismatch:
 		if !given.has('q') {
-			out := c.longReply()
+			out := c.LongReply()
 			out.SetText(append(c.appendEcho(append(out.Text(), "EN"...), c.req.Key, item, 0), crlf...))
 		}
 	default:
-		return c.replyStatus(status)
+		return c.ReplyStatus(status)
 	}
 	return protocol.Next
 }
 
 func (c *Codec) replyMetaHit(item *engine.Item, withValue bool) {
-	out := c.longReply()
+	out := c.LongReply()
 	line := out.Text()
 	if withValue {
 		line = wire.AppendUint(append(line, "VA "...), uint64(item.Value.Len))
@@ -94,7 +95,7 @@ func (c *Codec) replyMetaHit(item *engine.Item, withValue bool) {
 		out.Value(item)
 		out.String(crlf)
 	} else {
-		c.Engine.Release(item.Pin)
+		c.cache.Values().Release(item.Pin)
 	}
 }
 
@@ -105,7 +106,7 @@ var metaSetModes = map[byte]engine.Mode{
 func (c *Codec) metaSet(args [][]byte) protocol.Step {
 	size := c.faults.length(args[1])
 	if size == noData {
-		return c.reply(replyBadFormat)
+		return c.Reply(replyBadFormat)
 	}
 	fault := c.parseMeta(args[0], args[2:])
 	if c.meta.given.has('M') {
@@ -126,7 +127,7 @@ func (c *Codec) metaSet(args [][]byte) protocol.Step {
 	}
 	// A long opaque is no fault of the item, and memcached keeps the old value.
 	if c.faults == beyondLimit && c.keyFits(args[0]) && fault != replyLongOpaque {
-		c.DropOutdated(&c.req, c.req.Key)
+		c.cache.DropOutdated(&c.req, c.req.Key)
 	}
 	if c.faults != 0 { // Arcus has no ms, so even a malformed one has its data skipped in both dialects.
 		return c.refuseData(size, cmp.Or(fault, replyBadFormat))
@@ -135,14 +136,14 @@ func (c *Codec) metaSet(args [][]byte) protocol.Step {
 		c.req.Expiry = c.appendExpiry(args[2:])
 	}
 	c.meta.valueBytes = uint32(size)
-	return c.allocate(size, protocol.DropOldInAnyMode, (*Codec).finishMetaSet)
+	return c.allocate(size, cache.DropOldInAnyMode, (*Codec).finishMetaSet)
 }
 
 // appendExpiry returns the life of an item that an append creates: N's alone.
 func (c *Codec) appendExpiry(flags [][]byte) engine.Time {
 	for _, flag := range flags {
 		if flag[0] == 'N' {
-			return c.Expiry(c.exptime(flag[1:]))
+			return c.cache.Expiry(c.exptime(flag[1:]))
 		}
 	}
 	return engine.Never
@@ -154,9 +155,9 @@ func (c *Codec) finishMetaSet(received bool) protocol.Step {
 	}
 	var key []byte
 	if c.meta.given.has('k') {
-		key = append(c.scratch.key[:0], c.Body.Draft.Key...)
+		key = append(c.scratch.key[:0], c.cache.Upload.Draft.Key...)
 	}
-	status := c.Store(&c.req, &c.scratch.item)
+	status := c.cache.Store(&c.req, &c.scratch.item)
 	if status == engine.NoMemory {
 		return c.refuseStore(status)
 	}
@@ -168,40 +169,40 @@ func (c *Codec) finishMetaSet(received bool) protocol.Step {
 
 func (c *Codec) metaDelete(args [][]byte) protocol.Step {
 	if fault := c.parseMeta(args[0], args[1:]); fault != "" {
-		return c.reply(fault)
+		return c.Reply(fault)
 	}
 	c.req.Options |= engine.AnyType
 	if c.meta.given.has('x') {
 		c.req.Options |= engine.DropValue
 	}
-	return c.replyMeta(c.Delete(&c.req, &c.scratch.item), c.req.Key, 0)
+	return c.replyMeta(c.cache.Delete(&c.req, &c.scratch.item), c.req.Key, 0)
 }
 
 func (c *Codec) metaCount(args [][]byte) protocol.Step {
 	switch fault := c.parseMeta(args[0], args[1:]); {
 	case fault == "":
 	case !c.keyFits(args[0]), fault == replyLongOpaque:
-		return c.reply(fault)
+		return c.Reply(fault)
 	default:
-		return c.reply("CLIENT_ERROR invalid or duplicate flag\r\n")
+		return c.Reply("CLIENT_ERROR invalid or duplicate flag\r\n")
 	}
 	switch mode := c.meta.mode; {
 	case mode == 'D' || mode == '-':
 		c.req.Options |= engine.Decrement
 	case mode != 'I' && mode != '+' && c.meta.given.has('M'):
-		return c.reply("CLIENT_ERROR invalid mode for ma M token\r\n")
+		return c.Reply("CLIENT_ERROR invalid mode for ma M token\r\n")
 	}
 	if c.req.Flags = 0; c.req.CAS == 0 {
 		c.req.Options &^= engine.CompareCAS // For ma alone, C0 is no condition.
 	}
-	number, status := c.Count(&c.req, &c.scratch.item)
+	number, status := c.cache.Increment(&c.req, &c.scratch.item)
 	if status != engine.OK {
 		return c.replyMeta(status, c.req.Key, 0)
 	}
 	if !c.meta.given.has('v') || c.meta.given.has('q') {
 		return c.replyMeta(status, c.req.Key, countFacts)
 	}
-	out := c.longReply()
+	out := c.LongReply()
 	line := wire.AppendUint(append(out.Text(), "VA "...), uint64(c.scratch.item.Value.Len))
 	line = append(c.appendEcho(line, c.req.Key, &c.scratch.item, countFacts), crlf...)
 	out.SetText(append(wire.AppendUint(line, number), crlf...))
@@ -215,24 +216,20 @@ func (c *Codec) metaDebug(args [][]byte) protocol.Step {
 		flags = nil
 	}
 	if fault := c.parseMeta(args[0], flags); fault != "" {
-		return c.reply(fault)
+		return c.Reply(fault)
 	}
-	c.Counters.Inc(stats.CmdMeta)
+	c.cache.Counters.Inc(stats.CmdMeta)
 	item := &c.scratch.item
-	c.req.Options = engine.Peek | engine.NoValue | engine.AnyType
-	if c.Engine.Get(&c.req, item) != engine.OK {
-		return c.reply("EN\r\n")
+	if c.cache.Peek(c.req.Key, item) != engine.OK {
+		return c.Reply("EN\r\n")
 	}
 	fetched := " fetch=no"
 	if item.Marks&engine.Fetched != 0 {
 		fetched = " fetch=yes"
 	}
-	if c.Server.Config.NoCAS {
-		item.CAS = 0
-	}
-	out := c.longReply()
+	out := c.LongReply()
 	line := append(append(out.Text(), "ME "...), args[0]...)
-	line = strconv.AppendInt(append(line, " exp="...), c.SecondsLeft(item.Expiry), 10)
+	line = strconv.AppendInt(append(line, " exp="...), c.cache.SecondsLeft(item.Expiry), 10)
 	line = wire.AppendUint(append(line, " la="...), c.itemFact('l', item))
 	line = append(wire.AppendUint(append(line, " cas="...), item.CAS), fetched...)
 	line = wire.AppendUint(append(line, " cls="...), uint64(item.Class))

@@ -82,7 +82,7 @@ func (c *Codec) parseMeta(key []byte, flags [][]byte) (fault string) {
 func (c *Codec) parseMetaToken(name byte, token []byte) {
 	switch req := &c.req; name {
 	case 'T', 'N', 'R':
-		c.setMetaTime(name, c.Expiry(c.exptime(token)))
+		c.setMetaTime(name, c.cache.Expiry(c.exptime(token)))
 	case 'C':
 		req.Options |= engine.CompareCAS
 		req.CAS = c.faults.uint64(token)
@@ -157,7 +157,7 @@ func (c *Codec) appendEcho(line, key []byte, item *engine.Item, wanted letters) 
 			expiry = item.Expiry
 		case !wanted.has(name):
 		case name == 't':
-			line = strconv.AppendInt(append(line, " t"...), c.SecondsLeft(expiry), 10)
+			line = strconv.AppendInt(append(line, " t"...), c.cache.SecondsLeft(expiry), 10)
 		default:
 			line = wire.AppendUint(append(line, ' ', name), c.itemFact(name, item))
 		}
@@ -174,7 +174,7 @@ func (c *Codec) itemFact(name byte, item *engine.Item) uint64 {
 	case 's':
 		return uint64(item.Value.Len)
 	case 'l':
-		return uint64(max(c.Now, item.Accessed) - item.Accessed)
+		return uint64(max(c.cache.Now(), item.Accessed) - item.Accessed)
 	default:
 		return uint64(item.Marks & engine.Fetched)
 	}

@@ -15,12 +15,12 @@ const (
 	maxCountPerTree = 50
 )
 
-func multiGetVerbs() []verb {
-	mget := func(name string, withCAS bool) verb {
-		return verb{name: name, usage: "<lenkeys> <numkeys>", minArgs: 2, maxArgs: 2,
-			run: func(c *Codec, args [][]byte) protocol.Step { return c.multiGet(args, withCAS) }}
+func multiGetVerbs() []Verb {
+	mget := func(name string, withCAS bool) Verb {
+		return Verb{Name: name, Usage: "<lenkeys> <numkeys>", MinArgs: 2, MaxArgs: 2,
+			Run: func(c *Codec, args [][]byte) protocol.Step { return c.multiGet(args, withCAS) }}
 	}
-	return []verb{mget("mget", false), mget("mgets", true)}
+	return []Verb{mget("mget", false), mget("mgets", true)}
 }
 
 func (c *Codec) multiGet(args [][]byte, withCAS bool) protocol.Step {
@@ -30,14 +30,14 @@ func (c *Codec) multiGet(args [][]byte, withCAS bool) protocol.Step {
 		return c.refuseNames()
 	}
 	op.withCAS = withCAS
-	return c.receiveNames(maxGetKeys, c.Dialect.MaxKeyBytes, (*Codec).finishMultiGet)
+	return c.receiveNames(maxGetKeys, c.dialect.MaxKeyBytes, (*Codec).finishMultiGet)
 }
 
 func (c *Codec) finishMultiGet(received bool) protocol.Step {
 	if step, ok := c.checkNames(received, spacesOnly); !ok {
 		return step
 	}
-	c.longReply()
+	c.LongReply()
 	c.req = engine.Request{}
 	return c.streamValues()
 }
@@ -45,7 +45,7 @@ func (c *Codec) finishMultiGet(received bool) protocol.Step {
 func (c *Codec) streamValues() protocol.Step {
 	for _, key := range c.peekKeys() {
 		c.answerKey(key, c.op.withCAS)
-		if c.consumeName(key); c.Out.Full() {
+		if c.consumeName(key); c.out.Full() {
 			break
 		}
 	}
@@ -53,7 +53,7 @@ func (c *Codec) streamValues() protocol.Step {
 		return c.continueWith((*Codec).streamValues)
 	}
 	c.endNames()
-	c.Out.String(replyEnd)
+	c.out.String(replyEnd)
 	return protocol.Next
 }
 
@@ -80,15 +80,15 @@ func (c *Codec) treesGet(args [][]byte) protocol.Step {
 	if op.req.Count == 0 || op.req.Count > maxCountPerTree {
 		return c.refuseData(op.list.bytes, replyBadValue)
 	}
-	return c.receiveNames(maxTreesRead, c.Dialect.MaxKeyBytes, (*Codec).finishTreesGet)
+	return c.receiveNames(maxTreesRead, c.dialect.MaxKeyBytes, (*Codec).finishTreesGet)
 }
 
 func (c *Codec) finishTreesGet(received bool) protocol.Step {
 	step, ok := c.checkNames(received, spacesOrCommas)
-	if c.CountTreesRead(false, ok); !ok {
+	if c.cache.CountTreesRead(false, ok); !ok {
 		return step
 	}
-	c.longReply()
+	c.LongReply()
 	return c.streamTrees()
 }
 
@@ -99,11 +99,11 @@ func (c *Codec) streamTrees() protocol.Step {
 		return c.continueWith((*Codec).streamTrees)
 	}
 	for _, key := range c.peekKeys() {
-		if c.Out.Full() {
+		if c.out.Full() {
 			break
 		}
 		c.openTree(key)
-		if c.consumeName(key); op.elements != nil && !c.writeElements(label) || c.Steps <= 0 {
+		if c.consumeName(key); op.elements != nil && !c.writeElements(label) || c.cache.StepsLeft() <= 0 {
 			break
 		}
 	}
@@ -111,7 +111,7 @@ func (c *Codec) streamTrees() protocol.Step {
 		return c.continueWith((*Codec).streamTrees)
 	}
 	c.endNames()
-	c.Out.String(replyEnd)
+	c.out.String(replyEnd)
 	return protocol.Next
 }
 
@@ -120,10 +120,10 @@ func (c *Codec) streamTrees() protocol.Step {
 func (c *Codec) openTree(key []byte) {
 	op, result := c.op, &c.scratch.result
 	op.req.Key = key
-	status := c.ReadTree(&op.req, result)
-	line := append(append(append(c.Out.Text(), "VALUE "...), key...), ' ')
+	status := c.cache.ReadTree(&op.req, result)
+	line := append(append(append(c.out.Text(), "VALUE "...), key...), ' ')
 	if status != engine.OK {
-		c.Out.SetText(append(line, statusReplies[status]...))
+		c.out.SetText(append(line, statusReplies[status]...))
 		return
 	}
 	op.elements = result.Elements
@@ -133,5 +133,5 @@ func (c *Codec) openTree(key []byte) {
 		line = append(line, "OK "...)
 	}
 	line = append(wire.AppendUint(line, uint64(result.Flags)), ' ')
-	c.Out.SetText(append(wire.AppendUint(line, uint64(result.Count)), crlf...))
+	c.out.SetText(append(wire.AppendUint(line, uint64(result.Count)), crlf...))
 }

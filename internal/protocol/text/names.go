@@ -65,10 +65,10 @@ func (c *Codec) receiveNames(maxNames, maxNameBytes int, finish func(*Codec, boo
 // or no list, it ends the command with the step that it returns.
 func (c *Codec) checkNames(received bool, separators string) (refusal protocol.Step, ok bool) {
 	if !received {
-		return c.replyStatus(engine.NoMemory), false
+		return c.ReplyStatus(engine.NoMemory), false
 	}
 	l := &c.op.list
-	text, end := c.In.Bytes()[:l.bytes], c.In.Bytes()[l.bytes:][:len(crlf)]
+	text, end := c.in.Bytes()[:l.bytes], c.in.Bytes()[l.bytes:][:len(crlf)]
 	for _, l.separator = range []byte(separators) {
 		if string(end) == crlf && l.splits(text) {
 			return protocol.Next, true
@@ -78,7 +78,7 @@ func (c *Codec) checkNames(received bool, separators string) (refusal protocol.S
 		}
 	}
 	c.endNames()
-	return c.reply(replyBadChunk), false
+	return c.Reply(replyBadChunk), false
 }
 
 // splits reports whether the separator cuts text into as many good names as were announced.
@@ -108,9 +108,9 @@ func (l *nameList) peek(names [][]byte, input []byte, n int) [][]byte {
 
 // peekKeys returns the next few keys of the operation's list, and prefetches them.
 func (c *Codec) peekKeys() [][]byte {
-	keys := c.op.list.peek(c.scratch.keys[:0], c.In.Bytes(), keysPerStep)
+	keys := c.op.list.peek(c.scratch.keys[:0], c.in.Bytes(), keysPerStep)
 	if len(keys) > 1 {
-		c.Engine.Prefetch(keys)
+		c.cache.Prefetch(keys)
 	}
 	return keys
 }
@@ -119,9 +119,9 @@ func (c *Codec) peekKeys() [][]byte {
 func (c *Codec) consumeName(name []byte) {
 	l := &c.op.list
 	n := min(len(name)+1, l.bytes)
-	c.In.Consume(n)
+	c.in.Consume(n)
 	l.bytes, l.count = l.bytes-n, l.count-1
 }
 
 // endNames consumes what is left of the list, and its line end.
-func (c *Codec) endNames() { c.In.Consume(c.op.list.bytes + len(crlf)) }
+func (c *Codec) endNames() { c.in.Consume(c.op.list.bytes + len(crlf)) }

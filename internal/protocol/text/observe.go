@@ -1,26 +1,26 @@
 package text
 
-import "github.com/quiver-cache/quiver/internal/protocol"
+import "github.com/quiver-cache/quiver/internal/cache"
 
 // observe shows a command to whoever is listening.
-func (c *Codec) observe(v *verb, line []byte) {
+func (c *Codec) observe(v *Verb, line []byte) {
 	if c.commandsObserved() {
 		c.showCommand(v, line)
 	}
 }
 
 func (c *Codec) commandsObserved() bool {
-	return c.Server.Verbosity.Load() >= 2 || c.Server.Feed.Wants(protocol.CommandKinds)
+	return c.session.Hub.Verbose(2) || c.session.Hub.Events.Wants(cache.CommandKinds)
 }
 
 // showCommand leaves out lines that are no command: a misplaced data line may
 // hold anything, a password included.
-func (c *Codec) showCommand(v *verb, line []byte) {
+func (c *Codec) showCommand(v *Verb, line []byte) {
 	if v == nil {
 		return
 	}
-	c.NoteCommand(v.name, line)
-	if c.Server.Verbosity.Load() >= 2 {
-		c.Server.Log.Debug().Int("conn", c.ID).Bytes("line", line[:min(len(line), 512)]).Msg("command")
+	c.cache.NoteCommand(v.Name, line)
+	if c.session.Hub.Verbose(2) {
+		c.session.Hub.Log.Debug().Int("conn", c.cache.ID).Bytes("line", line[:min(len(line), 512)]).Msg("command")
 	}
 }

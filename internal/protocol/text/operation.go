@@ -18,7 +18,8 @@ const (
 // large for every connection to have one, so a codec borrows it from its worker
 // when such a command begins, and settle gives it back with all that it holds.
 type operation struct {
-	req engine.CollectionRequest
+	codec *Codec
+	req   engine.CollectionRequest
 
 	// resume is the next step of a command that takes several.
 	resume func(c *Codec) protocol.Step
@@ -69,20 +70,21 @@ func (f *freeList[T]) put(value *T, limit int) {
 // beginOperation gives the codec an operation with a zero request.
 func (c *Codec) beginOperation() *operation {
 	c.op = c.scratch.operations.take()
+	c.op.codec = c
 	return c.op
 }
 
 // continueWith makes resume the next step of the operation.
 func (c *Codec) continueWith(resume func(*Codec) protocol.Step) protocol.Step {
 	op := c.op
-	op.resume, c.stream = resume, op
+	op.resume, c.session.Stream = resume, op
 	switch {
 	case op.elements != nil:
-		c.Hold(op.elements.PinnedBytes(), op.elements.HeapBytes())
+		c.session.Hold(op.elements.PinnedBytes(), op.elements.HeapBytes())
 	case op.merge != nil:
-		c.Hold(op.merge.Held())
+		c.session.Hold(op.merge.Held())
 	default:
-		c.Hold(0, 0)
+		c.session.Hold(0, 0)
 	}
 	return protocol.Next
 }
@@ -90,24 +92,25 @@ func (c *Codec) continueWith(resume func(*Codec) protocol.Step) protocol.Step {
 // retryWithBuffers has the operation wait until the buffer budget has size bytes,
 // and go on with resume. It reports false if the command must be refused instead.
 func (c *Codec) retryWithBuffers(size int, resume func(*Codec) protocol.Step) bool {
-	if !c.AwaitBuffers(size) {
+	if !c.session.AwaitBuffers(size) {
 		return false
 	}
 	c.continueWith(resume)
 	return true
 }
 
-func (op *operation) step(c *Codec) protocol.Step {
-	c.stream = nil
+func (op *operation) Step() protocol.Step {
+	c := op.codec
+	c.session.EndStream()
 	return c.settle(op.resume(c))
 }
 
-// abandon has nothing to do: Reset ends the operation, streaming or not.
-func (op *operation) abandon(*Codec) {}
+// Close has nothing to do: Reset ends the operation, streaming or not.
+func (op *operation) Close() {}
 
 // settle ends the codec's operation, if it has one, unless that has more steps.
 func (c *Codec) settle(step protocol.Step) protocol.Step {
-	if c.op != nil && step != protocol.Receive && c.stream == nil {
+	if c.op != nil && step != protocol.Receive && c.session.Stream == nil {
 		c.endOperation()
 	}
 	return step
@@ -116,17 +119,17 @@ func (c *Codec) settle(step protocol.Step) protocol.Step {
 func (c *Codec) endOperation() {
 	op := c.op
 	op.releaseElements()
-	c.Hold(0, 0)
+	c.session.Hold(0, 0)
 	if op.merge != nil {
 		op.merge.Release()
 		c.scratch.merges.put(op.merge, keptMerges)
 		op.merge = nil
 	}
 	if op.key != nil {
-		c.Buffers.Put(op.key)
+		c.session.Buffers.Put(op.key)
 		op.key = nil
 	}
-	c.Buffers.Unreserve(op.reserved)
+	c.session.Buffers.Unreserve(op.reserved)
 	op.reserved = 0
 	// Nothing that is kept may point into an input buffer, which may be huge.
 	clear(op.req.Names)
@@ -148,7 +151,7 @@ func (op *operation) releaseElements() {
 // reserve asks, once in an operation, for memory that it may hold while its
 // peer is slow to read.
 func (c *Codec) reserve(bytes int) bool {
-	granted := c.Buffers.Reserve(bytes)
+	granted := c.session.Buffers.Reserve(bytes)
 	if granted {
 		c.op.reserved = bytes
 	}
@@ -158,7 +161,7 @@ func (c *Codec) reserve(bytes int) bool {
 // keepKey copies the request's key out of the input, which moves while data arrives.
 func (c *Codec) keepKey() {
 	op := c.op
-	op.key = append(c.Buffers.Get(len(op.req.Key))[:0], op.req.Key...)
+	op.key = append(c.session.Buffers.Get(len(op.req.Key))[:0], op.req.Key...)
 	op.req.Key = op.key
 }
 

@@ -40,7 +40,7 @@ type pipe struct {
 func (c *Codec) joinPipe() {
 	c.noreply = true
 	if c.pipe.state == pipeClosed {
-		c.pipe = pipe{state: pipeOpen, held: c.Buffers.Get(maxHeldBytes)[:0]}
+		c.pipe = pipe{state: pipeOpen, held: c.session.Buffers.Get(maxHeldBytes)[:0]}
 	}
 }
 
@@ -100,8 +100,8 @@ func isError(reply []byte) bool {
 
 // closePipe sends the replies of an open pipe, and its last line.
 func (c *Codec) closePipe(held []byte, last string) {
-	text := wire.AppendUint(append(c.Out.Text(), "RESPONSE "...), uint64(c.pipe.replies))
-	c.Out.SetText(append(append(append(text, crlf...), held...), last...))
-	c.Buffers.Put(c.pipe.held)
+	text := wire.AppendUint(append(c.out.Text(), "RESPONSE "...), uint64(c.pipe.replies))
+	c.out.SetText(append(append(append(text, crlf...), held...), last...))
+	c.session.Buffers.Put(c.pipe.held)
 	c.pipe = pipe{}
 }

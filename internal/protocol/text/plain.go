@@ -6,6 +6,7 @@ import (
 	"math/bits"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/security/auth"
 )
@@ -17,7 +18,7 @@ import (
 
 // undisturbed reports that a command needs no login, no pipe and no observer seen to.
 func (c *Codec) undisturbed() bool {
-	return c.Role != auth.None && c.pipe.state == pipeClosed && !c.commandsObserved()
+	return c.cache.Role != auth.None && c.pipe.state == pipeClosed && !c.commandsObserved()
 }
 
 // plainKeyEnd returns where the first space or control byte from start on is, or
@@ -57,9 +58,9 @@ func plainGet(input []byte) (start, end int) {
 func (c *Codec) servePlainGets(input []byte, start, end int) protocol.Step {
 	keys := append(c.scratch.keys[:0], input[start:end])
 	rest := input[end+len(crlf):]
-	for most := min(keysPerStep, 1+c.Steps); len(keys) < most; {
+	for most := min(keysPerStep, 1+c.cache.StepsLeft()); len(keys) < most; {
 		nextStart, nextEnd := plainGet(rest)
-		if nextStart != start || nextEnd-start > c.Dialect.MaxKeyBytes {
+		if nextStart != start || nextEnd-start > c.dialect.MaxKeyBytes {
 			break
 		}
 		keys, rest = append(keys, rest[start:nextEnd]), rest[nextEnd+len(crlf):]
@@ -67,14 +68,14 @@ func (c *Codec) servePlainGets(input []byte, start, end int) protocol.Step {
 	c.lookAhead(keys, rest)
 	c.req.Options = 0
 	for i, key := range keys {
-		c.In.Consume(start + len(key) + len(crlf))
+		c.in.Consume(start + len(key) + len(crlf))
 		c.answerKey(key, start == len("gets "))
-		if c.Out.String(replyEnd); c.Out.Full() {
+		if c.out.String(replyEnd); c.out.Full() {
 			keys = keys[:i+1]
 			break
 		}
 	}
-	c.Steps -= len(keys) - 1
+	c.cache.Charge(len(keys) - 1)
 	return protocol.Next
 }
 
@@ -121,9 +122,9 @@ func plainNumber(input []byte, at int) (n, end int) {
 func (c *Codec) servePlainSet(input []byte, s *plainSet) protocol.Step {
 	keys := append(c.scratch.keys[:0], input[plainSetKey:s.keyEnd])
 	c.lookAhead(keys, input[min(len(input), s.lineEnd+s.size+len(crlf)):])
-	c.In.Consume(s.lineEnd)
+	c.in.Consume(s.lineEnd)
 	c.noreply = s.noreply
 	c.req = engine.Request{}
-	c.req.Key, c.req.Flags, c.req.Expiry = keys[0], uint32(s.flags), c.Expiry(int64(s.exptime))
-	return c.allocate(s.size, protocol.DropOld, (*Codec).finishStore)
+	c.req.Key, c.req.Flags, c.req.Expiry = keys[0], uint32(s.flags), c.cache.Expiry(int64(s.exptime))
+	return c.allocate(s.size, cache.DropOld, (*Codec).finishStore)
 }

@@ -40,7 +40,7 @@ func TestThePlainWayAgreesWithTheGeneralOne(t *testing.T) {
 		var outputs [2][]byte
 		for i, verbosity := range []int32{0, 2} { // Logging each command forces the general way.
 			r := newRig(t, []config.Dialect{config.Memcached, config.Arcus}[seed%2], simple.New)
-			r.Server.Verbosity.Store(verbosity)
+			r.session.Hub.Verbosity.Store(verbosity)
 			r.feed(input)
 			r.close()
 			outputs[i] = r.output
@@ -60,11 +60,11 @@ func TestARunOfGetsKeepsToTheTurnAndTheReply(t *testing.T) {
 		steps, served int
 	}{{"get k|", 0, 1}, {"get k|", 4, 5}, {"get k|", 100, keysPerStep}, {"get large|", 100, 11}} {
 		command := wireForm(c.command)
-		r.In.Reset()
-		r.In.Commit(copy(r.In.Space(1<<20), bytes.Repeat(command, 100)))
+		r.in.Reset()
+		r.in.Commit(copy(r.in.Space(1<<20), bytes.Repeat(command, 100)))
 		r.Steps = c.steps
 		r.Parse()
-		if served := 100 - r.In.Len()/len(command); served != c.served || r.Steps != c.steps-(served-1) {
+		if served := 100 - r.in.Len()/len(command); served != c.served || r.Steps != c.steps-(served-1) {
 			t.Errorf("%q with %d more steps: served %d, leaving %d steps", c.command, c.steps, served, r.Steps)
 		}
 		r.flush()

@@ -2,6 +2,7 @@ package text
 
 import (
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/wire"
 )
@@ -17,7 +18,7 @@ const (
 )
 
 // statusReplies has the reply to each outcome, unless a command has a word of its own.
-var statusReplies = [protocol.Statuses]string{
+var statusReplies = [cache.Statuses]string{
 	engine.OK:            replyOK,
 	engine.NotFound:      "NOT_FOUND\r\n",
 	engine.Exists:        "EXISTS\r\n",
@@ -35,12 +36,12 @@ var statusReplies = [protocol.Statuses]string{
 	engine.OutOfRange:    "OUT_OF_RANGE\r\n",
 	engine.BkeyMismatch:  "BKEY_MISMATCH\r\n",
 	engine.EflagMismatch: "EFLAG_MISMATCH\r\n",
-	protocol.Denied:      "CLIENT_ERROR permission denied\r\n",
-	protocol.Forbidden:   "CLIENT_ERROR flush_all not allowed\r\n",
+	cache.Denied:         "CLIENT_ERROR permission denied\r\n",
+	cache.Forbidden:      "CLIENT_ERROR flush_all not allowed\r\n",
 }
 
-// reply ends a command with one line, which includes its CRLF.
-func (c *Codec) reply(line string) protocol.Step {
+// Reply ends a command with one line, which includes its CRLF.
+func (c *Codec) Reply(line string) protocol.Step {
 	switch {
 	case c.dropping():
 		return c.drop()
@@ -49,7 +50,7 @@ func (c *Codec) reply(line string) protocol.Step {
 	case c.noreply:
 		return protocol.Next
 	}
-	c.Line = line
+	c.session.Line = line
 	return protocol.Line
 }
 
@@ -59,7 +60,7 @@ func (c *Codec) beginLine() []byte {
 	if c.pipe.state == pipeOpen {
 		return c.pipe.held
 	}
-	return c.Out.Text()
+	return c.out.Text()
 }
 
 // endLine adds the CRLF, and ends the command.
@@ -69,27 +70,27 @@ func (c *Codec) endLine(text []byte) protocol.Step {
 		return c.hold(text)
 	}
 	if !c.noreply {
-		c.Out.SetText(text)
+		c.out.SetText(text)
 	}
 	return protocol.Next
 }
 
-// replyStatus ends a command with the usual line for its outcome. Every status
+// ReplyStatus ends a command with the usual line for its outcome. Every status
 // for which a command has no word of its own is answered here and nowhere else,
 // so this is the place for a refusal that must do more, such as cut a pipe.
-func (c *Codec) replyStatus(status engine.Status) protocol.Step {
-	if status == protocol.Moved || status == protocol.NoMaster {
+func (c *Codec) ReplyStatus(status engine.Status) protocol.Step {
+	if status == cache.Moved || status == cache.NoMaster {
 		return c.refuseWrite(status)
 	}
-	return c.reply(statusReplies[status])
+	return c.Reply(statusReplies[status])
 }
 
-// replyOutcome is replyStatus with the command's own line for success.
+// replyOutcome is ReplyStatus with the command's own line for success.
 func (c *Codec) replyOutcome(status engine.Status, success string) protocol.Step {
 	if status == engine.OK {
-		return c.reply(success)
+		return c.Reply(success)
 	}
-	return c.replyStatus(status)
+	return c.ReplyStatus(status)
 }
 
 // replyNumber ends a command with a line of a label, which may be empty, and a number.
@@ -97,36 +98,55 @@ func (c *Codec) replyNumber(label string, n uint64) protocol.Step {
 	return c.endLine(wire.AppendUint(append(c.beginLine(), label...), n))
 }
 
-// longReply returns where a command writes a reply that is not one plain line.
+// LongReply returns where a command writes a reply that is not one plain line.
 // Such a reply cannot be part of a pipe, so an open one is closed first.
-func (c *Codec) longReply() *wire.Reply {
+func (c *Codec) LongReply() *wire.Reply {
 	if c.pipe.state == pipeOpen {
 		c.closePipe(c.pipe.held, replyEnd)
 	}
-	return &c.Out
+	return c.out
 }
 
 // skipData has the command's data line swallowed once the command has ended.
-func (c *Codec) skipData(size int) { c.Skip = int64(size + len(crlf)) }
+func (c *Codec) skipData(size int) { c.session.Skip = int64(size + len(crlf)) }
 
 // refuseData ends a command with one line, and swallows its data line.
 func (c *Codec) refuseData(size int, line string) protocol.Step {
 	c.skipData(size)
-	return c.reply(line)
+	return c.Reply(line)
 }
 
 // receive waits for the session's draft, if it has one, then for buffered more
 // bytes and a line end, and goes on with finish.
 func (c *Codec) receive(buffered int, finish func(c *Codec, received bool) protocol.Step) protocol.Step {
-	c.Body.Buffered, c.finish = buffered+len(crlf), finish
+	c.session.Buffered, c.finish = buffered+len(crlf), finish
 	return protocol.Receive
 }
 
 // takeData consumes the bytes that receive waited for. It returns them without
 // their line end, and whether that was a CRLF.
 func (c *Codec) takeData() ([]byte, bool) {
-	data := c.In.Bytes()[:c.Body.Buffered]
-	c.In.Consume(len(data))
+	data := c.in.Bytes()[:c.session.Buffered]
+	c.in.Consume(len(data))
 	size := len(data) - len(crlf)
 	return data[:size], string(data[size:]) == crlf
+}
+
+// refuseWrite answers a write that only the group's master could take. A client
+// resends all that lies behind a refusal, so none of that may run here. One that
+// said noreply must hear too, and is out of step from then on.
+func (c *Codec) refuseWrite(status engine.Status) protocol.Step {
+	line := "SERVER_ERROR no master is taking writes\r\n"
+	if status == cache.Moved {
+		line = c.cache.Refusal()
+	} else if !c.noreply || c.pipe.state != pipeClosed {
+		return c.Reply(line)
+	}
+	if c.pipe.state == pipeOpen {
+		c.pipe.replies++
+		c.closePipe(append(c.pipe.held, line...), replyEnd)
+	} else {
+		c.out.String(line)
+	}
+	return protocol.Close
 }

@@ -24,12 +24,12 @@ func (c *Codec) treesMerge(args [][]byte) protocol.Step {
 	if op.req.Count == 0 || op.req.Offset+op.req.Count > smget.MaxElements {
 		return c.refuseData(op.list.bytes, replyBadValue)
 	}
-	return c.receiveNames(smget.MaxTrees, c.Dialect.MaxKeyBytes, (*Codec).finishTreesMerge)
+	return c.receiveNames(smget.MaxTrees, c.dialect.MaxKeyBytes, (*Codec).finishTreesMerge)
 }
 
 func (c *Codec) finishTreesMerge(received bool) protocol.Step {
 	if step, ok := c.checkNames(received, spacesOrCommas); !ok {
-		c.CountTreesRead(true, false)
+		c.cache.CountTreesRead(true, false)
 		return step
 	}
 	return c.startMerge()
@@ -43,11 +43,11 @@ func (c *Codec) startMerge() protocol.Step {
 		if c.retryWithBuffers(smget.Bytes(trees, elements), (*Codec).startMerge) {
 			return protocol.NeedBuffers
 		}
-		c.CountTreesRead(true, false)
+		c.cache.CountTreesRead(true, false)
 		c.endNames()
-		return c.replyStatus(engine.NoMemory)
+		return c.ReplyStatus(engine.NoMemory)
 	}
-	op.merge.Start(&op.req, op.form, c.In.Bytes()[:op.list.bytes], op.list.separator)
+	op.merge.Start(&op.req, op.form, c.in.Bytes()[:op.list.bytes], op.list.separator)
 	return c.mergeTrees()
 }
 
@@ -66,18 +66,18 @@ func (c *Codec) takeMerge(trees, elements int) *smget.Merge {
 
 func (c *Codec) mergeTrees() protocol.Step {
 	merge := c.op.merge
-	if !merge.Step(c.Session, c.In.Bytes()) {
+	if !merge.Step(c.cache, c.in.Bytes()) {
 		return c.continueWith((*Codec).mergeTrees)
 	}
 	status := merge.Status()
-	if c.CountTreesRead(true, status == engine.OK); status != engine.OK {
+	if c.cache.CountTreesRead(true, status == engine.OK); status != engine.OK {
 		c.endNames()
 		if status == smget.NamedTwice {
-			return c.reply(replyBadChunk)
+			return c.Reply(replyBadChunk)
 		}
-		return c.replyStatus(status)
+		return c.ReplyStatus(status)
 	}
-	c.longReply()
+	c.LongReply()
 	if c.op.form == smget.Old {
 		c.beginPart("VALUE ", merge.Elements())
 	} else {
@@ -88,20 +88,20 @@ func (c *Codec) mergeTrees() protocol.Step {
 
 // beginPart writes the heading of a part of the reply, which has so many lines.
 func (c *Codec) beginPart(heading string, lines int) {
-	c.Out.SetText(append(wire.AppendUint(append(c.Out.Text(), heading...), uint64(lines)), crlf...))
+	c.out.SetText(append(wire.AppendUint(append(c.out.Text(), heading...), uint64(lines)), crlf...))
 	c.op.written = 0
 }
 
 func (c *Codec) streamMerged() protocol.Step {
 	op := c.op
 	for ; op.written < op.merge.Elements(); op.written++ {
-		if c.Out.Full() {
+		if c.out.Full() {
 			return c.continueWith((*Codec).streamMerged)
 		}
-		key, flags, element := op.merge.Element(c.In.Bytes(), op.written)
-		line := append(append(c.Out.Text(), key...), ' ')
+		key, flags, element := op.merge.Element(c.in.Bytes(), op.written)
+		line := append(append(c.out.Text(), key...), ' ')
 		line = append(wire.AppendUint(line, uint64(flags)), ' ')
-		c.Out.SetText(c.appendElement(line, element))
+		c.out.SetText(c.appendElement(line, element))
 	}
 	c.beginPart("MISSED_KEYS ", op.merge.MissedKeys())
 	return c.streamMissed()
@@ -110,14 +110,14 @@ func (c *Codec) streamMerged() protocol.Step {
 func (c *Codec) streamMissed() protocol.Step {
 	op := c.op
 	for ; op.written < op.merge.MissedKeys(); op.written++ {
-		if c.Out.Full() {
+		if c.out.Full() {
 			return c.continueWith((*Codec).streamMissed)
 		}
-		key, cause := op.merge.MissedKey(c.In.Bytes(), op.written)
-		if line := append(c.Out.Text(), key...); op.form == smget.Old {
-			c.Out.SetText(append(line, crlf...))
+		key, cause := op.merge.MissedKey(c.in.Bytes(), op.written)
+		if line := append(c.out.Text(), key...); op.form == smget.Old {
+			c.out.SetText(append(line, crlf...))
 		} else {
-			c.Out.SetText(append(append(line, ' '), statusReplies[cause]...))
+			c.out.SetText(append(append(line, ' '), statusReplies[cause]...))
 		}
 	}
 	if op.form == smget.Old {
@@ -130,12 +130,12 @@ func (c *Codec) streamMissed() protocol.Step {
 func (c *Codec) streamTrimmed() protocol.Step {
 	op := c.op
 	for ; op.written < op.merge.TrimmedKeys(); op.written++ {
-		if c.Out.Full() {
+		if c.out.Full() {
 			return c.continueWith((*Codec).streamTrimmed)
 		}
-		key, edge := op.merge.TrimmedKey(c.In.Bytes(), op.written)
-		line := append(append(c.Out.Text(), key...), ' ')
-		c.Out.SetText(append(appendBkey(line, edge.Bytes(), edge.Hex()), crlf...))
+		key, edge := op.merge.TrimmedKey(c.in.Bytes(), op.written)
+		line := append(append(c.out.Text(), key...), ' ')
+		c.out.SetText(append(appendBkey(line, edge.Bytes(), edge.Hex()), crlf...))
 	}
 	return c.endMerged()
 }
@@ -143,13 +143,13 @@ func (c *Codec) streamTrimmed() protocol.Step {
 func (c *Codec) endMerged() protocol.Step {
 	switch duplicated, short := c.op.merge.Duplicated(), c.op.merge.CutShort(); {
 	case duplicated && short:
-		c.Out.String("DUPLICATED_TRIMMED\r\n")
+		c.out.String("DUPLICATED_TRIMMED\r\n")
 	case duplicated:
-		c.Out.String("DUPLICATED\r\n")
+		c.out.String("DUPLICATED\r\n")
 	case short:
-		c.Out.String("TRIMMED\r\n")
+		c.out.String("TRIMMED\r\n")
 	default:
-		c.Out.String(replyEnd)
+		c.out.String(replyEnd)
 	}
 	c.endNames()
 	return protocol.Next

@@ -107,10 +107,10 @@ func withoutCR(line []byte) []byte {
 // taken for a negative one that was printed unsigned, as pylibmc and php-memcache do.
 const firstWrappedExptime = 3 << 30
 
-// parseExptime reads a lifetime or a Unix time, as [protocol.Worker.Expiry] takes it.
-func (c *Codec) parseExptime(word []byte) (int64, bool) {
+// ParseExptime reads a lifetime or a Unix time, as [cache.Client.Expiry] takes it.
+func (c *Codec) ParseExptime(word []byte) (int64, bool) {
 	n, ok := wire.ParseInt(word)
-	if n < firstWrappedExptime || c.Dialect.WideNumbers {
+	if n < firstWrappedExptime || c.dialect.WideNumbers {
 		return n, ok
 	}
 	return int64(int32(n)), ok && n <= math.MaxUint32
@@ -122,4 +122,4 @@ func parseLength(word []byte) (int, bool) {
 	return int(n), ok && n <= math.MaxInt32-uint64(len(crlf))
 }
 
-func (c *Codec) keyFits(key []byte) bool { return len(key) <= c.Dialect.MaxKeyBytes }
+func (c *Codec) keyFits(key []byte) bool { return len(key) <= c.dialect.MaxKeyBytes }

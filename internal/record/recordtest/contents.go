@@ -12,15 +12,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/engine/simple"
-	"github.com/quiver-cache/quiver/engine/slab"
+	"github.com/quiver-cache/quiver/engine/engines"
 )
 
 // Epoch is the time at which New starts an engine.
 const Epoch engine.Time = 1_800_000_000
-
-// Engines names the engines.
-var Engines = []string{"slab", "simple"}
 
 // New returns an engine with room for any Workload, after configure, if given,
 // has changed its settings. When the test ends it must be sound and hold no pin.
@@ -31,7 +27,7 @@ func New(t testing.TB, name string, configure ...func(*engine.Config)) engine.En
 	for _, change := range configure {
 		change(&config)
 	}
-	store, err := map[string]func(engine.Config) (engine.Engine, error){"slab": slab.New, "simple": simple.New}[name](config)
+	store, err := engines.ByName[name].New(config)
 	if err != nil {
 		t.Fatal(err)
 	}

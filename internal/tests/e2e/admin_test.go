@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/security/auth"
 	"github.com/quiver-cache/quiver/internal/server"
@@ -36,7 +37,7 @@ func expectMatch(t *testing.T, text, pattern string) {
 }
 
 func TestScansVisitEverythingOnce(t *testing.T) {
-	for _, engine := range servertest.Engines {
+	for _, engine := range engines.Names() {
 		_, c := startWith(t, func(cfg *config.Config) { cfg.Engine, cfg.Dialect = engine, config.Arcus })
 		storeKeys(c, "p%d:k", 500, 1)
 		storeKeys(c, "long:%d"+strings.Repeat("k", 15000), 60, 1)
@@ -128,7 +129,7 @@ func TestASlowReaderOfADumpStallsNobody(t *testing.T) {
 	narrowServer(t, s)
 	expectReplies(t, slow, "lru_crawler metadump all", "OK")
 	awaitState(t, s, "mwrite")
-	if held := s.Shared().Buffers.Bytes(); held > 1<<20 {
+	if held := s.Buffers.Bytes(); held > 1<<20 {
 		t.Errorf("buffers hold %d bytes", held)
 	}
 	expectReplies(t, c, "set other 0 0 1\r\nv", "STORED", "delete other", "DELETED")

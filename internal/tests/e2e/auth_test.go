@@ -211,7 +211,7 @@ func TestNothingIsAllocatedWithoutALogin(t *testing.T) {
 		if _, err := c.Read(make([]byte, 1)); err != nil {
 			t.Fatal(err)
 		}
-		if pins, extra := g.Shared().Engine.Stats().Pins, g.Shared().Buffers.ExtraBytes(); pins != 0 || extra != 0 {
+		if pins, extra := g.Engine.Stats().Pins, g.Buffers.ExtraBytes(); pins != 0 || extra != 0 {
 			t.Errorf("%.30q holds %d pins and %d bytes", request, pins, extra)
 		}
 	}

@@ -52,7 +52,7 @@ func TestTheStateOfACommandCountsAgainstTheBudget(t *testing.T) {
 			})
 			other.Expect(test.first + "\r\n")
 			_ = other.Close()
-			servertest.Eventually(t, "the budget is given back", func() bool { return s.Shared().Buffers.ExtraBytes() == 0 })
+			servertest.Eventually(t, "the budget is given back", func() bool { return s.Buffers.ExtraBytes() == 0 })
 		})
 	}
 }

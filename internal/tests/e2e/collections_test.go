@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
@@ -12,7 +13,7 @@ import (
 
 // withCollections runs a test on a new server of each engine.
 func withCollections(t *testing.T, dialect config.Dialect, test func(*testing.T, *servertest.Server)) {
-	for _, engine := range servertest.Engines {
+	for _, engine := range engines.Names() {
 		t.Run(engine, func(t *testing.T) {
 			t.Parallel()
 			test(t, servertest.Start(t, func(cfg *config.Config, _ *server.Options) { cfg.Engine, cfg.Dialect = engine, dialect }))

@@ -19,6 +19,8 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/sys/unix"
 
+	"github.com/quiver-cache/quiver/engine/engines"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/protocol"
@@ -127,10 +129,10 @@ func TestNothingIsHeldAfterAnyWayOfClosing(t *testing.T) {
 		"reset":      func(_ *servertest.Server, c *net.TCPConn) { _, _ = c.SetLinger(0), c.Close() },
 		"half-close": func(_ *servertest.Server, c *net.TCPConn) { _ = c.CloseWrite(); _, _ = io.Copy(io.Discard, c) },
 		"timeout": func(s *servertest.Server, _ *net.TCPConn) {
-			servertest.Eventually(t, "it times out", func() bool { s.Advance(time.Minute); return s.Shared().Listener.Stats().Open == 0 })
+			servertest.Eventually(t, "it times out", func() bool { s.Advance(time.Minute); return s.Listener.Stats().Open == 0 })
 		},
 	}
-	for _, engine := range servertest.Engines {
+	for _, engine := range engines.Names() {
 		s := servertest.Start(t, func(cfg *config.Config, _ *server.Options) { cfg.Engine, cfg.IdleTimeout = engine, time.Second })
 		descriptors := openDescriptors(t)
 		for state, input := range situations {
@@ -189,7 +191,7 @@ func readSlowly(t *testing.T, s *servertest.Server, slow, other wireConn) {
 }
 
 func TestASlowReader(t *testing.T) {
-	for _, engine := range servertest.Engines {
+	for _, engine := range engines.Names() {
 		s := servertest.Start(t, func(cfg *config.Config, _ *server.Options) { cfg.Engine, cfg.Workers = engine, 1 })
 		readSlowly(t, s, dialNarrow(t, s.Addrs()[0]), dialNarrow(t, s.Addrs()[0]))
 	}
@@ -311,7 +313,7 @@ func TestTheTraceNamesAllTenStates(t *testing.T) {
 	c.send("set k x 0 1\r\nv\r\nquit\r\n")
 	c.expect("CLIENT_ERROR bad command line format\r\n")
 	c.expectEnd()
-	s.OnWorkers(func(*protocol.Worker) {})
+	s.Cache.OnWorkers(func(*cache.Handle) {})
 	var seen []string
 	for line := range bytes.Lines(log.text()) {
 		var transition struct{ From, To string }
@@ -352,7 +354,7 @@ func TestPinnedWorkersHaveOneCPUEach(t *testing.T) {
 	}
 	s := servertest.Start(t, func(cfg *config.Config, _ *server.Options) { cfg.PinWorkers, cfg.Workers = true, 3 })
 	used := map[unix.CPUSet]bool{}
-	s.OnWorkers(func(*protocol.Worker) {
+	s.Cache.OnWorkers(func(*cache.Handle) {
 		var own unix.CPUSet
 		if err := unix.SchedGetaffinity(0, &own); err != nil || own.Count() != 1 {
 			t.Errorf("a worker may use %d CPUs, %v", own.Count(), err)
@@ -377,8 +379,8 @@ func TestStoppingClosesEveryConnection(t *testing.T) {
 	blocked.expect("VALUE")
 	uploading.send("mn\r\nset k 0 0 9\r\nhalf")
 	uploading.expect("MN\r\n")
-	if err := s.Stop(); err != nil || s.Shared().Listener.Stats().Open != 0 {
-		t.Errorf("%v, %+v", err, s.Shared().Listener.Stats())
+	if err := s.Stop(); err != nil || s.Listener.Stats().Open != 0 {
+		t.Errorf("%v, %+v", err, s.Listener.Stats())
 	}
 	for _, c := range []wireConn{blocked, uploading} {
 		if _, err := io.Copy(io.Discard, c); errors.Is(err, os.ErrDeadlineExceeded) {

@@ -58,7 +58,7 @@ func TestHealthAndReadiness(t *testing.T) {
 
 	stuck := make(chan struct{})
 	defer close(stuck)
-	s.Shared().Workers[1].Loop.Post(func() { <-stuck })
+	s.Workers[1].Post(func() { <-stuck })
 	fetchRoute(t, s, "/healthz", http.StatusServiceUnavailable)
 }
 

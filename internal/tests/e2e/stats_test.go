@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/binarytest"
@@ -78,7 +79,7 @@ func storeKeys(c *servertest.Conn, format string, count, valueBytes int) {
 }
 
 func TestStatsHasWhatDashboardsRead(t *testing.T) {
-	for _, engine := range servertest.Engines {
+	for _, engine := range engines.Names() {
 		s, c := startWith(t, func(cfg *config.Config) { cfg.Engine = engine })
 		perform(c, "set k 0 0 1|v|get k")
 		s.Advance(7 * time.Second)

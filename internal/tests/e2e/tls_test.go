@@ -282,9 +282,9 @@ func TestStoppingAbandonsHandshakes(t *testing.T) {
 		}
 		go func() { _, err := io.ReadAll(c); ended <- err }()
 	}
-	servertest.Eventually(t, "all are accepted", func() bool { return s.Shared().Listener.Stats().Accepted == 20 })
-	if err := s.Stop(); err != nil || s.Shared().Listener.Stats().Open != 0 {
-		t.Errorf("%v, %+v", err, s.Shared().Listener.Stats())
+	servertest.Eventually(t, "all are accepted", func() bool { return s.Listener.Stats().Accepted == 20 })
+	if err := s.Stop(); err != nil || s.Listener.Stats().Open != 0 {
+		t.Errorf("%v, %+v", err, s.Listener.Stats())
 	}
 	for range 20 {
 		if errors.Is(<-ended, os.ErrDeadlineExceeded) {

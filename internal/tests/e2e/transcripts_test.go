@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
@@ -17,7 +18,7 @@ func TestTranscripts(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			for _, engine := range servertest.Engines {
+			for _, engine := range engines.Names() {
 				for _, split := range []bool{false, true} {
 					t.Run(fmt.Sprintf("%s/%s/split=%t", name, engine, split), func(t *testing.T) {
 						t.Parallel()

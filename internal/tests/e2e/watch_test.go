@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/tests/binarytest"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
@@ -41,12 +42,12 @@ func TestWatchersGetTheirKinds(t *testing.T) {
 		`item_store key=big status=too_large .*`, `item_store key=b .*`, `deleted key=b cmd=delete .*`)
 	expectStats(t, c, "", "log_watchers=2 log_watcher_sent=10 log_watcher_skipped=0")
 	_, _ = fetches.Close(), changes.Close()
-	servertest.Eventually(t, "nothing is wanted", func() bool { return s.Shared().Feed.Wanted() == 0 })
+	servertest.Eventually(t, "nothing is wanted", func() bool { return s.Hub.Events.Wanted() == 0 })
 	expectReplies(t, c, "watch nonsense", "ERROR")
 }
 
 func TestWatchersSeeTheWholeSizeOfWhatIsStored(t *testing.T) {
-	for _, engine := range servertest.Engines {
+	for _, engine := range engines.Names() {
 		s, c := startWith(t, func(cfg *config.Config) { cfg.Engine = engine })
 		watcher := startWatching(t, s, "mutations")
 		perform(c, "set k 0 0 2|ab|append k 0 0 3|cde|prepend k 0 0 50000|"+strings.Repeat("v", 50000)+"|set k 0 -1 1|v")
@@ -57,7 +58,7 @@ func TestWatchersSeeTheWholeSizeOfWhatIsStored(t *testing.T) {
 }
 
 func TestWatchingEvictions(t *testing.T) {
-	for _, engine := range servertest.Engines {
+	for _, engine := range engines.Names() {
 		s, c := startWith(t, func(cfg *config.Config) { cfg.Engine, cfg.Limits.MemoryBytes = engine, 8<<20 })
 		watcher := startWatching(t, s, "evictions")
 		storeKeys(c, "k%d", 1000, 10000)
@@ -108,7 +109,7 @@ func TestASlowWatcherLosesLinesAndStallsNobody(t *testing.T) {
 	skipped, seen := regexp.MustCompile(`^skipped=(\d+)$`), 0
 	for ; !skipped.MatchString(watcher.Line()); seen++ {
 	}
-	if got := s.Shared().Feed.Stats(); seen == 0 || got.Skipped == 0 {
+	if got := s.Hub.Events.Stats(); seen == 0 || got.Skipped == 0 {
 		t.Errorf("%d lines came, with %+v", seen, got)
 	}
 }

@@ -14,9 +14,11 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/engine/engines"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
-	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/transcript"
 )
@@ -24,12 +26,12 @@ import (
 // patience bounds any wait. It is reached only when a test fails.
 const patience = 30 * time.Second
 
-// Engines lists the names of the engines.
-var Engines = []string{"default", "simple"}
-
 // Server is a running server.
 type Server struct {
 	*server.Server
+	// Engine is the one that the server's cache holds.
+	Engine engine.Engine
+
 	t    testing.TB
 	now  atomic.Int64
 	sent atomic.Uint64
@@ -47,6 +49,10 @@ func Start(t testing.TB, configure func(*config.Config, *server.Options)) *Serve
 	opts := server.Options{Log: zerolog.Nop(), Clock: func() time.Time { return time.Unix(0, s.now.Load()) }}
 	if configure != nil {
 		configure(&cfg, &opts)
+	}
+	opts.NewEngine = func(settings engine.Config) (_ engine.Engine, err error) {
+		s.Engine, err = engines.ByName[cfg.Engine].New(settings)
+		return s.Engine, err
 	}
 	var err error
 	if s.Server, err = server.New(&cfg, opts); err != nil {
@@ -72,15 +78,15 @@ func Start(t testing.TB, configure func(*config.Config, *server.Options)) *Serve
 // left something behind or the engine is damaged.
 func (s *Server) RequireNothingHeld() {
 	s.t.Helper()
-	shared := s.Shared()
-	Eventually(s.t, "every connection is closed", func() bool { return shared.Listener.Stats().Open == 0 })
-	s.OnWorkers(func(w *protocol.Worker) {
-		if lent := w.Buffers.Lent(); lent != 0 {
-			s.t.Errorf("%d buffers are still lent", lent)
+	Eventually(s.t, "every connection is closed", func() bool { return s.Listener.Stats().Open == 0 })
+	for _, w := range s.Workers {
+		lent := make(chan int, 1)
+		if w.Post(func() { lent <- w.LentBuffers() }) && <-lent != 0 {
+			s.t.Error("buffers are still lent")
 		}
-	})
-	Eventually(s.t, "no pin is left", func() bool { return shared.Engine.Stats().Pins == 0 })
-	if err := shared.Engine.Check(); err != nil {
+	}
+	Eventually(s.t, "no pin is left", func() bool { return s.Engine.Stats().Pins == 0 })
+	if err := s.Engine.Check(); err != nil {
 		s.t.Error(err)
 	}
 }
@@ -88,27 +94,17 @@ func (s *Server) RequireNothingHeld() {
 // Addr returns the first address that the server listens on.
 func (s *Server) Addr() string { return s.Addrs()[0].String() }
 
-// OnWorkers runs job on each worker in turn, and waits for it.
-func (s *Server) OnWorkers(job func(*protocol.Worker)) {
-	for _, w := range s.Shared().Workers {
-		done := make(chan struct{})
-		if w.Loop.Post(func() { job(w); close(done) }) {
-			<-done
-		}
-	}
-}
-
 // Advance moves the clock, and returns once the workers have seen it.
 func (s *Server) Advance(d time.Duration) {
 	s.now.Add(int64(d))
 	for range 2 { // The first job may join a round that has already read the clock.
-		s.OnWorkers(func(*protocol.Worker) {})
+		s.Cache.OnWorkers(func(*cache.Handle) {})
 	}
 }
 
 // Counter returns a counter's sum over the workers.
 func (s *Server) Counter(counter stats.Counter) (sum uint64) {
-	for _, w := range s.Shared().Workers {
+	for _, w := range s.Hub.Recorders {
 		sum += w.Counters.Load(counter)
 	}
 	return sum
@@ -118,7 +114,7 @@ func (s *Server) Counter(counter stats.Counter) (sum uint64) {
 func (s *Server) Settle() {
 	s.t.Helper()
 	Eventually(s.t, "the server has read its input", func() bool { return s.Counter(stats.BytesRead) >= s.sent.Load() })
-	s.OnWorkers(func(*protocol.Worker) {})
+	s.Cache.OnWorkers(func(*cache.Handle) {})
 }
 
 // Eventually polls until a condition that another thread brings about holds.

@@ -52,14 +52,8 @@ func ParseGlob(pattern []byte) (Glob, bool) {
 	return g, stars <= maxGlobStars
 }
 
-// Match reports whether the whole text matches.
-func (g Glob) Match(text []byte) bool {
-	matched, _ := g.MatchSteps(text)
-	return matched
-}
-
-// MatchSteps is Match that also returns its work: the number of bytes that it read.
-func (g Glob) MatchSteps(text []byte) (matched bool, steps int) {
+// Match reports whether the whole text matches, and its work: the number of bytes that it read.
+func (g Glob) Match(text []byte) (matched bool, steps int) {
 	if g.last == 0 {
 		return true, 0
 	}

@@ -1,0 +1,145 @@
+package cache
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/observe/stats"
+	"github.com/quiver-cache/quiver/internal/record"
+)
+
+// delayedFlushes runs a schedule of flushes.
+type delayedFlushes struct {
+	mu       sync.Mutex
+	now      engine.Time
+	schedule record.FlushSchedule
+	// suspended keeps them waiting past their time.
+	suspended bool
+	revision  atomic.Uint64
+}
+
+// tick runs the flushes that are due. Every worker passes through here before it
+// serves a request in a new second, so none sees an item that should be gone.
+func (c *Cache) tick(now engine.Time) {
+	f := &c.flushes
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if now <= f.now {
+		return
+	}
+	f.now = now
+	c.engine.Tick(now)
+	c.runDueFlushes()
+}
+
+// runDueFlushes needs the flushes' lock.
+func (c *Cache) runDueFlushes() {
+	f := &c.flushes
+	if f.suspended {
+		return
+	}
+	if f.schedule.All.Passed(f.now) {
+		f.schedule.All = engine.Never
+		f.revision.Add(1)
+		c.engine.Flush()
+	}
+	var due [][]byte
+	for prefix, at := range f.schedule.Prefixes {
+		if at.Passed(f.now) {
+			delete(f.schedule.Prefixes, prefix)
+			f.revision.Add(1)
+			due = append(due, []byte(prefix))
+		}
+	}
+	c.engine.FlushPrefixes(due)
+}
+
+func (c *Cache) suspendFlushes(suspended bool) {
+	f := &c.flushes
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.suspended = suspended
+	c.runDueFlushes()
+}
+
+// FlushRevision changes whenever the schedule does.
+func (c *Cache) FlushRevision() uint64 { return c.flushes.revision.Load() }
+
+// FlushSchedule returns a copy. A flush that has left it has reached the engine.
+func (c *Cache) FlushSchedule() record.FlushSchedule {
+	c.flushes.mu.Lock()
+	defer c.flushes.mu.Unlock()
+	return c.flushes.schedule.Clone()
+}
+
+// SetFlushSchedule replaces the schedule, and keeps its map.
+func (c *Cache) SetFlushSchedule(schedule record.FlushSchedule) {
+	c.flushes.mu.Lock()
+	defer c.flushes.mu.Unlock()
+	c.flushes.schedule = schedule
+	c.flushes.revision.Add(1)
+}
+
+// flushTime returns when a flush with this delay is due, or Never for at once.
+func (c *Client) flushTime(delay int64) engine.Time {
+	if delay <= 0 || delay > maxRelativeExptime && delay <= int64(c.Now()) {
+		return engine.Never
+	}
+	return c.Expiry(delay)
+}
+
+func (c *Client) admitFlush() engine.Status {
+	if status := c.AdmitWrite(); status != engine.OK {
+		return status
+	}
+	if c.cache.config.ForbidFlush {
+		return Forbidden
+	}
+	c.ChargeWholeCache()
+	return engine.OK
+}
+
+// Flush empties the cache now, or after a delay that is read as an exptime.
+func (c *Client) Flush(delay int64) engine.Status {
+	c.Counters.Inc(stats.CmdFlush)
+	if status := c.admitFlush(); status != engine.OK {
+		return status
+	}
+	f := &c.cache.flushes
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.revision.Add(1)
+	f.schedule.All = c.flushTime(delay)
+	if f.schedule.All == engine.Never {
+		c.cache.engine.Flush()
+	}
+	return engine.OK
+}
+
+// FlushPrefix is Flush for one prefix. It gives NotFound if that has no items,
+// unless it is the empty one, and NoMemory if too many are waiting.
+func (c *Client) FlushPrefix(prefix []byte, delay int64) engine.Status {
+	c.Counters.Inc(stats.CmdFlushPrefix)
+	if status := c.admitFlush(); status != engine.OK {
+		return status
+	}
+	c.cache.hub.Detail.Forget(prefix)
+	f := &c.cache.flushes
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if _, found := c.cache.engine.Prefix(prefix); !found && len(prefix) > 0 {
+		return engine.NotFound
+	}
+	if delay > 0 || f.schedule.Prefixes[string(prefix)] != engine.Never {
+		f.revision.Add(1)
+	}
+	at := c.flushTime(delay)
+	if at == engine.Never {
+		delete(f.schedule.Prefixes, string(prefix))
+		c.cache.engine.FlushPrefix(prefix)
+	} else if !f.schedule.AddPrefix(prefix, at) {
+		return engine.NoMemory
+	}
+	return engine.OK
+}

@@ -1,0 +1,70 @@
+package cache
+
+import (
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/observe"
+)
+
+// Handle is one worker's way into the cache, which its clients share.
+type Handle struct {
+	// Now is read once for each batch of events.
+	Now engine.Time
+
+	cache    *Cache
+	engine   engine.Handle
+	recorder *observe.Recorder
+	// index is the worker's place among the server's, and its part of the engine's upkeep.
+	index int
+	post  func(job func()) bool
+
+	// gate is nil outside a replication group, and holding is its Hold.
+	gate    *Gate
+	holding bool
+	// held are the clients to wake when the hold ends.
+	held []*Client
+
+	// metaDeleter is the latest client to send md, for the sake of watchers.
+	metaDeleter *Client
+
+	// Scratch for the operations in this package. They are fields because a local
+	// would escape through the engine's interface and be allocated.
+	req       engine.Request
+	item      engine.Item
+	storedKey []byte
+}
+
+// NewHandle returns the next worker's handle. Post runs a job on that worker, or
+// reports false if it has stopped. No worker may be running yet.
+func (c *Cache) NewHandle(post func(job func()) bool) *Handle {
+	index := len(c.handles)
+	h := &Handle{Now: c.hub.Now(), cache: c, engine: c.engine.NewHandle(), recorder: c.hub.Recorders[index], index: index, post: post}
+	if c.config.Cluster.Group != "" {
+		h.gate = ClosedGate
+	}
+	c.handles = append(c.handles, h)
+	return h
+}
+
+// Recorder returns where the worker counts.
+func (h *Handle) Recorder() *observe.Recorder { return h.recorder }
+
+// Tick moves the worker's clock, and the cache's with it.
+func (h *Handle) Tick(now engine.Time) {
+	h.Now = now
+	h.recorder.Tick()
+	h.cache.tick(now)
+}
+
+// Maintain does a short slice of the worker's share of the upkeep, and reports whether more is waiting.
+func (h *Handle) Maintain() (more bool) { return h.engine.Maintain(h.index, len(h.cache.handles)) }
+
+// Ping stores a small item that no client has asked for, to show that the worker
+// and the engine are not stuck. A refusal shows that too.
+func (h *Handle) Ping(key string) {
+	req := engine.Request{Key: []byte(key), Flags: 1}
+	var draft engine.Draft
+	if h.engine.Allocate(&req, 1, &draft) == engine.OK && draft.Fill(h.engine, []byte("1")) == engine.OK {
+		h.engine.Store(&req, &draft, &h.item)
+	}
+	h.engine.Discard(&draft)
+}

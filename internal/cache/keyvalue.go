@@ -1,0 +1,216 @@
+package cache
+
+import (
+	"math"
+
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/observe/events"
+	"github.com/quiver-cache/quiver/internal/observe/stats"
+	"github.com/quiver-cache/quiver/internal/security/auth"
+)
+
+// Outcomes that the server decides before the engine is asked.
+const (
+	// Denied says that the client's role may not do this.
+	Denied engine.Status = 32 + iota
+	// Forbidden says that the operator has turned the command off.
+	Forbidden
+	// Moved says that another member of the replication group takes the writes.
+	// Nothing more may be executed for the client.
+	Moved
+	// NoMaster says that this member may not, and knows of none that does.
+	NoMaster
+	// Statuses bounds these and the engine's own, for tables.
+	Statuses
+)
+
+// AdmitWrite returns OK if the client may change the cache. Every operation
+// that could change it asks first, whatever the protocol.
+func (c *Client) AdmitWrite() engine.Status {
+	if c.Role != auth.Full {
+		return Denied
+	}
+	if c.handle.gate != nil {
+		return c.handle.gate.admit()
+	}
+	return engine.OK
+}
+
+// Get is the engine's Get, admitted and counted.
+func (c *Client) Get(req *engine.Request, item *engine.Item) engine.Status {
+	if req.Has(engine.Touch | engine.Vivify | engine.Recache) {
+		if status := c.AdmitWrite(); status != engine.OK {
+			return status
+		}
+	} else if c.Role != auth.Full || !c.takesWrites() {
+		req.Options &^= engine.Claim // A reader could win the right to refill, but not use it.
+	}
+	var status engine.Status
+	if c.handle.recorder.Observed(events.Fetches | events.PrefixUse) {
+		status = c.observeGet(req, item)
+	} else {
+		status = c.handle.engine.Get(req, item)
+	}
+	c.hideCAS(item)
+	hit := status == engine.OK && item.Marks&engine.Created == 0
+	if req.Has(engine.Touch) {
+		c.Counters.Inc(stats.CmdTouch)
+		c.countOutcome(hit, item, stats.TouchHits, stats.TouchMisses, stats.ClassTouchHits)
+	} else {
+		c.Counters.Inc(stats.CmdGet)
+		c.countOutcome(hit, item, stats.GetHits, stats.GetMisses, stats.ClassGetHits)
+	}
+	return status
+}
+
+// Peek describes an item of any type. It is not counted, and is no use of the item.
+func (c *Client) Peek(key []byte, item *engine.Item) engine.Status {
+	c.handle.req = engine.Request{Key: key, Options: engine.Peek | engine.NoValue | engine.AnyType}
+	status := c.handle.engine.Get(&c.handle.req, item)
+	c.hideCAS(item)
+	return status
+}
+
+// Allocate reserves the client's upload for a store. Silent says that the
+// client will not hear of a refusal.
+func (c *Client) Allocate(req *engine.Request, size int, onFailure OnFailure, silent bool) engine.Status {
+	if status := c.AdmitWrite(); status != engine.OK {
+		return status
+	}
+	c.Upload.onFailure = onFailure
+	c.Upload.Size = size
+	status := c.handle.engine.Allocate(req, size, &c.Upload.Draft)
+	switch status {
+	case engine.OK:
+		return status
+	case engine.TooLarge:
+		c.Counters.Inc(stats.StoreTooLarge)
+		if silent {
+			c.Counters.Inc(stats.SilentTooLarge)
+			c.cache.warnOnce(&c.cache.silentTooLarge,
+				"a noreply store above the item size limit (-I) was dropped unseen; store_too_large_noreply counts these")
+		}
+	case engine.NoMemory:
+		if c.postpone(req, size, false) {
+			return engine.OK
+		}
+		c.Counters.Inc(stats.StoreNoMemory)
+	}
+	c.noteStore(req.Key, req, nil, status)
+	c.storeFailed(req, req.Key, status)
+	return status
+}
+
+// OutOfMemory gives up the client's upload, which could not be extended. Store is the
+// request that it was for, or nil for an element.
+func (c *Client) OutOfMemory(store *engine.Request) {
+	if store != nil {
+		c.Counters.Inc(stats.StoreNoMemory)
+		c.noteStore(c.Upload.Draft.Key, store, nil, engine.NoMemory)
+		c.storeFailed(store, c.Upload.Draft.Key, engine.NoMemory)
+	}
+	c.Discard()
+}
+
+// Store is the engine's Store of the client's upload, admitted and counted.
+func (c *Client) Store(req *engine.Request, item *engine.Item) engine.Status {
+	if status := c.AdmitWrite(); status != engine.OK {
+		c.Discard()
+		return status
+	}
+	c.withholdCAS(req)
+	item.Class = 1 // A store that is refused has no class of its own.
+	// The engine consumes the draft, and with it the key.
+	c.handle.storedKey = append(c.handle.storedKey[:0], c.Upload.Draft.Key...)
+	var status engine.Status
+	if c.handle.recorder.Observed(events.Mutations | events.PrefixUse) {
+		status = c.observeStore(req, item)
+	} else {
+		status = c.handle.engine.Store(req, &c.Upload.Draft, item)
+	}
+	if status == engine.OK && (req.Mode == engine.ModeAppend || req.Mode == engine.ModePrepend) {
+		c.Charge(item.Bytes / copiedBytesPerStep)
+	}
+	c.hideCAS(item)
+	c.Counters.Inc(stats.CmdSet)
+	c.Counters.IncClass(item.Class, stats.ClassSets)
+	switch {
+	case status == engine.NoMemory:
+		c.Counters.Inc(stats.StoreNoMemory)
+		c.storeFailed(req, c.handle.storedKey, status)
+	case !req.Has(engine.CompareCAS):
+	case status == engine.Exists:
+		c.Counters.Inc(stats.CASBadValues)
+		c.Counters.IncClass(item.Class, stats.ClassCASBadValues)
+	case status == engine.OK || status == engine.NotFound:
+		c.countOutcome(status == engine.OK, item, stats.CASHits, stats.CASMisses, stats.ClassCASHits)
+	}
+	return status
+}
+
+// Delete is the engine's Delete, admitted and counted.
+func (c *Client) Delete(req *engine.Request, item *engine.Item) engine.Status {
+	if status := c.AdmitWrite(); status != engine.OK {
+		return status
+	}
+	c.withholdCAS(req)
+	var status engine.Status
+	if c.handle.recorder.Observed(events.Deletions | events.PrefixUse) {
+		status = c.observeDelete(req, item)
+	} else {
+		status = c.handle.engine.Delete(req, item)
+	}
+	if status == engine.NoMemory { // There is no room for the item that was to mark the old value as gone.
+		c.DropOutdated(req, req.Key)
+	}
+	c.countOutcome(status == engine.OK, item, stats.DeleteHits, stats.DeleteMisses, stats.ClassDeleteHits)
+	return status
+}
+
+// Increment is the engine's Count, admitted and counted.
+func (c *Client) Increment(req *engine.Request, item *engine.Item) (uint64, engine.Status) {
+	if status := c.AdmitWrite(); status != engine.OK {
+		return 0, status
+	}
+	c.withholdCAS(req)
+	var number uint64
+	var status engine.Status
+	if c.handle.recorder.Observed(events.PrefixUse) {
+		number, status = c.observeIncrement(req, item)
+	} else {
+		number, status = c.handle.engine.Count(req, item)
+	}
+	c.hideCAS(item)
+	if status == engine.OK || status == engine.NotFound {
+		hit := status == engine.OK && item.Marks&engine.Created == 0
+		if req.Has(engine.Decrement) {
+			c.countOutcome(hit, item, stats.DecrHits, stats.DecrMisses, stats.ClassDecrHits)
+		} else {
+			c.countOutcome(hit, item, stats.IncrHits, stats.IncrMisses, stats.ClassIncrHits)
+		}
+	}
+	return number, status
+}
+
+func (c *Client) countOutcome(hit bool, item *engine.Item, hits, misses stats.Counter, byClass stats.ClassCounter) {
+	if hit {
+		c.Counters.Inc(hits)
+		c.Counters.IncClass(item.Class, byClass)
+	} else {
+		c.Counters.Inc(misses)
+	}
+}
+
+// withholdCAS makes every comparison fail if CAS values are turned off.
+func (c *Client) withholdCAS(req *engine.Request) {
+	if c.cache.config.NoCAS {
+		req.Options &^= engine.SetCAS
+		req.CAS = math.MaxUint64
+	}
+}
+
+func (c *Client) hideCAS(item *engine.Item) {
+	if c.cache.config.NoCAS {
+		item.CAS = 0
+	}
+}

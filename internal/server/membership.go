@@ -1,0 +1,56 @@
+package server
+
+import (
+	"errors"
+
+	"github.com/quiver-cache/quiver/internal/cluster"
+	"github.com/quiver-cache/quiver/internal/process"
+	"github.com/quiver-cache/quiver/internal/protocol/admin"
+)
+
+func (n *node) placeListeners() error { return markClusterError(cluster.PlaceListeners(n.cfg)) }
+
+// join reports false if the server should stop instead of announcing itself.
+func (n *node) join(signals process.Signals) bool {
+	if n.server.Cluster == nil {
+		return true
+	}
+	n.server.Cluster.Start()
+	return n.waitFor(n.server.Cluster.Joined(), signals)
+}
+
+// clusterFailed never fires outside a cluster, or for a node that was told to leave.
+func (n *node) clusterFailed() <-chan struct{} {
+	if n.server.Cluster == nil {
+		return nil
+	}
+	return n.server.Cluster.Failed()
+}
+
+// leave takes the node off the list while it still serves, and gives clients a
+// moment to move. It returns the failure that has ended the membership, if any.
+func (n *node) leave() error {
+	if n.server.Cluster == nil {
+		return nil
+	}
+	listed := n.server.Cluster.Ready()
+	n.server.Cluster.Leave()
+	if err := n.server.Cluster.Err(); !errors.Is(err, cluster.ErrLeft) {
+		return markClusterError(err)
+	}
+	if listed && n.server.ShutdownAfter(admin.WhenDrained) {
+		<-n.server.ShutdownRequested()
+	}
+	return nil
+}
+
+func markClusterError(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, cluster.ErrJoin):
+		return process.WithExitCode(process.ExitCannotJoin, err)
+	default:
+		return process.WithExitCode(process.ExitFailStop, err)
+	}
+}
