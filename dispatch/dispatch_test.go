@@ -99,7 +99,7 @@ func TestSocketsGoRoundRobinReadyForUse(t *testing.T) {
 		if worker != i%3 || job.Peer.String() != conn.LocalAddr().String() || status&unix.O_NONBLOCK == 0 || flags&unix.FD_CLOEXEC == 0 || noDelay == 0 {
 			t.Errorf("connection %d: worker %d, peer %v, status %#x, flags %#x, nodelay %d", i, worker, job.Peer, status, flags, noDelay)
 		}
-		r.Drop(job)
+		job.Drop()
 	}
 	if got := r.Stats(); got != (Stats{Limit: 10, Accepted: 7}) {
 		t.Errorf("%+v", got)
@@ -117,8 +117,8 @@ func TestSurplusClientsAreTold(t *testing.T) {
 	if got := r.Stats(); got != (Stats{Open: 2, Limit: 2, Accepted: 2, Refused: 1}) {
 		t.Errorf("%+v", got)
 	}
-	r.Drop(first)
-	r.Drop(second)
+	first.Drop()
+	second.Drop()
 }
 
 func TestSurplusClientsWait(t *testing.T) {
@@ -129,12 +129,12 @@ func TestSurplusClientsWait(t *testing.T) {
 	if r.awaitPaused(true); len(r.woken) > 0 {
 		t.Fatal("a connection beyond the limit was accepted")
 	}
-	r.Drop(first)
+	first.Drop()
 	_, second := r.take()
 	if second.Peer.String() != waiting.LocalAddr().String() {
 		t.Errorf("accepted %v", second.Peer)
 	}
-	r.Drop(second)
+	second.Drop()
 	r.awaitPaused(false)
 }
 
@@ -149,7 +149,8 @@ func TestFewSurplusClientsGetAHandshake(t *testing.T) {
 		}
 		r.expectAll(r.dial(), "")
 		for _, job := range jobs {
-			if r.Drop(job); job.Refusal != "full" || r.Stats().Open != 0 {
+			job.Drop()
+			if job.Refusal != "full" || r.Stats().Open != 0 {
 				t.Errorf("refusal %q, %+v", job.Refusal, r.Stats())
 			}
 		}
@@ -170,7 +171,7 @@ func TestRunningOutOfDescriptorsOnlyPauses(t *testing.T) {
 	r.awaitPaused(true)
 	restore()
 	_, job := r.take()
-	r.Drop(job)
+	job.Drop()
 	if r.awaitPaused(false); r.Stats().Pauses != 1 {
 		t.Errorf("%+v", r.Stats())
 	}

@@ -142,10 +142,10 @@ func (d *Dispatcher) Close() error {
 }
 
 // Release gives back a connection's place. A worker calls it as it closes one.
-func (job *Job) Release() { job.dispatcher.open.Add(-1) }
+func (job Job) Release() { job.dispatcher.open.Add(-1) }
 
 // Drop closes the socket of a job that did not become a connection, and gives back its place.
-func (job *Job) Drop() {
+func (job Job) Drop() {
 	if job.Refusal == "" {
 		job.Release()
 	} else {

@@ -42,16 +42,13 @@ func simulateCrowd(t *testing.T, configure func(*config.Config), test func(*crow
 			t.Run(fmt.Sprintf("%s/seed=%d", engineName, seed), func(t *testing.T) {
 				t.Parallel()
 				first := newWorld(t, engineName, func(cfg *config.Config) {
-					cfg.Limits.MaxItemBytes, cfg.BufferBytes = mib, 2*mib
+					cfg.Limits.MaxItemBytes, cfg.BufferBytes, cfg.Workers = mib, 2*mib, workers
 					if configure != nil {
 						configure(cfg)
 					}
 				})
-				c := &crowd{T: t, engine: engineName, random: rand.New(rand.NewPCG(seed, 1)), worlds: []*world{first}}
+				c := &crowd{T: t, engine: engineName, random: rand.New(rand.NewPCG(seed, 1)), worlds: first.all}
 				first.hub.Log = zerolog.New(&c.log)
-				for len(c.worlds) < workers {
-					c.worlds = append(c.worlds, first.addWorker())
-				}
 				test(c)
 				c.end()
 			})

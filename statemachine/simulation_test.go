@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/protocol"
@@ -30,7 +31,7 @@ type trial struct {
 }
 
 func simulate(t *testing.T, test func(*trial)) {
-	for engine := range engines {
+	for engine := range engines.ByName {
 		for name, dialogue := range dialogues {
 			for seed := range *seeds {
 				t.Run(fmt.Sprintf("%s/%s/seed=%d", engine, name, seed), func(t *testing.T) {
@@ -234,7 +235,7 @@ func TestReadAheadIsBounded(t *testing.T) {
 	for role, limit := range map[auth.Role]int{auth.Full: ownReadAheadBytes + readAheadBytes, auth.None: strangerReadAheadBytes} {
 		w := newWorld(t, "simple", nil)
 		s := w.connect(strings.Repeat("version\r\n", 1<<20), weather{departure: always(0)})
-		s.conn.Role = role
+		s.conn.session.Cache.Role = role
 		for range 100 {
 			w.turn(s)
 		}
@@ -282,7 +283,7 @@ func TestACostlyCommandEndsItsTurnEarly(t *testing.T) {
 		fmt.Fprintf(&setup, "bop insert b %d 0 create 0 noreply\r\n\r\n", bkey)
 	}
 	setup.WriteString(storeOf("big", 190_000))
-	for engineName := range engines {
+	for engineName := range engines.ByName {
 		w := newWorld(t, engineName, nil)
 		w.converse(setup.String(), weather{})
 		for command, costly := range map[string]bool{

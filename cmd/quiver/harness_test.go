@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net"
 	"os"
@@ -121,4 +122,14 @@ func expectAt(t *testing.T, network, address, request, want string) {
 	if got, err := bufio.NewReader(conn).ReadString('\n'); !strings.HasPrefix(got, want) {
 		t.Errorf("%q: reply %q (%v), want %q", request, got, err, want)
 	}
+}
+
+// startWithMetrics is start that returns where metrics are served.
+func (q *instance) startWithMetrics() string {
+	q.launch()
+	q.awaitLog("serving metrics")
+	var metrics struct{ Address string }
+	check(q.t, json.Unmarshal(q.log.Bytes(), &metrics))
+	q.awaitLog(`"ready"`)
+	return metrics.Address
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"io"
 	"math"
 	"net/http"
@@ -33,15 +32,10 @@ func TestTheCollectorKeepsToWhatTheLimitsAllow(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			q := prepare(t, "-p", "-1", "--metrics", "127.0.0.1:0")
 			q.Env = append(q.Env, test.variable)
-			q.launch()
-			q.awaitLog("serving metrics")
-			var metrics struct{ Address string }
-			check(t, json.Unmarshal(q.log.Bytes(), &metrics))
-			q.awaitLog(`"ready"`)
-
-			before := collectorLimit(metrics.Address)
+			metrics := q.startWithMetrics()
+			before := collectorLimit(metrics)
 			q.expect("config maxconns 2048", "END")
-			if after := collectorLimit(metrics.Address); before != test.before || after != test.after {
+			if after := collectorLimit(metrics); before != test.before || after != test.after {
 				t.Errorf("the limit is %.0f MiB, and %.0f for twice the connections", before/mib, after/mib)
 			}
 		})

@@ -107,7 +107,7 @@ func TestTheKubernetesExampleFitsTheImageAndTheServer(t *testing.T) {
 	if want := "0.0.0.0:" + find(t, example, `metrics, containerPort: (\d+)`); cfg.MetricsAddress != want {
 		t.Errorf("metrics at %s, want %s", cfg.MetricsAddress, want)
 	}
-	if limit := int64(must(strconv.Atoi(find(t, example, `limits: {memory: (\d+)Mi`)))) << 20; limit <= cfg.Limits.MemoryBytes+heapBytes(&cfg, cfg.MaxConnections) {
+	if limit := int64(must(strconv.Atoi(find(t, example, `limits: {memory: (\d+)Mi`)))) << 20; limit <= cfg.Limits.MemoryBytes+server.HeapBytes(&cfg, cfg.MaxConnections) {
 		t.Errorf("%d bytes cannot hold the cache and its buffers", limit)
 	}
 	for _, probe := range []string{"readiness", "liveness"} {

@@ -11,11 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rs/zerolog"
-
 	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/config"
-	"github.com/quiver-cache/quiver/internal/process"
+	"github.com/quiver-cache/quiver/engine/engines"
 )
 
 // withFault makes the test binary a server whose engine has faults. The released
@@ -28,10 +25,11 @@ type faultyEngine struct {
 }
 
 func (e faultyEngine) Stats() engine.Stats {
-	if e.statsFail {
+	stats := e.Engine.Stats()
+	if e.statsFail && stats.Items > 0 {
 		panic("injected fault")
 	}
-	return e.Engine.Stats()
+	return stats
 }
 
 // Changed runs with the key's lock held, which is the worst place for a panic.
@@ -42,18 +40,13 @@ func (faultyEngine) Changed(change *engine.Change) {
 }
 
 func serveWithFault() {
-	command := must(config.Parse(os.Args[1:], os.Environ()))
-	n := &node{cfg: &command.Config, signals: process.CatchSignals()}
-	// This line is logged when the server is built, but no worker runs yet.
-	n.log = zerolog.New(os.Stderr).Hook(zerolog.HookFunc(func(_ *zerolog.Event, _ zerolog.Level, message string) {
-		if shared := n.server.Shared; message == "serving metrics" {
-			faulty := faultyEngine{shared().Engine, os.Getenv(withFault) == "stats"}
-			faulty.SetFeed(faulty)
-			shared().Engine = faulty
-			_ = os.WriteFile("metrics", []byte(n.server.MetricsAddr().String()), 0o600)
-		}
-	}))
-	os.Exit(process.ExitCode(n.run(func() {})))
+	sound := engines.ByName[engines.Default].New
+	engines.ByName[engines.Default] = engines.Choice{New: func(settings engine.Config) (engine.Engine, error) {
+		faulty := faultyEngine{must(sound(settings)), os.Getenv(withFault) == "stats"}
+		faulty.SetFeed(faulty)
+		return faulty, nil
+	}}
+	main()
 }
 
 func TestAPanicEndsTheProcessAndSavesNothing(t *testing.T) {
@@ -63,11 +56,12 @@ func TestAPanicEndsTheProcessAndSavesNothing(t *testing.T) {
 		must(fmt.Fprint(conn, request))
 		return conn
 	}
-	start := func(t *testing.T, fault string) *instance {
+	start := func(t *testing.T, fault string) (*instance, string) {
 		q := prepare(t, "-p", "-1", "-t", "1", "--metrics", "127.0.0.1:0", "--snapshot", "cache")
 		q.Env = append(q.Env, withFault+"="+fault)
-		q.start().expect("set k 0 0 1\r\nv", "STORED")
-		return q
+		metrics := q.startWithMetrics()
+		q.expect("set k 0 0 1\r\nv", "STORED")
+		return q, metrics
 	}
 	requireCrash := func(q *instance) {
 		q.awaitLog("panic: injected fault")
@@ -80,7 +74,7 @@ func TestAPanicEndsTheProcessAndSavesNothing(t *testing.T) {
 		}
 	}
 	t.Run("InAWorkerThatHoldsALock", func(t *testing.T) {
-		q := start(t, "store")
+		q, _ := start(t, "store")
 		// An unfinished upload, which no cleanup could discard without that lock.
 		upload := send(t, "127.0.0.1:"+q.port(), "mn\r\nset half 0 0 10\r\nvvv")
 		must(upload.Read(make([]byte, 4)))
@@ -88,12 +82,12 @@ func TestAPanicEndsTheProcessAndSavesNothing(t *testing.T) {
 		requireCrash(q)
 	})
 	t.Run("InAScrape", func(t *testing.T) {
-		q := start(t, "stats")
-		send(t, q.read("metrics"), "GET /metrics HTTP/1.0\r\n\r\n")
+		q, metrics := start(t, "stats")
+		send(t, metrics, "GET /metrics HTTP/1.0\r\n\r\n")
 		requireCrash(q)
 	})
 	t.Run("ButTheSameServerSavesWithoutOne", func(t *testing.T) {
-		q := start(t, "store")
+		q, _ := start(t, "store")
 		check(t, q.Process.Signal(os.Interrupt))
 		check(t, q.Wait())
 		if !strings.Contains(q.read("cache"), "k") {

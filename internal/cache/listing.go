@@ -34,5 +34,6 @@ func (c *Client) ScanPrefixes(cursor uint64, count int, visit func(prefix []byte
 
 // Prefix is [engine.Engine.Prefix].
 func (c *Client) Prefix(prefix []byte) (engine.PrefixStats, bool) {
+	c.ChargeWholeCache()
 	return c.cache.engine.Prefix(prefix)
 }

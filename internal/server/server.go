@@ -67,8 +67,8 @@ type Server struct {
 	// metrics is nil unless it has been given an address.
 	metrics *metrics.Endpoint
 
-	started bool
-	threads errgroup.Group
+	started, stopped bool
+	threads          errgroup.Group
 
 	changingLimit sync.Mutex
 	departure     departure
@@ -215,6 +215,10 @@ func (s *Server) Stop() error { return s.StopAfter(func() error { return nil }) 
 
 // StopAfter is Stop with a last use of the cache, once nothing else can change it.
 func (s *Server) StopAfter(last func() error) error {
+	if s.stopped {
+		return nil
+	}
+	s.stopped = true
 	err := s.stopServing()
 	if s.metrics != nil {
 		err = errors.Join(err, s.metrics.Stop())
@@ -248,6 +252,5 @@ func (s *Server) stopServing() (err error) {
 	for _, endpoint := range s.udpEndpoints {
 		_ = endpoint.Socket.Close()
 	}
-	s.started, s.Workers, s.Listener, s.endpoints, s.udpEndpoints = false, nil, nil, nil, nil
 	return err
 }

@@ -39,7 +39,24 @@ func check(t testing.TB, err error) {
 }
 
 func cacheAt(store engine.Engine, now engine.Time, flushes ...record.Control) Cache {
-	return Cache{Engine: store, Workers: 3, Now: func() engine.Time { return now }, DelayedFlushes: flushes}
+	cache := Cache{Engine: store, Workers: 3, Now: func() engine.Time { return now }}
+	for _, flush := range flushes {
+		if flush.Kind == record.DelayedFlush {
+			cache.Flushes.All = flush.Time
+		} else {
+			cache.Flushes.AddPrefix(flush.Data, flush.Time)
+		}
+	}
+	return cache
+}
+
+// flushesOf lists a cache's schedule as records.
+func flushesOf(cache Cache) (flushes []record.Control) {
+	schedule := cache.Flushes.Clone()
+	for flush := new(record.Control); schedule.Pop(flush); {
+		flushes = append(flushes, *flush)
+	}
+	return flushes
 }
 
 func quiet() *meter { return (&Options{Log: zerolog.Nop(), Interval: time.Hour}).meter("") }
@@ -173,7 +190,7 @@ func TestAFileThatCannotBeTrustedIsSetAsideUnchanged(t *testing.T) {
 	for i, c := range cases {
 		p.log.Reset()
 		check(t, os.WriteFile(p.path, c.content, 0o600))
-		if cache := p.load(); cache.Engine.Stats().Items != 0 || cache.DelayedFlushes != nil {
+		if cache := p.load(); cache.Engine.Stats().Items != 0 || flushesOf(cache) != nil {
 			t.Errorf("%s: something was loaded", c.reason)
 		}
 		p.requireLog(c.reason, fmt.Sprintf(`"renamed":"%s.refused.%d"`, p.path, i+1))
@@ -238,8 +255,8 @@ func TestTimePassesForASavedCache(t *testing.T) {
 	} {
 		stream, loaded := streamOf(cacheAt(source, saved, c.flushes...)), cacheAt(recordtest.New(t, "default"), c.now)
 		must(read(t.Context(), bytes.NewReader(stream), &loaded, quiet()))
-		if got := strings.Join(expiries(loaded.Engine), " "); got != c.loaded || fmt.Sprint(loaded.DelayedFlushes) != fmt.Sprint(c.flushes) {
-			t.Errorf("loaded %s: %s and %v, want %s", c.name, got, loaded.DelayedFlushes, c.loaded)
+		if got := strings.Join(expiries(loaded.Engine), " "); got != c.loaded || fmt.Sprint(flushesOf(loaded)) != fmt.Sprint(c.flushes) {
+			t.Errorf("loaded %s: %s and %v, want %s", c.name, got, flushesOf(loaded), c.loaded)
 		}
 		live := recordtest.New(t, "default")
 		restore := NewRestore(live, live.NewHandle(), c.now)

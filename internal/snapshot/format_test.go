@@ -61,7 +61,7 @@ func listing(cache Cache) string {
 	for _, key := range slices.Sorted(maps.Keys(contents)) {
 		text += fmt.Sprintf("%q: %s\n", key, contents[key])
 	}
-	for _, flush := range cache.DelayedFlushes {
+	for _, flush := range flushesOf(cache) {
 		text += fmt.Sprintf("flush of kind %d, prefix %q, at %d\n", flush.Kind, flush.Data, flush.Time)
 	}
 	return text

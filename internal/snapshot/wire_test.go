@@ -18,6 +18,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/snapshot"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
+	"github.com/quiver-cache/quiver/internal/tests/wait"
 )
 
 func startWith(t *testing.T, name string) *servertest.Server {
@@ -68,7 +69,7 @@ func TestATransferThatBreaksOffLeavesNothingBehind(t *testing.T) {
 	other := target.Dial()
 	expect(t, other.Ask("lop get list 0"), "UNREADABLE")
 	check(t, conn.Close())
-	servertest.Eventually(t, "the half-restored list is gone", func() bool { return other.Ask("lop get list 0") == "NOT_FOUND" })
+	wait.Until(t, "the half-restored list is gone", func() bool { return other.Ask("lop get list 0") == "NOT_FOUND" })
 }
 
 func TestABadStreamIsNeverTakenForCommands(t *testing.T) {

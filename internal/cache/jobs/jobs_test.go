@@ -15,7 +15,7 @@ import (
 )
 
 func newRunner(t *testing.T, dir string) *Runner {
-	r := New(dir, zerolog.Nop(), time.Now)
+	r := New(endlessEngine{}, dir, zerolog.Nop(), time.Now)
 	t.Cleanup(r.Stop)
 	return r
 }
@@ -78,10 +78,10 @@ func (endlessHandle) Scan(uint64, int, func(*engine.Item)) (uint64, int) { retur
 func TestOneRunAtATimeAndStop(t *testing.T) {
 	dir := t.TempDir()
 	r := newRunner(t, dir)
-	if err := errors.Join(r.StartScrub(endlessEngine{}, 16), r.StartDump(endlessEngine{}, AllPrefixes, "keys")); err != nil {
+	if err := errors.Join(r.StartScrub(), r.StartDump(AllPrefixes, "keys")); err != nil {
 		t.Fatal(err)
 	}
-	if scrub, dump := r.StartScrub(endlessEngine{}, 16), r.StartDump(endlessEngine{}, AllPrefixes, "other"); !errors.Is(scrub, ErrBusy) || !errors.Is(dump, ErrBusy) {
+	if scrub, dump := r.StartScrub(), r.StartDump(AllPrefixes, "other"); !errors.Is(scrub, ErrBusy) || !errors.Is(dump, ErrBusy) {
 		t.Errorf("second starts gave %v and %v", scrub, dump)
 	}
 	r.StopDump()
@@ -105,7 +105,8 @@ func TestScrubCountsWhatItFrees(t *testing.T) {
 	}
 	e.Tick(101)
 	r := newRunner(t, "")
-	if err := r.StartScrub(e, 16); err != nil {
+	r.engine = e
+	if err := r.StartScrub(); err != nil {
 		t.Fatal(err)
 	}
 	_ = r.longs.Wait()

@@ -8,7 +8,6 @@ import (
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
-	"github.com/quiver-cache/quiver/internal/tests/servertest"
 )
 
 const (
@@ -19,7 +18,7 @@ const (
 var movedGate = cache.Gate{Verdict: cache.Moved, Refusal: refused}
 
 // rest returns all that comes before the server ends the connection.
-func rest(t *testing.T, c *servertest.Conn) string {
+func rest(t *testing.T, c TestConn) string {
 	t.Helper()
 	defer c.Close()
 	replies, err := io.ReadAll(struct{ io.Reader }{c})
@@ -128,7 +127,7 @@ func TestAHoldKeepsCommandsWaitingForTheNextGate(t *testing.T) {
 			before.RequireEqual(t, n.contents())
 
 			n.Cache.SetGate(&tc.next)
-			for c, want := range map[*servertest.Conn]string{value: tc.value, pipe: tc.pipe, fresh: tc.fresh} {
+			for c, want := range map[TestConn]string{value: tc.value, pipe: tc.pipe, fresh: tc.fresh} {
 				_ = c.CloseWrite()
 				if got := rest(t, c); got != want+tc.end {
 					t.Errorf("got %q, want %q", got, want+tc.end)

@@ -13,7 +13,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/record"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
-	"github.com/quiver-cache/quiver/internal/tests/servertest"
+	"github.com/quiver-cache/quiver/internal/tests/wait"
 )
 
 func withEngine(name string) func(*config.Config) {
@@ -121,14 +121,14 @@ func TestASilentReplicaIsDroppedAndPinsNothing(t *testing.T) {
 	silent.Send(request{term: 1, member: 1, nextCopy: 1}.line() + "\r\n")
 	silent.Expect(replyCopy + "\r\n")
 	pins := func() int64 { return master.Engine.Stats().Pins }
-	servertest.Eventually(t, "the list is on its way", func() bool { return pins() > 0 })
+	wait.Until(t, "the list is on its way", func() bool { return pins() > 0 })
 	for range silentTicks + 1 {
 		source.tick()
 	}
 	if left := source.standings(); len(left) > 0 {
 		t.Fatalf("the master still has %v", left)
 	}
-	servertest.Eventually(t, "nothing is pinned", func() bool { return pins() == 0 })
+	wait.Until(t, "nothing is pinned", func() bool { return pins() == 0 })
 }
 
 func TestOnlyAnExactHeirGoesOnWithoutACopy(t *testing.T) {
@@ -156,7 +156,7 @@ func TestOnlyAnExactHeirGoesOnWithoutACopy(t *testing.T) {
 			second.lead(2, second.mirror.lineage(false), map[uint64]uint64{2: 1})
 			recordtest.Set(second.handle(), "later", "v", engine.Never)
 			third.follow(second, 2)
-			servertest.Eventually(t, "the heir has come", func() bool { held, _ := third.mirror.holding(); return held.Term == 2 })
+			wait.Until(t, "the heir has come", func() bool { held, _ := third.mirror.holding(); return held.Term == 2 })
 			second.settle(1)
 			second.contents().RequireEqual(t, third.contents())
 			if got := third.Status().Copies; got != tc.copies {
@@ -228,7 +228,7 @@ func TestRequestsToReplicateAreChecked(t *testing.T) {
 	c.Send(request{term: 1, member: 1, nextCopy: 1}.line() + "\r\n")
 	c.Expect(replyCopy + "\r\n")
 	c.Send(string(mark{position: 1 << 40, echo: 1}.ack()))
-	servertest.Eventually(t, "a false ack has ended the link", func() bool { return len(source.standings()) == 0 })
+	wait.Until(t, "a false ack has ended the link", func() bool { return len(source.standings()) == 0 })
 
 	source.lease = new(cache.Lease)
 	master.source.Store(source)

@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"net"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -9,14 +10,39 @@ import (
 	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
-	"github.com/quiver-cache/quiver/internal/server"
-	"github.com/quiver-cache/quiver/internal/tests/servertest"
+	"github.com/quiver-cache/quiver/internal/tests/wait"
 )
+
+// StartServer is set by the external tests.
+var StartServer func(t *testing.T, configure func(*config.Config), clock func() time.Time) TestServer
+
+type TestServer struct {
+	Driver
+	*Group
+	Dial   func() TestConn
+	Engine engine.Engine
+	Cache  *cache.Cache
+}
+
+type Driver interface {
+	Addr() string
+	Advance(time.Duration)
+	Settle()
+	Script(string)
+}
+
+type TestConn interface {
+	net.Conn
+	CloseWrite() error
+	SetLinger(int) error
+	Send(string)
+	Expect(string)
+	Ask(string) string
+}
 
 // testNode is a server whose role the test gives it, in the place of ZooKeeper.
 type testNode struct {
-	*servertest.Server
-	*Group
+	TestServer
 	t   *testing.T
 	now atomic.Int64
 }
@@ -28,14 +54,13 @@ func init() { openGate.Lease.Extend(time.Now().Add(time.Hour)) }
 func startNode(t *testing.T, configure ...func(*config.Config)) *testNode {
 	n := &testNode{t: t}
 	n.now.Store(int64(recordtest.Epoch))
-	n.Server = servertest.Start(t, func(cfg *config.Config, opts *server.Options) {
+	n.TestServer = StartServer(t, func(cfg *config.Config) {
 		cfg.Limits.StickyBytes, cfg.Cluster.BacklogBytes = 16<<20, 32<<20
-		opts.Clock = func() time.Time { return time.Unix(n.now.Load(), 0) }
+		cfg.Cluster.Group = "g"
 		for _, change := range configure {
 			change(cfg)
 		}
-	})
-	n.Group = New(n.Shared(), nil)
+	}, func() time.Time { return time.Unix(n.now.Load(), 0) })
 	n.Cache.SetGate(cache.ClosedGate)
 	return n
 }
@@ -47,7 +72,7 @@ func (n *testNode) advance(seconds int64) {
 
 // lead makes the node the master of a term in which the members 1 and 2 may follow.
 func (n *testNode) lead(term uint64, from lineage, heirs map[uint64]uint64) *source {
-	s := &source{server: n.Shared(), term: term, lineage: from, lease: openGate.Lease, notify: func() {}, copies: &n.copies}
+	s := &source{config: n.config, cache: n.Cache, term: term, lineage: from, lease: openGate.Lease, notify: func() {}, copies: &n.copies}
 	s.setMembers(map[uint64]string{1: "one", 2: "two"})
 	for heir, held := range heirs {
 		s.expect(heir, held)
@@ -72,9 +97,9 @@ func (n *testNode) follow(master *testNode, member uint64) *follower {
 func (n *testNode) settle(replicas int) {
 	n.t.Helper()
 	s := n.source.Load()
-	servertest.Eventually(n.t, "the replicas have caught up", func() bool { return len(s.inSync()) == replicas })
+	wait.Until(n.t, "the replicas have caught up", func() bool { return len(s.inSync()) == replicas })
 	s.ask()
-	servertest.Eventually(n.t, "the replicas have confirmed", func() bool {
+	wait.Until(n.t, "the replicas have confirmed", func() bool {
 		confirmed := 0
 		for _, r := range s.standings() {
 			if r.confirmed {

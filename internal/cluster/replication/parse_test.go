@@ -10,9 +10,12 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/rs/zerolog"
+
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/config"
-	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/observe"
 	"github.com/quiver-cache/quiver/internal/record"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
 )
@@ -72,12 +75,14 @@ func FuzzMirror(f *testing.F) {
 	f.Add(mark{position: 1}.appendTo(item))
 	f.Add(mark{echo: 1}.appendTo(record.AppendControl(append(flushes, item...), &record.Control{Kind: record.DelayedPrefixFlush, Data: []byte("p")})))
 	f.Fuzz(func(t *testing.T, records []byte) {
-		server := &protocol.Server{Config: new(config.Default()), Engine: recordtest.New(t, "simple"), Clock: time.Now}
-		m := newMirror(server, new(atomic.Uint64))
+		cfg, store := new(config.Default()), recordtest.New(t, "simple")
+		hub := observe.NewHub(cfg, zerolog.Nop(), time.Now, nil)
+		items, _ := cache.New(cfg, cache.Rules{}, hub, func(engine.Config) (engine.Engine, error) { return store, nil })
+		m := &mirror{config: cfg, cache: items, copies: new(atomic.Uint64)}
 		m.begin(1, false)
 		_ = m.apply(records)
 		m.end()
-		if held, _ := m.holding(); held.Copy == 0 && (len(recordtest.Read(server.Engine)) > 0 || server.FlushSchedule().All != engine.Never) {
+		if held, _ := m.holding(); held.Copy == 0 && (len(recordtest.Read(store)) > 0 || items.FlushSchedule().All != engine.Never) {
 			t.Error("part of a copy was kept")
 		}
 	})

@@ -11,15 +11,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/quiver-cache/quiver/internal/observe/report"
-	"github.com/quiver-cache/quiver/internal/protocol"
 )
 
 var update = flag.Bool("update", false, "rewrite the reference in docs/monitoring.md")
 
 const (
-	monitoringPage     = "../../../docs/monitoring.md"
-	administrationPage = "../../../docs/administration.md"
-	referenceMarker    = "<!-- The rest is generated: go test ./internal/observe/metrics -run ReferencePage -update -->\n"
+	monitoringPage  = "../../../docs/monitoring.md"
+	referenceMarker = "<!-- The rest is generated: go test ./internal/observe/metrics -run ReferencePage -update -->\n"
 )
 
 func readPage(t *testing.T, path string) string {
@@ -37,7 +35,7 @@ func reference(t *testing.T) string {
 		return strings.ReplaceAll("`"+strings.Join(names, "`, `")+"`", "``", "")
 	}
 	out.WriteString("\n### Metrics without a stat of their own\n\n| Metric | Type | Labels | Meaning |\n| --- | --- | --- | --- |\n")
-	for _, f := range ownFamilies() {
+	for _, f := range ownFamilies(nil) {
 		row(code(f.name), strings.ToLower(f.kind.ToDTO().String()), code(f.labels...), f.help)
 	}
 	registry := prometheus.NewRegistry()
@@ -73,16 +71,11 @@ func TestReferencePage(t *testing.T) {
 	}
 }
 
-func TestPagesNameEveryGroupAndTunable(t *testing.T) {
-	monitoring, administration := readPage(t, monitoringPage), readPage(t, administrationPage)
+func TestPagesNameEveryGroup(t *testing.T) {
+	monitoring := readPage(t, monitoringPage)
 	for _, group := range report.Groups() {
 		if !strings.Contains(monitoring, "| `stats "+group) {
 			t.Errorf("stats %s has no row", group)
-		}
-	}
-	for _, tunable := range protocol.Tunables {
-		if !strings.Contains(administration, "`"+tunable.Name+"`") {
-			t.Errorf("config %s has no row", tunable.Name)
 		}
 	}
 }

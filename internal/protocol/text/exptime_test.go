@@ -33,11 +33,11 @@ func TestEveryCommandReadsAnExptimeAlike(t *testing.T) {
 				got := gone
 				if strings.Contains(string(r.output), "ERROR") {
 					got = refused
-				} else if r.Engine.Attributes([]byte("k"), &attrs) == engine.OK {
+				} else if r.engine.NewHandle().Attributes([]byte("k"), &attrs) == engine.OK {
 					got = fmt.Sprint(attrs.Expiry)
 				}
 				if got != want {
-					t.Errorf("%s: %q with %s: got %s, want %s", r.Dialect.Name, command, c.exptime, got, want)
+					t.Errorf("%s: %q with %s: got %s, want %s", r.dialect.Name, command, c.exptime, got, want)
 				}
 				r.close()
 			}

@@ -1,7 +1,6 @@
 package text
 
 import (
-	"iter"
 	"math/rand/v2"
 	"regexp"
 	"slices"
@@ -120,20 +119,6 @@ func (m lineMaker) line(form string, size, beyond int) string {
 	return strings.Join(words, " ")
 }
 
-// inlineLoop runs a worker's jobs at once.
-type inlineLoop struct{}
-
-func (inlineLoop) Post(job func()) bool { job(); return true }
-
-func (inlineLoop) Sessions() iter.Seq2[*protocol.Session, string] {
-	return func(func(*protocol.Session, string) bool) {}
-}
-
-func (r *rig) setGate(gate *cache.Gate) {
-	r.Loop = inlineLoop{}
-	r.Server.SetGate(gate)
-}
-
 // situations are the states in which a line may find a connection.
 var situations = []struct {
 	name  string
@@ -142,10 +127,10 @@ var situations = []struct {
 	silent, closes bool
 }{
 	{name: "usual", enter: func(*rig) {}},
-	{name: "read-only", enter: func(r *rig) { r.Role = auth.ReadOnly }},
-	{name: "no master", closes: true, enter: func(r *rig) { r.setGate(cache.ClosedGate) }},
+	{name: "read-only", enter: func(r *rig) { r.cache.Role = auth.ReadOnly }},
+	{name: "no master", closes: true, enter: func(r *rig) { r.items.SetGate(cache.ClosedGate) }},
 	{name: "replica", closes: true, enter: func(r *rig) {
-		r.setGate(&cache.Gate{Verdict: cache.Moved, Refusal: "REPL_SLAVE\r\n"})
+		r.items.SetGate(&cache.Gate{Verdict: cache.Moved, Refusal: "REPL_SLAVE\r\n"})
 	}},
 	{name: "open pipe", enter: func(r *rig) { r.feed(wireForm("lop delete absent 0 pipe|")) }},
 	{name: "failed pipe", silent: true, enter: func(r *rig) { r.feed(wireForm("lop delete l x pipe|")) }},
@@ -190,7 +175,7 @@ func TestDataNeverRunsAsACommand(t *testing.T) {
 			fault = "a good line was called bad"
 		}
 		if fault != "" {
-			t.Fatalf("seed %d, %s, %s: %s\n%.400q\n%.400q", seed, r.Dialect.Name, situation.name, fault, line, output)
+			t.Fatalf("seed %d, %s, %s: %s\n%.400q\n%.400q", seed, r.dialect.Name, situation.name, fault, line, output)
 		}
 		r.close()
 	}
@@ -199,7 +184,7 @@ func TestDataNeverRunsAsACommand(t *testing.T) {
 func TestEveryCommandWithDataHasAForm(t *testing.T) {
 	announces := regexp.MustCompile(`<(bytes|lenkeys|lenfields)>`)
 	found := 0
-	for _, v := range allVerbs {
+	for _, v := range allVerbs() {
 		for usage := range strings.Lines(v.Usage) {
 			if !announces.MatchString(usage) {
 				continue
@@ -224,10 +209,10 @@ func TestALengthBeyondTheLimitIsSkippedToo(t *testing.T) {
 		for dialect, sizes := range map[config.Dialect][]int{config.Memcached: {1<<31 - 2, 1<<32 - 1}, config.Arcus: {1 << 31, 1 << 40}} {
 			for _, size := range sizes {
 				r := newRig(t, dialect, simple.New)
-				line := lineMaker{rand.New(rand.NewPCG(1, 0)), arguments(r.Dialect)}.line(form, size, 0)
+				line := lineMaker{rand.New(rand.NewPCG(1, 0)), arguments(r.dialect)}.line(form, size, 0)
 				r.feed([]byte(line + crlf))
 				if r.session.Skip != int64(size+len(crlf)) {
-					t.Errorf("%s: %q skips %d bytes", r.Dialect.Name, line, r.session.Skip)
+					t.Errorf("%s: %q skips %d bytes", r.dialect.Name, line, r.session.Skip)
 				}
 				r.close()
 			}

@@ -21,6 +21,7 @@ import (
 type rig struct {
 	Codec
 	t         testing.TB
+	items     *cache.Cache
 	engine    engine.Engine
 	receiving bool
 	closed    bool
@@ -42,9 +43,9 @@ func newRig(t testing.TB, dialect config.Dialect, newEngine func(engine.Config) 
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := protocol.NewSession(protocol.DialectOf(dialect), nil, hub, items.NewHandle(nil), wire.NewPool(wire.NewBudget(cfg.BufferBytes)), nil)
+	s := protocol.NewSession(protocol.DialectOf(dialect), nil, hub, items.NewHandle(func(job func()) bool { job(); return true }), wire.NewPool(wire.NewBudget(cfg.BufferBytes)), nil)
 	s.Begin(0, netip.AddrPort{}, nil)
-	r.Codec = New(s, new(Scratch), NewVerbs())
+	r.items, r.Codec = items, New(s, new(Scratch), NewVerbs())
 	return r
 }
 
@@ -124,4 +125,11 @@ func (r *rig) close() {
 	if err := errors.Join(r.engine.Check(), r.engine.Close()); err != nil {
 		r.t.Error(err)
 	}
+}
+
+func allVerbs() (all []Verb) {
+	for _, topic := range NewVerbs().Topics {
+		all = append(all, topic.Verbs...)
+	}
+	return all
 }

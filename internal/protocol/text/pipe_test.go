@@ -14,7 +14,7 @@ func TestHeldRepliesAreBounded(t *testing.T) {
 	line := strings.Repeat("x", 998) + crlf
 	for range maxHeldBytes/len(line) + 1 {
 		r.joinPipe()
-		r.reply(line)
+		r.Reply(line)
 	}
 	r.feed(wireForm("lop create l 0 0 0|"))
 	want := "RESPONSE 21\r\n" + strings.Repeat(line, 21) + "PIPE_ERROR memory overflow\r\nCREATED\r\n"

@@ -62,10 +62,10 @@ func TestARunOfGetsKeepsToTheTurnAndTheReply(t *testing.T) {
 		command := wireForm(c.command)
 		r.in.Reset()
 		r.in.Commit(copy(r.in.Space(1<<20), bytes.Repeat(command, 100)))
-		r.Steps = c.steps
+		r.cache.BeginTurn(c.steps)
 		r.Parse()
-		if served := 100 - r.in.Len()/len(command); served != c.served || r.Steps != c.steps-(served-1) {
-			t.Errorf("%q with %d more steps: served %d, leaving %d steps", c.command, c.steps, served, r.Steps)
+		if served := 100 - r.in.Len()/len(command); served != c.served || r.cache.StepsLeft() != c.steps-(served-1) {
+			t.Errorf("%q with %d more steps: served %d, leaving %d steps", c.command, c.steps, served, r.cache.StepsLeft())
 		}
 		r.flush()
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/security/auth"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
+	"github.com/quiver-cache/quiver/internal/tests/wait"
 )
 
 // proseOf returns a reply for an operator, which ends with an empty line.
@@ -94,7 +95,7 @@ func TestNoKeyBreaksAListing(t *testing.T) {
 func dumpToFile(t *testing.T, c *servertest.Conn, dir, prefix string) string {
 	t.Helper()
 	expectReplies(t, c, "dump start key "+prefix+" keys", "OK")
-	servertest.Eventually(t, "the dump has ended", func() bool { return statsOf(t, c, "dump")["dumper:status"] == "stopped" })
+	wait.Until(t, "the dump has ended", func() bool { return statsOf(t, c, "dump")["dumper:status"] == "stopped" })
 	content, err := os.ReadFile(filepath.Join(dir, "keys"))
 	if err != nil {
 		t.Fatal(err)
@@ -112,7 +113,7 @@ func TestDumpAndScrub(t *testing.T) {
 	expectStats(t, c, "dump", "dumper:success=true dumper:dumped=1 dumper:prefix=<null> dumper:filepath=keys")
 	expectReplies(t, c, "dump start key ../keys", "SERVER_ERROR failed. refer to the reason in server log.",
 		"dump start item keys", "NOT_SUPPORTED", "dump stop", "OK", "scrub stale", "NOT_SUPPORTED", "scrub", "OK")
-	servertest.Eventually(t, "the scrub has ended", func() bool { return statsOf(t, c, "scrub")["scrubber:status"] == "stopped" })
+	wait.Until(t, "the scrub has ended", func() bool { return statsOf(t, c, "scrub")["scrubber:status"] == "stopped" })
 	expectStats(t, c, "scrub", "scrubber:visited=301 scrubber:cleaned=0")
 
 	const refusal = "SERVER_ERROR files are written only if the server has a --dump-dir"
@@ -254,10 +255,10 @@ func TestRefreshCertsKeepsTheOldOnesAfterAFailure(t *testing.T) {
 	rig.dial(s).ping()
 
 	rig.client.RootCAs.AddCert(selfSigned(t, rig.options.ChainFile).Leaf)
-	before := s.Shared().Certs.LastRefresh()
+	before := rig.store.LastRefresh()
 	c.send("refresh_certs\r\n")
 	c.expect("OK\r\n")
-	if rig.dial(s).ping(); !s.Shared().Certs.LastRefresh().After(before) {
+	if rig.dial(s).ping(); !rig.store.LastRefresh().After(before) {
 		t.Error("the files were not read")
 	}
 }
@@ -282,6 +283,21 @@ func TestRandomAdministrationKeepsTheConnectionInStep(t *testing.T) {
 			}
 			perform(c, batch+"set probe 0 0 1|v")
 			expectReplies(t, c, "mg probe s", "HD s1")
+		}
+	}
+}
+
+func TestTheManualNamesEverySetting(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/administration.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, c := startWith(t, func(*config.Config) {})
+	c.Ask("help config")
+	names, ok := strings.CutPrefix(c.Line(), "names: ")
+	for name := range strings.FieldsSeq(names + " zkfailstop hbtimeout hbfailstop") {
+		if !ok || !strings.Contains(string(page), "`"+name+"`") {
+			t.Errorf("config %s has no row", name)
 		}
 	}
 }

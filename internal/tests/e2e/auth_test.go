@@ -17,7 +17,6 @@ import (
 
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe/report"
-	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/security/auth"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/binarytest"
@@ -106,8 +105,8 @@ func (g guarded) forms() (forms []string) {
 	for _, group := range report.Groups() {
 		forms = append(forms, "stats "+group+" [on|off|dump|1] [0]")
 	}
-	for _, tunable := range protocol.Tunables {
-		forms = append(forms, "config "+tunable.Name+" [1|20|2000|60000|on|off]")
+	for _, name := range strings.Fields(help("config")[1])[1:] {
+		forms = append(forms, "config "+name+" [1|20|2000|60000|on|off]")
 	}
 	if !slices.Contains(forms, "version") {
 		g.t.Fatalf("help has changed its form: %q", forms)

@@ -9,9 +9,10 @@ import (
 
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
-	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
+	"github.com/quiver-cache/quiver/internal/tests/wait"
+	"github.com/quiver-cache/quiver/internal/wire"
 )
 
 func startWithBudget(t *testing.T, bytes int64) *servertest.Server {
@@ -45,14 +46,14 @@ func TestTheStateOfACommandCountsAgainstTheBudget(t *testing.T) {
 			slow.Send(test.request)
 			slow.Expect(test.first + "\r\n")
 			other.Send(test.request)
-			servertest.Eventually(t, "the second request waits", func() bool { return s.Counter(stats.MemoryWaits) > 0 })
-			servertest.Eventually(t, "the stalled client is closed", func() bool {
+			wait.Until(t, "the second request waits", func() bool { return s.Counter(stats.MemoryWaits) > 0 })
+			wait.Until(t, "the stalled client is closed", func() bool {
 				s.Advance(time.Second / 4)
 				return s.Counter(stats.StallKicks) == 1
 			})
 			other.Expect(test.first + "\r\n")
 			_ = other.Close()
-			servertest.Eventually(t, "the budget is given back", func() bool { return s.Buffers.ExtraBytes() == 0 })
+			wait.Until(t, "the budget is given back", func() bool { return s.Buffers.ExtraBytes() == 0 })
 		})
 	}
 }
@@ -65,8 +66,11 @@ func TestASmallSmgetNeedsNoBudgetEvenAfterALargeOne(t *testing.T) {
 	want := barsToLines("ELEMENTS 0|MISSED_KEYS 1|0 NOT_FOUND|TRIMMED_KEYS 0|END|")
 	c.Expect(want)
 
-	s.OnWorkers(func(w *protocol.Worker) { w.Buffers.Reserve(budget) })
-	defer s.OnWorkers(func(w *protocol.Worker) { w.Buffers.Unreserve(budget) })
+	other := wire.NewPool(s.Buffers)
+	if !other.Reserve(budget) {
+		t.Fatal("the budget is not free")
+	}
+	defer other.Unreserve(budget)
 	c.Send(withNames("bop smget %s 0..9 20 unique", shortNames(1)))
 	c.Expect(want)
 	c.Send(withNames("bop smget %s 0..9 2000 unique", shortNames(1)))

@@ -26,6 +26,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
+	"github.com/quiver-cache/quiver/internal/tests/wait"
 )
 
 // wireConn is a connection of any kind, whose helpers fail the test on any error.
@@ -60,11 +61,9 @@ func narrowSocket(t *testing.T, fd int) {
 
 // narrowServer does the same to the server's end of every connection.
 func narrowServer(t *testing.T, s *servertest.Server) {
-	s.OnWorkers(func(w *protocol.Worker) {
-		for session := range w.Loop.Sessions() {
-			narrowSocket(t, session.ID)
-		}
-	})
+	for _, session := range s.Connections() {
+		narrowSocket(t, session.ID)
+	}
 }
 
 func (c wireConn) send(text string) {
@@ -106,13 +105,8 @@ func (c wireConn) store(key string, size int) string {
 
 func awaitState(t *testing.T, s *servertest.Server, want string) {
 	t.Helper()
-	servertest.Eventually(t, "a connection is in "+want, func() (found bool) {
-		s.OnWorkers(func(w *protocol.Worker) {
-			for _, state := range w.Loop.Sessions() {
-				found = found || state == want
-			}
-		})
-		return found
+	wait.Until(t, "a connection is in "+want, func() bool {
+		return slices.ContainsFunc(s.Connections(), func(c protocol.Connection) bool { return c.State == want })
 	})
 }
 
@@ -129,7 +123,7 @@ func TestNothingIsHeldAfterAnyWayOfClosing(t *testing.T) {
 		"reset":      func(_ *servertest.Server, c *net.TCPConn) { _, _ = c.SetLinger(0), c.Close() },
 		"half-close": func(_ *servertest.Server, c *net.TCPConn) { _ = c.CloseWrite(); _, _ = io.Copy(io.Discard, c) },
 		"timeout": func(s *servertest.Server, _ *net.TCPConn) {
-			servertest.Eventually(t, "it times out", func() bool { s.Advance(time.Minute); return s.Listener.Stats().Open == 0 })
+			wait.Until(t, "it times out", func() bool { s.Advance(time.Minute); return s.Listener.Stats().Open == 0 })
 		},
 	}
 	for _, engine := range engines.Names() {
@@ -202,14 +196,12 @@ func TestRepliesToOneReadLeaveInOneSegmentDespiteYields(t *testing.T) {
 	c := s.Dial()
 	c.Send(strings.Repeat("set k 0 0 1\r\nv\r\nget k\r\n", 50))
 	c.Expect(strings.Repeat("STORED\r\nVALUE k 0 1\r\nv\r\nEND\r\n", 50))
-	s.OnWorkers(func(w *protocol.Worker) {
-		for session := range w.Loop.Sessions() {
-			info, err := unix.GetsockoptTCPInfo(session.ID, unix.IPPROTO_TCP, unix.TCP_INFO)
-			if err != nil || info.Data_segs_out-info.Total_retrans != 1 {
-				t.Errorf("%d segments, %v", info.Data_segs_out, err)
-			}
+	for _, session := range s.Connections() {
+		info, err := unix.GetsockoptTCPInfo(session.ID, unix.IPPROTO_TCP, unix.TCP_INFO)
+		if err != nil || info.Data_segs_out-info.Total_retrans != 1 {
+			t.Errorf("%d segments, %v", info.Data_segs_out, err)
 		}
-	})
+	}
 	if yields := s.Counter(stats.ConnYields); yields < 19 {
 		t.Errorf("100 commands yielded %d times", yields)
 	}
@@ -327,15 +319,6 @@ func TestTheTraceNamesAllTenStates(t *testing.T) {
 	}
 }
 
-func requireNoBufferLent(t *testing.T, s *servertest.Server) {
-	t.Helper()
-	s.OnWorkers(func(w *protocol.Worker) {
-		if lent := w.Buffers.Lent(); lent != 0 {
-			t.Errorf("idle connections hold %d buffers", lent)
-		}
-	})
-}
-
 func TestIdleConnectionsHoldNoBuffer(t *testing.T) {
 	s := servertest.Start(t, nil)
 	for i := range 50 {
@@ -344,7 +327,7 @@ func TestIdleConnectionsHoldNoBuffer(t *testing.T) {
 		c.send("get k\r\nset quiet 0 0 1 noreply\r\nv\r\n")
 		c.expect(hit + "END\r\n")
 	}
-	requireNoBufferLent(t, s)
+	s.RequireNoBufferLent()
 }
 
 func TestPinnedWorkersHaveOneCPUEach(t *testing.T) {

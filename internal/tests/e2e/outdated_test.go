@@ -6,8 +6,9 @@ import (
 	"testing"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/config"
-	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/binarytest"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 )
@@ -134,8 +135,12 @@ func TestAWriteWithoutMemoryRemovesTheOldValueWhereMemcachedDoes(t *testing.T) {
 	with := func(line string) string { return fmt.Sprintf(line, len(value)) + "|" + value }
 	for _, stage := range []string{"Allocate", "Extend", "Store"} {
 		t.Run(stage, func(t *testing.T) {
-			s := servertest.Start(t, nil)
-			s.OnWorkers(func(w *protocol.Worker) { w.Engine = failingHandle{w.Engine, stage} })
+			s := servertest.Start(t, func(_ *config.Config, opts *server.Options) {
+				opts.NewEngine = func(settings engine.Config) (engine.Engine, error) {
+					store, err := engines.ByName[engines.Default].New(settings)
+					return failingEngine{store, stage}, err
+				}
+			})
 			checkRefusedWrites(t, s, []refusedWrite{
 				{with("set k 0 0 %d"), false},
 				{with("set  k 0 0 %d noreply"), false},
@@ -171,3 +176,10 @@ func TestAWriteWithoutMemoryRemovesTheOldValueWhereMemcachedDoes(t *testing.T) {
 		})
 	}
 }
+
+type failingEngine struct {
+	engine.Engine
+	stage string
+}
+
+func (e failingEngine) NewHandle() engine.Handle { return failingHandle{e.Engine.NewHandle(), e.stage} }

@@ -25,6 +25,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/binarytest"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
+	"github.com/quiver-cache/quiver/internal/tests/wait"
 )
 
 // selfSigned writes a new certificate and its key to one file.
@@ -48,6 +49,7 @@ type tlsRig struct {
 	options config.TLSOptions
 	client  *tls.Config
 	member  tls.Certificate
+	store   *certs.Store
 }
 
 func newTLSRig(t *testing.T) *tlsRig {
@@ -69,6 +71,7 @@ func (r *tlsRig) configure(cfg *config.Config, opts *server.Options) {
 	if opts.Certs, err = certs.Load(r.options); err != nil {
 		r.t.Fatal(err)
 	}
+	r.store = opts.Certs
 }
 
 func (r *tlsRig) over(conn net.Conn) wireConn { return wireConn{tls.Client(conn, r.client), r.t} }
@@ -89,7 +92,7 @@ func TestTLSCarriesBothProtocols(t *testing.T) {
 		if got := r.dial(s).exchange(binarytest.Packet{Key: "k"}); len(got.Value) != 1_000_000 {
 			t.Errorf("a binary get gave status %d and %d bytes", got.Status, len(got.Value))
 		}
-		requireNoBufferLent(t, s)
+		s.RequireNoBufferLent()
 	}
 }
 
@@ -282,7 +285,7 @@ func TestStoppingAbandonsHandshakes(t *testing.T) {
 		}
 		go func() { _, err := io.ReadAll(c); ended <- err }()
 	}
-	servertest.Eventually(t, "all are accepted", func() bool { return s.Listener.Stats().Accepted == 20 })
+	wait.Until(t, "all are accepted", func() bool { return s.Listener.Stats().Accepted == 20 })
 	if err := s.Stop(); err != nil || s.Listener.Stats().Open != 0 {
 		t.Errorf("%v, %+v", err, s.Listener.Stats())
 	}

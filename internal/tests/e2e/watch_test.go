@@ -12,6 +12,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/tests/binarytest"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
+	"github.com/quiver-cache/quiver/internal/tests/wait"
 )
 
 func startWatching(t *testing.T, s *servertest.Server, kinds string) *servertest.Conn {
@@ -42,7 +43,7 @@ func TestWatchersGetTheirKinds(t *testing.T) {
 		`item_store key=big status=too_large .*`, `item_store key=b .*`, `deleted key=b cmd=delete .*`)
 	expectStats(t, c, "", "log_watchers=2 log_watcher_sent=10 log_watcher_skipped=0")
 	_, _ = fetches.Close(), changes.Close()
-	servertest.Eventually(t, "nothing is wanted", func() bool { return s.Hub.Events.Wanted() == 0 })
+	wait.Until(t, "nothing is wanted", func() bool { return s.Hub.Events.Wanted() == 0 })
 	expectReplies(t, c, "watch nonsense", "ERROR")
 }
 

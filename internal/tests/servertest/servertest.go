@@ -19,12 +19,12 @@ import (
 	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
+	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/transcript"
+	"github.com/quiver-cache/quiver/internal/tests/wait"
+	"github.com/quiver-cache/quiver/statemachine"
 )
-
-// patience bounds any wait. It is reached only when a test fails.
-const patience = 30 * time.Second
 
 // Server is a running server.
 type Server struct {
@@ -50,8 +50,12 @@ func Start(t testing.TB, configure func(*config.Config, *server.Options)) *Serve
 	if configure != nil {
 		configure(&cfg, &opts)
 	}
+	newEngine := opts.NewEngine
+	if newEngine == nil {
+		newEngine = engines.ByName[cfg.Engine].New
+	}
 	opts.NewEngine = func(settings engine.Config) (_ engine.Engine, err error) {
-		s.Engine, err = engines.ByName[cfg.Engine].New(settings)
+		s.Engine, err = newEngine(settings)
 		return s.Engine, err
 	}
 	var err error
@@ -78,17 +82,43 @@ func Start(t testing.TB, configure func(*config.Config, *server.Options)) *Serve
 // left something behind or the engine is damaged.
 func (s *Server) RequireNothingHeld() {
 	s.t.Helper()
-	Eventually(s.t, "every connection is closed", func() bool { return s.Listener.Stats().Open == 0 })
-	for _, w := range s.Workers {
-		lent := make(chan int, 1)
-		if w.Post(func() { lent <- w.LentBuffers() }) && <-lent != 0 {
-			s.t.Error("buffers are still lent")
-		}
-	}
-	Eventually(s.t, "no pin is left", func() bool { return s.Engine.Stats().Pins == 0 })
+	wait.Until(s.t, "every connection is closed", func() bool { return s.Listener.Stats().Open == 0 })
+	s.RequireNoBufferLent()
+	wait.Until(s.t, "no pin is left", func() bool { return s.Engine.Stats().Pins == 0 })
 	if err := s.Engine.Check(); err != nil {
 		s.t.Error(err)
 	}
+}
+
+// RequireNoBufferLent fails if any connection has a buffer.
+func (s *Server) RequireNoBufferLent() {
+	s.OnWorkers(func(w *statemachine.Worker) {
+		if lent := w.LentBuffers(); lent != 0 {
+			s.t.Errorf("%d buffers are still lent", lent)
+		}
+	})
+}
+
+// OnWorkers runs job on each worker in turn, and waits for it.
+func (s *Server) OnWorkers(job func(*statemachine.Worker)) {
+	workers := s.Workers
+	s.Cache.OnWorkers(func(*cache.Handle) {
+		job(workers[0])
+		workers = workers[1:]
+	})
+}
+
+// Connections describes those that are open.
+func (s *Server) Connections() (all []protocol.Connection) {
+	s.OnWorkers(func(w *statemachine.Worker) {
+		for page, cursor := w.Connections(0); ; page, cursor = w.Connections(cursor) {
+			all = append(all, page...)
+			if cursor == 0 {
+				return
+			}
+		}
+	})
+	return all
 }
 
 // Addr returns the first address that the server listens on.
@@ -113,24 +143,8 @@ func (s *Server) Counter(counter stats.Counter) (sum uint64) {
 // Settle returns once the server has read all that was sent through Dial.
 func (s *Server) Settle() {
 	s.t.Helper()
-	Eventually(s.t, "the server has read its input", func() bool { return s.Counter(stats.BytesRead) >= s.sent.Load() })
+	wait.Until(s.t, "the server has read its input", func() bool { return s.Counter(stats.BytesRead) >= s.sent.Load() })
 	s.Cache.OnWorkers(func(*cache.Handle) {})
-}
-
-// Eventually polls until a condition that another thread brings about holds.
-func Eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	deadline := time.Now().Add(patience)
-	for tries := 0; !holds(); tries++ {
-		switch {
-		case time.Now().After(deadline):
-			t.Fatalf("gave up waiting until %s", what)
-		case tries < 20:
-			runtime.Gosched()
-		default:
-			time.Sleep(200 * time.Microsecond)
-		}
-	}
 }
 
 // Replay runs transcript cases in order, each on a new connection.
@@ -172,7 +186,7 @@ func (s *Server) Dial() *Conn {
 		s.t.Fatal(err)
 	}
 	s.t.Cleanup(func() { _ = conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(2 * patience))
+	_ = conn.SetDeadline(time.Now().Add(wait.Timeout))
 	return &Conn{TCPConn: conn.(*net.TCPConn), server: s, reader: bufio.NewReader(conn)}
 }
 

@@ -18,8 +18,8 @@ import (
 	"github.com/prometheus/procfs"
 	"github.com/rs/zerolog"
 
-	"github.com/quiver-cache/quiver/internal/cluster"
-	"github.com/quiver-cache/quiver/internal/cluster/replication"
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/process/logging"
 	"github.com/quiver-cache/quiver/internal/server"
@@ -48,15 +48,16 @@ func serveUntilEndOfInput() error {
 	}
 	log := logging.New(os.Stderr)
 	defer log.Flush()
-	s, err := server.New(&command.Config, server.Options{Log: log.Logger.Level(zerolog.WarnLevel)})
+	var store engine.Engine
+	newEngine := func(settings engine.Config) (_ engine.Engine, err error) {
+		store, err = engines.ByName[command.Config.Engine].New(settings)
+		return store, err
+	}
+	s, err := server.New(&command.Config, server.Options{Log: log.Logger.Level(zerolog.WarnLevel), NewEngine: newEngine})
 	if err != nil {
 		return err
 	}
-	shared := s.Shared()
-	member, err := cluster.New(shared, s.Addrs(), replication.New(shared, nil))
-	if err != nil {
-		return err
-	}
+	member := s.Cluster
 	if err := s.Start(); err != nil {
 		return err
 	}
@@ -70,11 +71,11 @@ func serveUntilEndOfInput() error {
 	_, _ = io.Copy(io.Discard, os.Stdin) // An error is an end too.
 	member.Leave()
 	return s.StopAfter(func() error {
-		faults := []error{shared.Engine.Check()}
-		if pins := shared.Engine.Stats().Pins; pins != 0 {
+		faults := []error{store.Check()}
+		if pins := store.Stats().Pins; pins != 0 {
 			faults = append(faults, fmt.Errorf("%d pins are left", pins))
 		}
-		if extra := shared.Buffers.ExtraBytes(); extra != 0 {
+		if extra := s.Buffers.ExtraBytes(); extra != 0 {
 			faults = append(faults, fmt.Errorf("%d bytes of the buffer budget are still taken", extra))
 		}
 		return errors.Join(faults...)

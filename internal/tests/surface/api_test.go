@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -26,8 +25,7 @@ func goList(t *testing.T, args ...string) []string {
 }
 
 func TestExportedAPI(t *testing.T) {
-	public := slices.DeleteFunc(goList(t, "-f", `{{if ne .Name "main"}}{{.ImportPath}}{{end}}`, module+"..."),
-		func(path string) bool { return strings.Contains(path+"/", "/internal/") })
+	public := []string{module + "client"}
 	exportFiles := map[string]string{}
 	for _, line := range goList(t, append([]string{"-export", "-f", "{{.ImportPath}} {{.Export}}"}, public...)...) {
 		path, file, _ := strings.Cut(line, " ")

@@ -52,7 +52,7 @@ func checkGlob(t *testing.T, pattern, text string) {
 		return
 	}
 	model := strings.NewReplacer(`\\`, `\\`, `\*`, `\*`, `\?`, `\?`, "*", ".*", "?", ".").Replace(pattern)
-	if got := glob.Match([]byte(text)); got != regexp.MustCompile("^"+model+"$").MatchString(text) {
+	if got, _ := glob.Match([]byte(text)); got != regexp.MustCompile("^"+model+"$").MatchString(text) {
 		t.Fatalf("%q against %q: %t", pattern, text, got)
 	}
 }
@@ -87,7 +87,7 @@ func TestGlobReadsEachByteOnce(t *testing.T) {
 		{"**", long, true, 0},
 	} {
 		glob, _ := ParseGlob([]byte(c.pattern))
-		if matched, steps := glob.MatchSteps([]byte(c.text)); matched != c.matched || steps != c.steps {
+		if matched, steps := glob.Match([]byte(c.text)); matched != c.matched || steps != c.steps {
 			t.Errorf("%q against %d bytes: %t in %d steps", c.pattern, len(c.text), matched, steps)
 		}
 	}

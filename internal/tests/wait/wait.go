@@ -1,0 +1,27 @@
+// Package wait is how a test waits for another thread or process.
+package wait
+
+import (
+	"runtime"
+	"testing"
+	"time"
+)
+
+// Timeout bounds any wait. It is reached only when a test fails.
+const Timeout = time.Minute
+
+// Until polls until a condition that another thread brings about holds.
+func Until(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(Timeout)
+	for tries := 0; !holds(); tries++ {
+		switch {
+		case time.Now().After(deadline):
+			t.Fatalf("gave up waiting until %s", what)
+		case tries < 20:
+			runtime.Gosched()
+		default:
+			time.Sleep(200 * time.Microsecond)
+		}
+	}
+}
