@@ -45,7 +45,7 @@ const (
 	// OpCount counts the elements from From to To that pass Filter.
 	OpCount
 
-	// OpIncrement adds Delta to the element From, as [Handle.Count] does to an
+	// OpIncrement adds Delta to the element From, as [Handle.Increment] does to an
 	// item. If the element is missing it gives NoElement or, with HasInitial,
 	// inserts Initial with Eflag.
 	OpIncrement

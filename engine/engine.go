@@ -142,14 +142,14 @@ type Handle interface {
 	// Options: AnyType, CompareCAS, Invalidate, DropValue, Touch, SetCAS.
 	Delete(req *Request, item *Item) Status
 
-	// Count adds req.Delta to a decimal value, wrapping at 2^64, or subtracts
+	// Increment adds req.Delta to a decimal value, wrapping at 2^64, or subtracts
 	// it, stopping at 0. It stores the bare digits under a new CAS value, keeps
 	// the flags, the expiry and the marks Stale and Claimed, and fills item
 	// without key, value or pin. Failures, in order: NotFound, TypeMismatch,
 	// Exists, NonNumeric (see [ParseCounter]).
 	//
 	// Options: Decrement, Vivify, Touch, CompareCAS, SetCAS.
-	Count(req *Request, item *Item) (uint64, Status)
+	Increment(req *Request, item *Item) (uint64, Status)
 
 	ValueReader
 

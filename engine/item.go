@@ -65,7 +65,7 @@ const (
 	AnyType
 	// Claim takes part in the race to refill an item. If nobody has claimed it
 	// yet, the caller wins a stale item, one that Recache selects, or one that
-	// Vivify has just made. A store ends the claim; Count does not.
+	// Vivify has just made. A store ends the claim; Increment does not.
 	Claim
 	// Recache selects an item whose expiry, before any Touch, is earlier than
 	// req.RecacheBefore. One that never expires is not selected.
@@ -73,7 +73,7 @@ const (
 	// TouchFirst makes Recache look at the expiry after Touch instead.
 	TouchFirst
 	// Vivify creates a missing item, expiring at req.VivifyExpiry whatever Touch
-	// says: empty for Get; holding req.Initial for Count, with req.Flags; and
+	// says: empty for Get; holding req.Initial for Increment, with req.Flags; and
 	// the draft itself, with its own expiry, for an append or prepend.
 	Vivify
 	// CompareCAS gives Exists unless the item has req.CAS. With ModeSet and
@@ -90,7 +90,7 @@ const (
 	// no expiry, to which Invalidate and Touch then apply. The CAS value stays,
 	// unless Invalidate or SetCAS changes it.
 	DropValue
-	// Decrement makes Count subtract.
+	// Decrement makes Increment subtract.
 	Decrement
 )
 

@@ -52,8 +52,8 @@ type EvictionStats struct {
 	GetEvicted int64
 }
 
-// Count adds an eviction of an item that had been unused for so many seconds.
-func (s *EvictionStats) Count(idleSeconds int64) {
+// AddEviction adds an eviction of an item that had been unused for so many seconds.
+func (s *EvictionStats) AddEviction(idleSeconds int64) {
 	s.EvictedIdleSeconds += idleSeconds
 	for i, bound := range IdleBounds {
 		if idleSeconds <= bound {

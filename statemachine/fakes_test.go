@@ -162,11 +162,11 @@ func (h *faultyHandle) Store(req *engine.Request, draft *engine.Draft, item *eng
 	return h.Handle.Store(req, draft, item)
 }
 
-func (h *faultyHandle) Count(req *engine.Request, item *engine.Item) (uint64, engine.Status) {
+func (h *faultyHandle) Increment(req *engine.Request, item *engine.Item) (uint64, engine.Status) {
 	if h.fails() {
 		return 0, engine.NoMemory
 	}
-	return h.Handle.Count(req, item)
+	return h.Handle.Increment(req, item)
 }
 
 func (h *faultyHandle) Collection(req *engine.CollectionRequest, result *engine.CollectionResult) engine.Status {

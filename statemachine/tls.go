@@ -26,8 +26,8 @@ type tlsStream struct {
 
 // Want makes up for epoll, which knows nothing of what crypto/tls has already read.
 func (s *tlsStream) Want(events reactor.Events) error {
-	if c := s.raw.conn; events&reactor.Readable != 0 && s.Buffered() {
-		c.worker.yield(c)
+	if events&reactor.Readable != 0 && s.Buffered() {
+		s.raw.conn.worker.yield(s.raw.conn)
 	}
 	return s.raw.Want(events)
 }

@@ -9,7 +9,7 @@ import (
 )
 
 var opNames = [...]string{
-	"Create", "Insert", "Upsert", "Update", "Remove", "Read", "Exist", "Count",
+	"Create", "Insert", "Upsert", "Update", "Remove", "Read", "Exist", "Increment",
 	"Increment", "Decrement", "Position", "ReadPositions", "ReadAround", "Export",
 }
 

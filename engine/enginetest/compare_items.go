@@ -99,9 +99,9 @@ func (p *pair) store(req engine.Request, value []byte) {
 }
 
 func (p *pair) countItem(req engine.Request) {
-	p.onItem("Count", req, nil, func(s *side, req *engine.Request) (itemOutcome, *uint64, engine.Status) {
+	p.onItem("Increment", req, nil, func(s *side, req *engine.Request) (itemOutcome, *uint64, engine.Status) {
 		var item engine.Item
-		n, status := s.Count(req, &item)
+		n, status := s.Increment(req, &item)
 		outcome := writtenOutcome(&item)
 		outcome.Number = n
 		return outcome, &item.CAS, status

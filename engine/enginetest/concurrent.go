@@ -34,7 +34,7 @@ func atomicOperations(r *rig) {
 	r.set(keyf("log"), "")
 	r.set(keyf("swap"), "")
 	r.together(steps, func(c client, worker, step int) error {
-		c.Count(&engine.Request{Key: keyf("counter"), Delta: 1}, new(engine.Item))
+		c.Increment(&engine.Request{Key: keyf("counter"), Delta: 1}, new(engine.Item))
 		c.store(engine.Request{Key: keyf("log"), Mode: engine.ModeAppend}, []byte("x"))
 		if _, status := c.store(engine.Request{Key: keyf("add:%d", step), Mode: engine.ModeAdd}, nil); status == engine.OK {
 			added.Add(1)

@@ -185,7 +185,7 @@ func expiry(r *rig) {
 		},
 		"touch":      func() bool { return r.getStatus(engine.Request{Key: key, Options: engine.Touch}) == engine.NotFound },
 		"Delete":     func() bool { return r.delete(engine.Request{Key: key}) == engine.NotFound },
-		"Count":      func() bool { return r.countStatus(engine.Request{Key: key}) == engine.NotFound },
+		"Increment":      func() bool { return r.countStatus(engine.Request{Key: key}) == engine.NotFound },
 		"Collection": func() bool { return r.collectStatus(exporting(key)) == engine.NotFound },
 		"Attributes": func() bool { return r.Attributes(key, new(engine.Attributes)) == engine.NotFound },
 	} {
@@ -244,8 +244,8 @@ func claims(r *rig) {
 	want(r, "Recache without Claim", r.marks(key, engine.Recache), 0)
 	want(r, "Recache", r.marks(key, recache), engine.Won)
 	want(r, "Recache again", r.marks(key, recache), engine.Claimed)
-	want(r, "Count", r.countStatus(engine.Request{Key: key, Delta: 1}), engine.OK)
-	want(r, "after Count", r.marks(key, recache), engine.Claimed)
+	want(r, "Increment", r.countStatus(engine.Request{Key: key, Delta: 1}), engine.OK)
+	want(r, "after Increment", r.marks(key, recache), engine.Claimed)
 	for _, c := range []struct {
 		before, after engine.Time
 		options       engine.Options
@@ -299,8 +299,8 @@ func invalidation(r *rig) {
 	r.set(key, "9")
 	want(r, "invalidating a counter", r.delete(engine.Request{Key: key, Options: engine.Invalidate}), engine.OK)
 	for _, marks := range []engine.Marks{engine.Stale | engine.Won, engine.Stale | engine.Claimed} {
-		want(r, "Count", r.countStatus(engine.Request{Key: key, Delta: 1}), engine.OK)
-		want(r, "a claim after Count", r.marks(key, engine.Claim), marks)
+		want(r, "Increment", r.countStatus(engine.Request{Key: key, Delta: 1}), engine.OK)
+		want(r, "a claim after Increment", r.marks(key, engine.Claim), marks)
 	}
 
 	stored := r.set(key, "four")
@@ -330,7 +330,7 @@ func counters(r *rig) {
 	} {
 		before := r.mustStore(engine.Request{Key: key, Flags: 3, Expiry: epoch + 9}, []byte(c.before))
 		var item engine.Item
-		n, status := r.Count(&engine.Request{Key: key, Options: c.options, Delta: c.delta}, &item)
+		n, status := r.Increment(&engine.Request{Key: key, Options: c.options, Delta: c.delta}, &item)
 		if c.after == "" {
 			want(r, "Count on "+digest([]byte(c.before)), status, engine.NonNumeric)
 			r.holds(key, c.before)
@@ -347,7 +347,7 @@ func counters(r *rig) {
 	want(r, "a missing counter", r.countStatus(req), engine.NotFound)
 	req.Options = engine.Vivify | engine.Touch
 	var item engine.Item
-	n, _ := r.Count(&req, &item)
+	n, _ := r.Increment(&req, &item)
 	want(r, "a new counter", n == 40 && item.Marks&engine.Created != 0 && item.Flags == 6 && item.Expiry == epoch+8, true)
 	want(r, "counting again", r.countStatus(req), engine.OK)
 	want(r, "its touched expiry", r.holds(req.Key, "42").Expiry, epoch+7)
@@ -361,7 +361,7 @@ func collectionsAmongItems(r *rig) {
 			want(r, "Store", r.storeStatus(engine.Request{Key: key, Mode: mode}, "v"), engine.TypeMismatch)
 		}
 		want(r, "Get", r.getStatus(engine.Request{Key: key, Options: engine.Vivify}), engine.TypeMismatch)
-		want(r, "Count", r.countStatus(engine.Request{Key: key, Options: engine.CompareCAS}), engine.TypeMismatch)
+		want(r, "Increment", r.countStatus(engine.Request{Key: key, Options: engine.CompareCAS}), engine.TypeMismatch)
 		for _, options := range []engine.Options{0, engine.AnyType | engine.Invalidate, engine.AnyType | engine.DropValue} {
 			want(r, "Delete", r.delete(engine.Request{Key: key, Options: options}), engine.TypeMismatch)
 		}

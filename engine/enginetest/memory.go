@@ -136,7 +136,7 @@ func stickyItems(r *rig) {
 	for _, change := range []engine.Request{{Key: key}, {Key: key, Expiry: epoch + 9}, {Key: plain, Expiry: engine.Sticky}} {
 		change.Options = engine.Touch
 		want(r, "a touch that changes stickiness", r.getStatus(change), engine.BadValue)
-		want(r, "the same by Count", r.countStatus(change), engine.BadValue)
+		want(r, "the same by Increment", r.countStatus(change), engine.BadValue)
 		want(r, "by attribute", r.SetAttributes(change.Key, &engine.Attributes{Expiry: change.Expiry}, engine.AttrExpiry), engine.BadValue)
 	}
 

@@ -100,7 +100,7 @@ func (p *recency) step() {
 	case choice < 52:
 		key = keyf("k:count%d", p.random.IntN(1000))
 		p.written += 256
-		want(p.rig, "Count", p.countStatus(engine.Request{Key: key, Options: engine.Vivify, Delta: 1}), engine.OK)
+		want(p.rig, "Increment", p.countStatus(engine.Request{Key: key, Options: engine.Vivify, Delta: 1}), engine.OK)
 		p.changed[string(key)] = p.written
 	case choice < 58:
 		p.insert()

@@ -142,7 +142,7 @@ func (r *rig) mustGet(req engine.Request) engine.Item {
 func (r *rig) delete(req engine.Request) engine.Status { return r.Delete(&req, new(engine.Item)) }
 
 func (r *rig) countStatus(req engine.Request) engine.Status {
-	_, status := r.Count(&req, new(engine.Item))
+	_, status := r.Increment(&req, new(engine.Item))
 	return status
 }
 

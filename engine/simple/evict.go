@@ -98,7 +98,7 @@ func (c *cache) evict(keep *item, heldBytes int64) bool {
 	class := &c.stats.Classes[it.class()]
 	class.Evicted++
 	class.EvictedIdle = int64(c.now - it.accessed)
-	c.stats.Count(class.EvictedIdle)
+	c.stats.AddEviction(class.EvictedIdle)
 	if !c.hasAged(it) {
 		c.stats.EvictedRecent++
 	}

@@ -99,7 +99,7 @@ func (h *handle) Store(req *engine.Request, draft *engine.Draft, out *engine.Ite
 	return h.commit(req, it, old, out)
 }
 
-// commit links the outcome of Store or Count, and describes it.
+// commit links the outcome of Store or Increment, and describes it.
 func (c *cache) commit(req *engine.Request, it, old *item, out *engine.Item) engine.Status {
 	status := c.link(it, old, c.newCAS(req))
 	if status == engine.OK {
@@ -206,7 +206,7 @@ func (c *cache) invalidate(req *engine.Request, old *item) engine.Status {
 	return engine.OK
 }
 
-func (h *handle) Count(req *engine.Request, out *engine.Item) (uint64, engine.Status) {
+func (h *handle) Increment(req *engine.Request, out *engine.Item) (uint64, engine.Status) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	*out = engine.Item{}

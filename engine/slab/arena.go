@@ -77,7 +77,8 @@ func (a *arena) giveBack(p page) {
 
 func (a *arena) Close() error {
 	memory, infoMemory := a.memory, a.infoMemory
-	if *a = (arena{}); memory == nil {
+	*a = (arena{})
+	if memory == nil {
 		return nil
 	}
 	return errors.Join(unreserveMemory(memory), unreserveMemory(infoMemory))

@@ -162,7 +162,7 @@ func (s *shard) discard(e entry) {
 	h, stats := s.header(e.item), &s.classStats[s.classOfItem(e.item)]
 	stats.Evicted++
 	stats.EvictedIdle = int64(s.time() - h.lastAccess(s.time()))
-	s.evictions.Count(stats.EvictedIdle)
+	s.evictions.AddEviction(stats.EvictedIdle)
 	if h.expiry != engine.Never {
 		stats.EvictedWithExpiry++
 	}

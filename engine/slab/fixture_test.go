@@ -140,6 +140,6 @@ func (f *fixture) build(key []byte, bytes int) {
 }
 
 func (f *fixture) incr(key []byte) engine.Status {
-	_, status := f.Count(&engine.Request{Key: key, Options: engine.Vivify, Delta: 1}, &f.item)
+	_, status := f.Increment(&engine.Request{Key: key, Options: engine.Vivify, Delta: 1}, &f.item)
 	return status
 }

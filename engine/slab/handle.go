@@ -228,7 +228,7 @@ func (s *shard) widen(e entry, cas uint64) (entry, engine.Status) {
 	return e, status
 }
 
-func (h *handle) Count(req *engine.Request, item *engine.Item) (uint64, engine.Status) {
+func (h *handle) Increment(req *engine.Request, item *engine.Item) (uint64, engine.Status) {
 	s, tag := h.arrive(req.Key)
 	s = s.lock()
 	defer s.unlock()

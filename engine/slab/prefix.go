@@ -119,7 +119,8 @@ func (s *shard) prefixFor(e entry, item ref) (uint32, engine.Status) {
 	case r != 0:
 		r = s.widenPrefix(r)
 	default:
-		if r = s.addPrefix(w, name); r == 0 {
+		r = s.addPrefix(w, name)
+		if r == 0 {
 			return 0, engine.NoMemory
 		}
 	}
@@ -206,7 +207,8 @@ func (s *shard) dropPrefixIfUnused(number uint32) {
 	s.unname(r)
 	s.free(r)
 	*s.numberSlot(number), t.unused, t.latest = ref(t.unused), number, 0
-	if t.records--; t.records == 0 {
+	t.records--
+	if t.records == 0 {
 		s.spare = append(s.spare, t.pages...)
 		t.pages, t.highest, t.unused = t.pages[:0], 0, 0
 	}

@@ -100,7 +100,8 @@ func (s *shard) sweepChunks(p page) {
 		default:
 			tag := s.tagOf(s.key(r))
 			s.items.prefetch(tag)
-			if found = append(found, entry{item: r, tag: tag}); len(found) == len(dead) {
+			found = append(found, entry{item: r, tag: tag})
+			if len(found) == len(dead) {
 				reclaimFound()
 			}
 		}

@@ -167,7 +167,7 @@ func (c *Client) Delete(req *engine.Request, item *engine.Item) engine.Status {
 	return status
 }
 
-// Increment is the engine's Count, admitted and counted.
+// Increment is the engine's Increment, admitted and counted.
 func (c *Client) Increment(req *engine.Request, item *engine.Item) (uint64, engine.Status) {
 	if status := c.AdmitWrite(); status != engine.OK {
 		return 0, status
@@ -178,7 +178,7 @@ func (c *Client) Increment(req *engine.Request, item *engine.Item) (uint64, engi
 	if c.handle.recorder.Observed(events.PrefixUse) {
 		number, status = c.observeIncrement(req, item)
 	} else {
-		number, status = c.handle.engine.Count(req, item)
+		number, status = c.handle.engine.Increment(req, item)
 	}
 	c.hideCAS(item)
 	if status == engine.OK || status == engine.NotFound {

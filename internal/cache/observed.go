@@ -88,7 +88,7 @@ func (c *Client) observeDelete(req *engine.Request, item *engine.Item) engine.St
 
 func (c *Client) observeIncrement(req *engine.Request, item *engine.Item) (uint64, engine.Status) {
 	began := c.handle.recorder.Sample(req.Key, c.Now())
-	number, status := c.handle.engine.Count(req, item)
+	number, status := c.handle.engine.Increment(req, item)
 	c.handle.recorder.Timed(observe.OpCount, began)
 	if req.Has(engine.Decrement) {
 		c.tally(req.Key, stats.ColumnDecrements, stats.NoColumn)

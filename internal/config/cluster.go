@@ -72,14 +72,16 @@ func ParseEnsemble(list string) (servers []string, err error) {
 		return nil, errors.New("want host:port,... without a path: the znodes are always under /arcus")
 	}
 	for entry := range strings.SplitSeq(list, ",") {
-		if entry = strings.TrimSpace(entry); entry == "" {
+		entry = strings.TrimSpace(entry)
+		if entry == "" {
 			continue
 		}
 		host, port, err := splitHostPort(entry)
 		if err != nil || host == "" || valueOr(port, zooKeeperPort) <= 0 || strings.ContainsFunc(host, func(r rune) bool { return r <= ' ' || r > '~' }) {
 			return nil, fmt.Errorf("want host or host:port, not %q", entry)
 		}
-		if servers = append(servers, net.JoinHostPort(host, strconv.Itoa(valueOr(port, zooKeeperPort)))); len(servers) > maxEnsembleServers {
+		servers = append(servers, net.JoinHostPort(host, strconv.Itoa(valueOr(port, zooKeeperPort))))
+		if len(servers) > maxEnsembleServers {
 			return nil, fmt.Errorf("want at most %d servers", maxEnsembleServers)
 		}
 	}
@@ -143,7 +145,8 @@ func (p *parser) finishCluster() (err error) {
 			return fmt.Errorf("ARCUS_CACHE_PUBLIC_IP: %w", err)
 		}
 	}
-	if c.ListenOnPublished = len(p.addresses) == 0; c.ListenOnPublished {
+	c.ListenOnPublished = len(p.addresses) == 0
+	if c.ListenOnPublished {
 		p.addresses = []string{loopback}
 		if p.tcpPort == nil && c.Advertise.Port() != 0 {
 			p.tcpPort = new(int(c.Advertise.Port()))

@@ -40,7 +40,8 @@ type endpoint struct {
 func addAddresses(p *parser, list string) error {
 	before := len(p.addresses)
 	for entry := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ';' }) {
-		if entry = strings.TrimSpace(entry); entry != "" {
+		entry = strings.TrimSpace(entry)
+		if entry != "" {
 			p.addresses = append(p.addresses, entry)
 		}
 	}

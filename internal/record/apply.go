@@ -171,7 +171,8 @@ func (a *Applier) apply(kind Kind, body []byte) error {
 	case kindRemoved, kindFlushed, kindPrefixFlushed:
 		a.applyRemoval(kind, &f)
 	case Header, CASBound, DelayedFlush, DelayedPrefixFlush, Position, End:
-		if f.control(kind, &a.control); f.done() {
+		f.control(kind, &a.control)
+		if f.done() {
 			return a.applyControl()
 		}
 	default:
@@ -242,7 +243,8 @@ func (a *Applier) lose() {
 // begin counts a whole item, settles its expiry, and reports whether it is worth storing.
 func (a *Applier) begin(key []byte, expiry *engine.Time, cas uint64) bool {
 	a.Items++
-	if a.noteCAS(cas); a.Expiry != nil {
+	a.noteCAS(cas)
+	if a.Expiry != nil {
 		*expiry = a.Expiry(key, *expiry)
 	}
 	if expiry.Passed(a.Now) {
@@ -325,7 +327,8 @@ func (a *Applier) fill(piece []byte) {
 	if open.left > 0 {
 		return
 	}
-	if open.next = 0; !open.lost && a.store(open.key, open.cas, open.stale) != engine.OK {
+	open.next = 0
+	if !open.lost && a.store(open.key, open.cas, open.stale) != engine.OK {
 		a.lose()
 	}
 }

@@ -10,13 +10,15 @@ import (
 // its own attributes with its last element.
 func (a *Applier) applyCollection(f *fields) {
 	key, kind, cas, count := f.key(), f.collectionType(), f.uint64(), f.count()
-	if f.attributes(&a.attrs); !f.done() {
+	f.attributes(&a.attrs)
+	if !f.done() {
 		return
 	}
 	a.attrs.Type, a.attrs.Count = kind, count
 	open := &a.open
 	*open = openItem{next: kindElements, key: append(open.key[:0], key...), left: count, cas: cas, attrs: a.attrs}
-	if open.lost = !a.begin(key, &open.attrs.Expiry, cas); !open.lost {
+	open.lost = !a.begin(key, &open.attrs.Expiry, cas)
+	if !open.lost {
 		a.remove(key)
 		a.widenForCount()
 		req := a.openRequest(engine.OpCreate)
@@ -47,7 +49,8 @@ func (a *Applier) applyElements(f *fields) {
 			req.From, req.Eflag = f.bkey(), f.short(engine.MaxEflagBytes)
 		}
 		value := f.long()
-		if f.require(open.left > 0); f.bad {
+		f.require(open.left > 0)
+		if f.bad {
 			return
 		}
 		if !open.lost && !a.widenForBytes(rest-len(f.rest)) {
@@ -120,7 +123,8 @@ func (a *Applier) runWith(req *engine.CollectionRequest, value []byte) engine.St
 
 func (a *Applier) applyAltered(f *fields) {
 	key, which := f.key(), engine.AttributeSet(f.upTo(uint8(2*engine.AttrTrimmed-1)))
-	if f.attributes(&a.attrs); !f.done() {
+	f.attributes(&a.attrs)
+	if !f.done() {
 		return
 	}
 	if status := a.handle.SetAttributes(key, &a.attrs, which); status != engine.OK && status != engine.NotFound {
@@ -130,7 +134,8 @@ func (a *Applier) applyAltered(f *fields) {
 
 func (a *Applier) applyOperated(f *fields) {
 	o := &a.operation
-	if f.operation(o); !f.done() {
+	f.operation(o)
+	if !f.done() {
 		return
 	}
 	key := o.req.Key

@@ -93,7 +93,8 @@ func (x *Exporter) Step(dst []byte) []byte {
 	}
 	x.dst, x.limit, x.keys = dst, len(dst)+stepBytes, x.keys[:0]
 	for range scanItems / scanSlice {
-		if x.cursor, _ = x.handle.Scan(x.cursor, scanSlice, x.visit); x.cursor == 0 || len(x.keys) >= stepBytes {
+		x.cursor, _ = x.handle.Scan(x.cursor, scanSlice, x.visit)
+		if x.cursor == 0 || len(x.keys) >= stepBytes {
 			break
 		}
 	}
@@ -145,7 +146,8 @@ func (x *Exporter) appendPieces(dst []byte) []byte {
 	for x.pieces.left > 0 {
 		room := x.pieces.room
 		if room == 0 {
-			if room = pieceBytes; len(dst) >= limit && x.item.Pin != 0 {
+			room = pieceBytes
+			if len(dst) >= limit && x.item.Pin != 0 {
 				return dst
 			}
 		}
@@ -177,7 +179,8 @@ func (x *Exporter) beginCollection(dst, key []byte) []byte {
 	w.attributes(attrs, maxCount)
 	w.end(start)
 	x.items++
-	if x.elements = attrs.Count; x.elements == 0 {
+	x.elements = attrs.Count
+	if x.elements == 0 {
 		return w.dst
 	}
 	return x.appendElements(w.dst)

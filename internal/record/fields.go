@@ -18,25 +18,29 @@ type writer struct {
 }
 
 func (w *writer) uint8(n uint8) {
-	if w.size++; !w.measuring {
+	w.size++
+	if !w.measuring {
 		w.dst = append(w.dst, n)
 	}
 }
 
 func (w *writer) uint16(n int) {
-	if w.size += 2; !w.measuring {
+	w.size += 2
+	if !w.measuring {
 		w.dst = le.AppendUint16(w.dst, uint16(n))
 	}
 }
 
 func (w *writer) uint32(n uint32) {
-	if w.size += 4; !w.measuring {
+	w.size += 4
+	if !w.measuring {
 		w.dst = le.AppendUint32(w.dst, n)
 	}
 }
 
 func (w *writer) uint64(n uint64) {
-	if w.size += 8; !w.measuring {
+	w.size += 8
+	if !w.measuring {
 		w.dst = le.AppendUint64(w.dst, n)
 	}
 }
@@ -45,7 +49,8 @@ func (w *writer) uint64(n uint64) {
 func (w *writer) int32(n int64) { w.uint32(uint32(min(max(n, math.MinInt32), math.MaxInt32))) }
 
 func (w *writer) raw(b []byte) {
-	if w.size += len(b); !w.measuring {
+	w.size += len(b)
+	if !w.measuring {
 		w.dst = append(w.dst, b...)
 	}
 }
@@ -81,7 +86,8 @@ func (w *writer) beginKeyed(kind Kind, key []byte) int {
 // end gives a record its size, or takes it back if no frame could hold it.
 func (w *writer) end(start int) (fits bool) {
 	body := w.size - start
-	if fits = HeadBytes+body <= MaxFrameBytes; !fits {
+	fits = HeadBytes+body <= MaxFrameBytes
+	if !fits {
 		w.size = start - HeadBytes
 	}
 	switch at := len(w.dst) - body - HeadBytes; {

@@ -38,7 +38,8 @@ func (e *Encoder) Append(dst, records []byte) []byte {
 	for len(records) > 0 {
 		n := len(records)
 		if n > MaxFrameBytes {
-			if n = Whole(records[:MaxFrameBytes]); n == 0 {
+			n = Whole(records[:MaxFrameBytes])
+			if n == 0 {
 				panic("record: Append of bytes that are not records")
 			}
 		}
@@ -81,7 +82,8 @@ func (d *Decoder) Space() []byte {
 // Advance says that n bytes of Space were filled. If they complete a frame it
 // returns the records, which last until Space is next called.
 func (d *Decoder) Advance(n int) (records []byte, err error) {
-	if d.filled += n; d.stage == inPreamble {
+	d.filled += n
+	if d.stage == inPreamble {
 		if known := min(d.filled, len(magic)); string(d.buffer[:known]) != magic[:known] {
 			return nil, ErrForeign
 		}
@@ -103,7 +105,8 @@ func (d *Decoder) Advance(n int) (records []byte, err error) {
 		return nil, nil
 	}
 	d.stage = inHead
-	if d.sum = crc32.Update(d.sum, castagnoli, d.buffer); d.sum != d.claimed {
+	d.sum = crc32.Update(d.sum, castagnoli, d.buffer)
+	if d.sum != d.claimed {
 		return nil, fmt.Errorf("%w: wrong checksum", ErrDamaged)
 	}
 	return d.buffer, nil

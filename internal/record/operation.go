@@ -126,7 +126,8 @@ func (f *fields) operation(o *operation) {
 	*req = engine.CollectionRequest{Key: f.key(), Type: f.collectionType(), Names: req.Names[:0]}
 	req.Op, o.marks = engine.Op(f.uint8()), f.upTo(2*markPartial-1)
 	req.NewCAS, o.size = f.uint64(), f.count()
-	if req.Create, req.Remove = o.marks&markCreated != 0, req.Op == engine.OpRead; req.Create {
+	req.Create, req.Remove = o.marks&markCreated != 0, req.Op == engine.OpRead
+	if req.Create {
 		f.attributes(&req.Attrs)
 	}
 	f.require(o.makesSense())
@@ -182,7 +183,8 @@ func (f *fields) names(req *engine.CollectionRequest) {
 func (f *fields) treeOperands(o *operation) {
 	req := &o.req
 	req.From = f.bkey()
-	switch req.To = req.From; {
+	req.To = req.From
+	switch {
 	case inserts(req.Op):
 		req.Eflag = f.short(engine.MaxEflagBytes)
 	case counts(req.Op):

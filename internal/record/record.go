@@ -141,7 +141,8 @@ func Survey(records []byte, items *uint64, visit func(*Control) error) (err erro
 			*items++
 		case kind >= Header:
 			f, control := fields{rest: records[HeadBytes:Size(records)]}, new(Control)
-			if f.control(kind, control); kind > End || !f.done() {
+			f.control(kind, control)
+			if kind > End || !f.done() {
 				return malformed(kind)
 			}
 			err = visit(control)

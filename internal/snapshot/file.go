@@ -101,7 +101,8 @@ func write(out io.Writer, cache Cache, meter *meter) (items uint64, err error) {
 	dump := NewDump(cache, cache.Engine.NewHandle())
 	defer dump.Close()
 	for buffer := make([]byte, 0, 2*ioBytes); !dump.Done(); {
-		if buffer = dump.Step(buffer); len(buffer) >= ioBytes || dump.Done() {
+		buffer = dump.Step(buffer)
+		if len(buffer) >= ioBytes || dump.Done() {
 			if _, err := out.Write(buffer); err != nil {
 				return 0, err
 			}
@@ -190,7 +191,8 @@ func (m *meter) report(items, of uint64) {
 	if of > 0 {
 		event.Uint64("items", items).Uint64("of", of)
 	}
-	if event.Msg(m.doing); m.Busy != nil {
+	event.Msg(m.doing)
+	if m.Busy != nil {
 		m.Busy()
 	}
 }

@@ -34,7 +34,7 @@ func sample(t testing.TB, large bool) Cache {
 	recordtest.Set(h, "plain", "value", engine.Never)
 	recordtest.Set(h, "p:empty", "", epoch+60)
 	recordtest.Set(h, "sticky \x00\r\n", "\r\n", engine.Sticky)
-	h.Count(&engine.Request{Key: []byte("stale"), Options: engine.Vivify, Flags: 0xdeadbeef, Initial: 7}, new(engine.Item))
+	h.Increment(&engine.Request{Key: []byte("stale"), Options: engine.Vivify, Flags: 0xdeadbeef, Initial: 7}, new(engine.Item))
 	h.Delete(&engine.Request{Key: []byte("stale"), Options: engine.Invalidate | engine.SetCAS, NewCAS: 1<<64 - 2}, new(engine.Item))
 	if large {
 		recordtest.Set(h, "large", strings.Repeat("0123456789", 3300), engine.Never)

@@ -32,7 +32,8 @@ func Replace(path string) (*Replacement, error) {
 // Write keeps the disk busy from the start, so that the final sync has little left to do.
 func (r *Replacement) Write(b []byte) (int, error) {
 	n, err := r.file.Write(b)
-	if r.written += int64(n); r.written-r.queued >= writebackBytes {
+	r.written += int64(n)
+	if r.written-r.queued >= writebackBytes {
 		_ = unix.SyncFileRange(int(r.file.Fd()), r.queued, r.written-r.queued, unix.SYNC_FILE_RANGE_WRITE) // Only a hint.
 		r.queued = r.written
 	}

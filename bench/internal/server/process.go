@@ -48,7 +48,8 @@ func (c Command) Start(ctx context.Context, s Settings, timeout time.Duration) (
 
 	started := make(chan error)
 	go p.parent(s.CPUs, started)
-	if err = <-started; err == nil {
+	err = <-started
+	if err == nil {
 		err = p.awaitReady(ctx)
 	}
 	if err != nil {

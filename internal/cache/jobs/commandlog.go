@@ -86,7 +86,8 @@ func (l *commandLog) follow(ctx context.Context, lines *events.Subscription, wok
 		text, skipped := lines.Take()
 		l.status.Skipped += skipped
 		err := l.write(text)
-		if l.publish(); err != nil {
+		l.publish()
+		if err != nil {
 			return err
 		}
 		if stopped != nil {
@@ -103,7 +104,8 @@ func (l *commandLog) write(text []byte) error {
 			return err
 		}
 		l.status.Logged += int64(bytes.Count(fits, []byte("\n")))
-		if l.room, text = l.room-len(fits), text[len(fits):]; len(text) == 0 {
+		l.room, text = l.room-len(fits), text[len(fits):]
+		if len(text) == 0 {
 			return nil
 		}
 		if err := l.nextFile(); err != nil {
@@ -117,7 +119,8 @@ func (l *commandLog) nextFile() (err error) {
 		return errLogFull
 	}
 	if full := l.file; full != nil {
-		if l.file, err = nil, full.Close(); err != nil {
+		l.file, err = nil, full.Close()
+		if err != nil {
 			return err
 		}
 	}

@@ -69,7 +69,8 @@ func (b *Bus) Wants(kinds Kinds) bool { return b.Wanted()&kinds != 0 }
 func (b *Bus) Switch(kinds Kinds, on bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.switched &^= kinds; on {
+	b.switched &^= kinds
+	if on {
 		b.switched |= kinds
 	}
 	b.install(b.list())

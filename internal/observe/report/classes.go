@@ -21,7 +21,8 @@ const (
 func (r *Report) walk(visit func(*engine.Item), enough func() bool, finish func()) {
 	var cursor uint64
 	r.more = func() protocol.Step {
-		if cursor, _ = r.cache.ScanKeys(cursor, itemsPerStep, r.session.Dialect.MaxKeyBytes, visit); cursor == 0 || enough() {
+		cursor, _ = r.cache.ScanKeys(cursor, itemsPerStep, r.session.Dialect.MaxKeyBytes, visit)
+		if cursor == 0 || enough() {
 			r.more = nil
 			finish()
 		}

@@ -52,7 +52,8 @@ func (r *Report) prefixList(args [][]byte) error {
 	switch string(args[0]) {
 	case "item":
 	case "operation":
-		if table = operationTable; r.source.Config.ForbidDetail {
+		table = operationTable
+		if r.source.Config.ForbidDetail {
 			return errNoDetail
 		}
 	default:
@@ -97,7 +98,8 @@ func (r *Report) listWithinLimit(table prefixTable) {
 	var cursor uint64
 	room := r.source.MaxPrefixes.Load()
 	r.more = func() protocol.Step {
-		switch cursor = table.scan(r, cursor, func([]byte) { room-- }); {
+		cursor = table.scan(r, cursor, func([]byte) { room-- })
+		switch {
 		case room < 0:
 			r.more, r.err = nil, errTooManyPrefixes
 		case cursor == 0:
@@ -110,7 +112,8 @@ func (r *Report) listWithinLimit(table prefixTable) {
 func (r *Report) list(table prefixTable) {
 	var cursor uint64
 	r.more = func() protocol.Step {
-		if cursor = table.scan(r, cursor, func(prefix []byte) { r.addPrefix(table, prefix) }); cursor == 0 {
+		cursor = table.scan(r, cursor, func(prefix []byte) { r.addPrefix(table, prefix) })
+		if cursor == 0 {
 			r.more = nil
 		}
 		return protocol.Next

@@ -76,7 +76,8 @@ func (d *Detail) Count(prefix []byte, calls, hits Column) {
 			d.dropped.Add(1)
 			return
 		}
-		if row = new(Row); shard.rows == nil {
+		row = new(Row)
+		if shard.rows == nil {
 			shard.rows = map[string]*Row{}
 		}
 		shard.rows[string(prefix)] = row

@@ -81,7 +81,8 @@ func (s *scanStream) setOption(name string, value []byte) (fault string) {
 	switch {
 	case name == "count":
 		count, ok := wire.ParseUint32(value)
-		if s.count = int(count); !ok || count == 0 || count > maxCount {
+		s.count = int(count)
+		if !ok || count == 0 || count > maxCount {
 			return "CLIENT_ERROR bad count value\r\n"
 		}
 	case name == "match":
@@ -91,7 +92,8 @@ func (s *scanStream) setOption(name string, value []byte) (fault string) {
 		}
 	case name == "type" && !s.prefixes:
 		kind := bytes.IndexByte(append(keytext.TypeLetters[:], 'A'), value[0])
-		if s.kind = engine.Type(kind); kind < 0 || len(value) > 1 {
+		s.kind = engine.Type(kind)
+		if kind < 0 || len(value) > 1 {
 			return "CLIENT_ERROR bad item type\r\n"
 		}
 	default:

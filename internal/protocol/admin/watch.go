@@ -33,7 +33,8 @@ func (a *Admin) watch(c *text.Codec, args [][]byte) protocol.Step {
 	var kinds events.Kinds
 	for _, word := range args {
 		kind, ok := watchKinds[string(word)]
-		if kinds |= kind; !ok {
+		kinds |= kind
+		if !ok {
 			return c.Reply(replyError)
 		}
 	}
@@ -65,7 +66,8 @@ func (w *watchStream) Step() protocol.Step {
 	case w.session.InputEnded:
 		return w.session.Quit()
 	default:
-		if w.unsent, w.skipped = w.lines.Take(); len(w.unsent) == 0 && w.skipped == 0 {
+		w.unsent, w.skipped = w.lines.Take()
+		if len(w.unsent) == 0 && w.skipped == 0 {
 			return protocol.Park
 		}
 	}

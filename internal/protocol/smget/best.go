@@ -69,7 +69,8 @@ func (m *Merge) replace(at, index uint16) {
 // forget notes that one element fewer is kept of a tree.
 func (m *Merge) forget(index uint16) {
 	t := &m.trees[index]
-	if t.kept--; t.kept == 0 {
+	t.kept--
+	if t.kept == 0 {
 		m.countSelection(t.selection, -1)
 		t.selection.Release()
 		t.selection = nil

@@ -137,7 +137,8 @@ func (m *Merge) Step(client *cache.Client, list []byte) (done bool) {
 	for range keys {
 		last := len(m.unread) - 1
 		index := m.unread[last]
-		if m.unread = m.unread[:last]; int(index) < m.failedAt {
+		m.unread = m.unread[:last]
+		if int(index) < m.failedAt {
 			m.examine(client, list, index)
 		}
 		if client.StepsLeft() <= 0 {
@@ -232,7 +233,8 @@ func (m *Merge) discard() {
 // cut, by reading it from the far end of the range.
 func (m *Merge) stopAtLastMatch(client *cache.Client, key []byte, index uint16) {
 	m.read(client, key, &m.to, &m.to, 1)
-	if m.discard(); !m.result.FromTrimmed {
+	m.discard()
+	if !m.result.FromTrimmed {
 		return
 	}
 	if m.read(client, key, &m.to, &m.from, 1) == engine.OK && m.result.Elements.Next(&m.element) {

@@ -64,7 +64,8 @@ func cutLast(args [][]byte, word string) ([][]byte, bool) {
 func cutRemoval(req *engine.CollectionRequest, args [][]byte) [][]byte {
 	args, req.Drop = cutLast(args, "drop")
 	if req.Op == engine.OpRead {
-		if req.Remove = req.Drop; !req.Drop {
+		req.Remove = req.Drop
+		if !req.Drop {
 			args, req.Remove = cutLast(args, "delete")
 		}
 	}

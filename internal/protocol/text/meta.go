@@ -192,7 +192,8 @@ func (c *Codec) metaCount(args [][]byte) protocol.Step {
 	case mode != 'I' && mode != '+' && c.meta.given.has('M'):
 		return c.Reply("CLIENT_ERROR invalid mode for ma M token\r\n")
 	}
-	if c.req.Flags = 0; c.req.CAS == 0 {
+	c.req.Flags = 0
+	if c.req.CAS == 0 {
 		c.req.Options &^= engine.CompareCAS // For ma alone, C0 is no condition.
 	}
 	number, status := c.cache.Increment(&c.req, &c.scratch.item)

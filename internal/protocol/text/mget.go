@@ -45,7 +45,8 @@ func (c *Codec) finishMultiGet(received bool) protocol.Step {
 func (c *Codec) streamValues() protocol.Step {
 	for _, key := range c.peekKeys() {
 		c.answerKey(key, c.op.withCAS)
-		if c.consumeName(key); c.out.Full() {
+		c.consumeName(key)
+		if c.out.Full() {
 			break
 		}
 	}
@@ -85,7 +86,8 @@ func (c *Codec) treesGet(args [][]byte) protocol.Step {
 
 func (c *Codec) finishTreesGet(received bool) protocol.Step {
 	step, ok := c.checkNames(received, spacesOrCommas)
-	if c.cache.CountTreesRead(false, ok); !ok {
+	c.cache.CountTreesRead(false, ok)
+	if !ok {
 		return step
 	}
 	c.LongReply()
@@ -103,7 +105,8 @@ func (c *Codec) streamTrees() protocol.Step {
 			break
 		}
 		c.openTree(key)
-		if c.consumeName(key); op.elements != nil && !c.writeElements(label) || c.cache.StepsLeft() <= 0 {
+		c.consumeName(key)
+		if op.elements != nil && !c.writeElements(label) || c.cache.StepsLeft() <= 0 {
 			break
 		}
 	}

@@ -47,7 +47,8 @@ func plainGet(input []byte) (start, end int) {
 	default:
 		return 0, 0
 	}
-	if end = plainKeyEnd(input, start); end == start || input[end] != '\r' || input[end+1] != '\n' {
+	end = plainKeyEnd(input, start)
+	if end == start || input[end] != '\r' || input[end+1] != '\n' {
 		return 0, 0
 	}
 	return start, end
@@ -70,7 +71,8 @@ func (c *Codec) servePlainGets(input []byte, start, end int) protocol.Step {
 	for i, key := range keys {
 		c.in.Consume(start + len(key) + len(crlf))
 		c.answerKey(key, start == len("gets "))
-		if c.out.String(replyEnd); c.out.Full() {
+		c.out.String(replyEnd)
+		if c.out.Full() {
 			keys = keys[:i+1]
 			break
 		}
@@ -99,7 +101,8 @@ func (s *plainSet) parse(input []byte) bool {
 	s.size, at = plainNumber(input, at)
 	const noreplyEnd = " noreply\r\n"
 	rest := input[at:]
-	if s.noreply = len(rest) >= len(noreplyEnd) && string(rest[:len(noreplyEnd)]) == noreplyEnd; s.noreply {
+	s.noreply = len(rest) >= len(noreplyEnd) && string(rest[:len(noreplyEnd)]) == noreplyEnd
+	if s.noreply {
 		at += len(noreplyEnd) - len(crlf)
 	}
 	s.lineEnd = at + len(crlf)

@@ -58,7 +58,8 @@ func (c *Codec) takeMerge(trees, elements int) *smget.Merge {
 	if c.reserve(merge.Bytes(trees, elements)) {
 		return merge
 	}
-	if *merge = (smget.Merge{}); c.reserve(merge.Bytes(trees, elements)) {
+	*merge = (smget.Merge{})
+	if c.reserve(merge.Bytes(trees, elements)) {
 		return merge
 	}
 	return nil
@@ -70,7 +71,8 @@ func (c *Codec) mergeTrees() protocol.Step {
 		return c.continueWith((*Codec).mergeTrees)
 	}
 	status := merge.Status()
-	if c.cache.CountTreesRead(true, status == engine.OK); status != engine.OK {
+	c.cache.CountTreesRead(true, status == engine.OK)
+	if status != engine.OK {
 		c.endNames()
 		if status == smget.NamedTwice {
 			return c.Reply(replyBadChunk)

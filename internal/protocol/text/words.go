@@ -70,7 +70,8 @@ func fillWords(words [][]byte, text []byte) ([][]byte, int) {
 				break
 			}
 			if end > start {
-				if words = append(words, text[start:end]); len(words) == cap(words) {
+				words = append(words, text[start:end])
+				if len(words) == cap(words) {
 					return words, end + 1
 				}
 			}

@@ -97,7 +97,7 @@ func (w *Workload) onItem(key []byte) {
 	case 1:
 		w.h.Delete(&req, &item)
 	case 2:
-		w.h.Count(&req, &item)
+		w.h.Increment(&req, &item)
 	default:
 		var draft engine.Draft
 		value := w.value(300, 5000, piece-1, piece, piece+1, 2*piece, 300_000)
@@ -155,7 +155,8 @@ func (w *Workload) onCollection(kind engine.Type) {
 	}
 	if req.Op == engine.OpInsert || req.Op == engine.OpUpsert || req.Op == engine.OpUpdate && (kind != engine.BTree || w.oneIn(2)) {
 		value := w.value(300, 9000, 16382)
-		if req.Value = new(engine.Draft); w.h.AllocateElement(req.Key, len(value), req.Value) != engine.OK || req.Value.Fill(w.h, value) != engine.OK {
+		req.Value = new(engine.Draft)
+		if w.h.AllocateElement(req.Key, len(value), req.Value) != engine.OK || req.Value.Fill(w.h, value) != engine.OK {
 			w.h.Discard(req.Value)
 			return
 		}

@@ -80,7 +80,8 @@ func (s *Socket) fill(space []byte) (filled int) {
 	for filled < len(space) && !s.exhausted && s.readError == nil {
 		n, err := s.conn.Read(space[filled:])
 		filled += n
-		if s.exhausted = errors.Is(err, errNotReady); !s.exhausted {
+		s.exhausted = errors.Is(err, errNotReady)
+		if !s.exhausted {
 			s.readError = err
 		}
 	}
