@@ -20,6 +20,7 @@ import (
 
 	"github.com/quiver-cache/quiver/bench/internal/fake"
 	"github.com/quiver-cache/quiver/bench/internal/report"
+	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 )
 
 // TestMain lets the test binary stand in for a server: "serve KIND [memcached's flags]".
@@ -27,7 +28,7 @@ func TestMain(m *testing.M) {
 	if len(os.Args) > 2 && os.Args[1] == "serve" {
 		serve(os.Args[2])
 	}
-	os.Exit(m.Run())
+	quivertest.Main(m)
 }
 
 func serve(kind string) {

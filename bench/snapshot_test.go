@@ -2,18 +2,15 @@ package bench
 
 import (
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 )
 
 func TestSnapshotTimesARealRestartAndNoticesAColdOne(t *testing.T) {
 	out, disk := t.TempDir(), t.TempDir()
-	quiver := filepath.Join(t.TempDir(), "quiver")
-	if output, err := exec.Command("go", "build", "-o", quiver, "../cmd/quiver").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
+	quiver := quivertest.Binary(t, "quiver")
 	const line = "snapshot --data 4 --rounds 2 --timeout 1m --dir"
 	if _, err := invoke(t, line, disk, "--out", out, quiver); err != nil {
 		t.Fatal(err)

@@ -2,39 +2,24 @@ package client
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 )
 
 // serverVariable may hold the command line of a server to test in place of
 // Quiver. It must speak the Arcus dialect, and take -l and -p.
 const serverVariable = "QUIVER_TEST_SERVER"
 
-var buildDir string
+func TestMain(m *testing.M) { quivertest.Main(m) }
 
-func TestMain(m *testing.M) {
-	m.Run()
-	os.RemoveAll(buildDir)
-}
-
-var buildQuiver = sync.OnceValues(func() (binary string, err error) {
-	if buildDir, err = os.MkdirTemp("", "quiver-client"); err != nil {
-		return "", err
-	}
-	binary = filepath.Join(buildDir, "quiver")
-	if output, err := exec.Command("go", "build", "-pgo=off", "-o", binary, "../cmd/quiver").CombinedOutput(); err != nil {
-		return "", fmt.Errorf("go build: %w\n%s", err, output)
-	}
-	return binary, nil
-})
+func buildQuiver() (string, error) { return quivertest.Build("quiver") }
 
 // StartServer runs command on a free loopback port. With no command it runs
 // Quiver in the Arcus dialect. The examples use it too.

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/rs/zerolog"
 	"golang.org/x/sys/unix"
+
+	"github.com/quiver-cache/quiver/internal/tests/wait"
 )
 
 const patience = 30 * time.Second
@@ -72,11 +75,7 @@ func (r *rig) take() (worker int, job Job) {
 
 func (r *rig) awaitPaused(paused bool) {
 	r.t.Helper()
-	for deadline := time.Now().Add(patience); r.Stats().Paused != paused; time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			r.t.Fatalf("paused did not become %t", paused)
-		}
-	}
+	wait.Until(r.t, fmt.Sprint("paused is ", paused), func() bool { return r.Stats().Paused == paused })
 }
 
 func (r *rig) expectAll(conn net.Conn, want string) {

@@ -64,7 +64,7 @@ func checkInstallation(t *testing.T, prefix, version string) {
 	q := prepare(t, "-p", "-1")
 	q.Path = prefix + "/bin/quiver"
 	q.start().expect("set user:1 0 0 1\r\nv", "STORED")
-	if got := runIn(t, prefix, prefix+"/bin/quiverctl", "--server", "127.0.0.1:"+q.port(), "keys"); got != "user:1" {
+	if got := runIn(t, prefix, prefix+"/bin/quiverctl", "--server", q.Addr, "keys"); got != "user:1" {
 		t.Errorf("quiverctl keys: %s", got)
 	}
 }

@@ -16,6 +16,8 @@ import (
 
 	"github.com/kballard/go-shellquote"
 	"golang.org/x/sys/unix"
+
+	"github.com/quiver-cache/quiver/internal/tests/wait"
 )
 
 func TestCommandLinesOfCommonDeployments(t *testing.T) {
@@ -57,8 +59,8 @@ func TestAFailedStartIsOneLineAndAnExitCode(t *testing.T) {
 	for _, f := range failures {
 		for _, prefix := range []string{"-p -1 ", "-p -1 -d "} {
 			q := prepare(t, strings.Split(prefix+f.line, " ")...)
-			out, _ := q.CombinedOutput()
-			if code := q.ProcessState.ExitCode(); code != f.code || !strings.Contains(string(out), f.want) || strings.Count(string(out), "\n") != 1 {
+			q.Launch()
+			if code, out := q.Wait(), q.Log(); code != f.code || !strings.Contains(out, f.want) || strings.Count(out, "\n") != 1 {
 				t.Errorf("%q: code %d and %q, want %d and one line with %q", prefix+f.line, code, out, f.code, f.want)
 			}
 		}
@@ -80,8 +82,10 @@ func TestAStopSignalExitsCleanly(t *testing.T) {
 			t.Errorf("pid file %q, want %d", got, q.Process.Pid)
 		}
 		check(t, q.Process.Signal(signal))
-		q.awaitLog("stopping")
-		check(t, q.Wait())
+		q.AwaitLog("stopping")
+		if code := q.Wait(); code != 0 {
+			t.Errorf("%v: exit code %d", signal, code)
+		}
 		if _, err := os.Stat(q.path("pid")); !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("%v: the pid file remains", signal)
 		}
@@ -98,7 +102,7 @@ func TestHangupReloadsUsers(t *testing.T) {
 	} {
 		q.write("users", step.file)
 		check(t, q.Process.Signal(syscall.SIGHUP))
-		q.awaitLog(step.logged)
+		q.AwaitLog(step.logged)
 		q.expect("set k 0 0 3\r\n"+step.admitted, "STORED")
 		q.expect("set k 0 0 3\r\n"+step.refused, "CLIENT_ERROR authentication failure")
 	}
@@ -109,7 +113,7 @@ func TestAnEditOfTheUsersNeedsNoSignal(t *testing.T) {
 	q.write("users", "a:1")
 	q.start()
 	q.write("users", "b@"+must(os.Hostname())+":2")
-	q.awaitLog("reloaded the users")
+	q.AwaitLog("reloaded the users")
 	q.expect("set k 0 0 3\r\nb 2", "STORED")
 	q.expect("set k 0 0 3\r\na 1", "CLIENT_ERROR authentication failure")
 }
@@ -121,11 +125,7 @@ func TestALimitAboveTheMachinesMemoryGetsAWarning(t *testing.T) {
 	for limit, want := range map[uint64]bool{2: false, above: true} {
 		// This engine reserves nothing, whatever the system's rule for overcommitting.
 		q := prepare(t, "-p", "-1", "-E", "simple", "-m", fmt.Sprint(limit))
-		q.launch()
-		warned := false
-		for q.log.Scan() && !strings.Contains(q.log.Text(), `"ready"`) {
-			warned = warned || strings.Contains(q.log.Text(), "may be killed")
-		}
+		warned := strings.Contains(q.Start().Log(), "may be killed")
 		q.expect("version", "VERSION")
 		if warned != want {
 			t.Errorf("-m %d: warned %v", limit, warned)
@@ -135,6 +135,7 @@ func TestALimitAboveTheMachinesMemoryGetsAWarning(t *testing.T) {
 
 func TestADaemonListensWhenItsParentExits(t *testing.T) {
 	q := prepare(t, "-d", "-p", "-1", "-P", "pid")
+	q.Env, q.WaitDelay = append(q.Env, "MEMCACHED_PORT_FILENAME=ports"), wait.Timeout
 	// This also waits for the daemon to let go of the output.
 	out, err := q.CombinedOutput()
 	if pid, err := os.ReadFile(q.path("pid")); err == nil {
@@ -143,6 +144,7 @@ func TestADaemonListensWhenItsParentExits(t *testing.T) {
 	if err != nil || !strings.Contains(string(out), "loopback only") {
 		t.Fatalf("%v, output %q", err, out)
 	}
+	q.Addr = "127.0.0.1:" + strings.Fields(q.read("ports"))[2]
 	q.expect("version", "VERSION ")
 	if pid := must(strconv.Atoi(q.read("pid"))); must(unix.Getsid(pid)) != pid {
 		t.Error("the daemon has no session of its own")
@@ -158,7 +160,8 @@ func TestUnixSocketHasItsModeAndIsReplaced(t *testing.T) {
 	if mode := must(os.Stat(q.path("socket"))).Mode().Perm(); mode != 0o666 {
 		t.Errorf("mode %o", mode)
 	}
-	expectAt(t, "unix", q.path("socket"), "version", "VERSION 1.6.")
+	q.Addr = q.path("socket")
+	q.expect("version", "VERSION 1.6.")
 }
 
 func TestEveryThreadRunsAsTheRightUser(t *testing.T) {
@@ -193,7 +196,7 @@ func TestSystemdHearsOfReadinessAndStopping(t *testing.T) {
 	q := prepare(t, "-p", "-1")
 	systemd := must(net.ListenUnixgram("unixgram", &net.UnixAddr{Name: q.path("notify")}))
 	defer systemd.Close()
-	check(t, systemd.SetDeadline(time.Now().Add(patience)))
+	check(t, systemd.SetDeadline(time.Now().Add(wait.Timeout)))
 	q.Env = append(q.Env, "NOTIFY_SOCKET="+q.path("notify"))
 	check(t, q.start().Process.Signal(syscall.SIGTERM))
 	for _, want := range []string{fmt.Sprint("READY=1\nMAINPID=", q.Process.Pid), "STOPPING=1"} {

@@ -1,11 +1,9 @@
 package main
 
 import (
-	"fmt"
 	"go/scanner"
 	"go/token"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +11,7 @@ import (
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/engine/engines"
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
 
 // withFault makes the test binary a server whose engine has faults. The released
@@ -50,23 +49,17 @@ func serveWithFault() {
 }
 
 func TestAPanicEndsTheProcessAndSavesNothing(t *testing.T) {
-	send := func(t *testing.T, address, request string) net.Conn {
-		conn := must(net.Dial("tcp", address))
-		t.Cleanup(func() { _ = conn.Close() })
-		must(fmt.Fprint(conn, request))
-		return conn
-	}
 	start := func(t *testing.T, fault string) (*instance, string) {
 		q := prepare(t, "-p", "-1", "-t", "1", "--metrics", "127.0.0.1:0", "--snapshot", "cache")
-		q.Env = append(q.Env, withFault+"="+fault)
+		q.Path, q.Env = must(os.Executable()), append(q.Env, withFault+"="+fault)
 		metrics := q.startWithMetrics()
 		q.expect("set k 0 0 1\r\nv", "STORED")
 		return q, metrics
 	}
 	requireCrash := func(q *instance) {
-		q.awaitLog("panic: injected fault")
-		q.awaitLog("faultyEngine")
-		if _ = q.Wait(); q.ProcessState.ExitCode() != 2 {
+		q.AwaitLog("panic: injected fault")
+		q.AwaitLog("faultyEngine")
+		if q.Wait() != 2 {
 			q.t.Errorf("the server ended with %v", q.ProcessState)
 		}
 		if info, err := os.Stat(q.path("cache")); err == nil {
@@ -76,20 +69,18 @@ func TestAPanicEndsTheProcessAndSavesNothing(t *testing.T) {
 	t.Run("InAWorkerThatHoldsALock", func(t *testing.T) {
 		q, _ := start(t, "store")
 		// An unfinished upload, which no cleanup could discard without that lock.
-		upload := send(t, "127.0.0.1:"+q.port(), "mn\r\nset half 0 0 10\r\nvvv")
-		must(upload.Read(make([]byte, 4)))
-		send(t, "127.0.0.1:"+q.port(), "set fault 0 0 1\r\nv\r\n")
+		texttest.Dial(t, q.Addr).Expect("mn\r\nset half 0 0 10\r\nvvv", "MN")
+		texttest.Dial(t, q.Addr).Send("set fault 0 0 1\r\nv\r\n")
 		requireCrash(q)
 	})
 	t.Run("InAScrape", func(t *testing.T) {
 		q, metrics := start(t, "stats")
-		send(t, metrics, "GET /metrics HTTP/1.0\r\n\r\n")
+		texttest.Dial(t, metrics).Send("GET /metrics HTTP/1.0\r\n\r\n")
 		requireCrash(q)
 	})
 	t.Run("ButTheSameServerSavesWithoutOne", func(t *testing.T) {
 		q, _ := start(t, "store")
-		check(t, q.Process.Signal(os.Interrupt))
-		check(t, q.Wait())
+		q.Stop()
 		if !strings.Contains(q.read("cache"), "k") {
 			t.Error("the snapshot lacks the item")
 		}

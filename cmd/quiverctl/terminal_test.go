@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"testing"
-	"time"
 
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
+	"github.com/quiver-cache/quiver/internal/tests/wait"
 )
 
 func TestTopInATerminalResizesReconnectsAndRestores(t *testing.T) {
@@ -25,15 +25,15 @@ func TestTopInATerminalResizesReconnectsAndRestores(t *testing.T) {
 		}
 		return string(output)
 	}
+	var screen string
+	defer func() { t.Log("the last screen:\n" + screen) }()
 	shows := func(pattern string) {
 		t.Helper()
-		want, deadline := regexp.MustCompile(pattern), time.Now().Add(time.Minute)
-		for screen := ""; !want.MatchString(screen); screen = tmux("capture-pane", "-p") {
-			if time.Now().After(deadline) {
-				t.Fatalf("the screen does not match %s:\n%s", pattern, screen)
-			}
-			time.Sleep(20 * time.Millisecond)
-		}
+		want := regexp.MustCompile(pattern)
+		wait.Until(t, "the screen matches "+pattern, func() bool {
+			screen = tmux("capture-pane", "-p")
+			return want.MatchString(screen)
+		})
 	}
 
 	tmux("new-session", "-d", "-x", "100", "-y", "30", "sh", "-c",

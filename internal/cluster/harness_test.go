@@ -6,24 +6,20 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/go-zookeeper/zk"
 
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
+	"github.com/quiver-cache/quiver/internal/tests/wait"
 	"github.com/quiver-cache/quiver/internal/tests/zktest"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
 
 func TestMain(m *testing.M) { quivertest.Main(m) }
 
-const (
-	// patience bounds any wait. It is reached only when a test fails.
-	patience = 45 * time.Second
-	// A test that waits for a session's timeout asks for brief; it still outlasts a busy machine's stalls.
-	brief = "--zookeeper-timeout=2s"
-)
+// A test that waits for a session's timeout asks for brief; it still outlasts a busy machine's stalls.
+const brief = "--zookeeper-timeout=2s"
 
 // service is one test's cluster, on a ZooKeeper that it may share.
 type service struct {
@@ -56,7 +52,7 @@ func (s *service) cacheList() string { return zookeeper.Plain.CacheList(s.code) 
 
 func (s *service) children(znode string) (names []string) {
 	s.Helper()
-	s.eventually("ZooKeeper lists "+znode, func() bool {
+	wait.Until(s, "ZooKeeper lists "+znode, func() bool {
 		var err error
 		names, _, err = s.admin.Children(znode)
 		return err == nil
@@ -85,15 +81,6 @@ func (s *service) requireListed(nodes ...*quivertest.Server) {
 	s.Helper()
 	if got, want := s.listed(), addrsOf(nodes...); !slices.Equal(got, want) {
 		s.Fatalf("the cache list has %q, want %q", got, want)
-	}
-}
-
-func (s *service) eventually(what string, holds func() bool) {
-	s.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.Fatalf("gave up waiting until %s", what)
-		}
 	}
 }
 
@@ -150,5 +137,5 @@ func (c *console) expect(script ...string) {
 
 func (c *console) await(request, part string) {
 	c.Helper()
-	c.eventually(request+" says "+part, func() bool { return strings.Contains(c.ask(request), part) })
+	wait.Until(c, request+" says "+part, func() bool { return strings.Contains(c.ask(request), part) })
 }

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/go-zookeeper/zk"
 
@@ -24,6 +25,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
+	"github.com/quiver-cache/quiver/internal/tests/wait"
 	"github.com/quiver-cache/quiver/internal/tests/zktest"
 )
 
@@ -137,7 +139,7 @@ func leavesBeforeClosing(s *service) {
 	node = s.start("-A")
 	c = s.dial(node.Addr)
 	c.expect("shutdown 600", "OK")
-	s.eventually("the node has left", func() bool { return len(s.listed()) == 0 })
+	wait.Until(s, "the node has left", func() bool { return len(s.listed()) == 0 })
 	c.expect("ready", "NOT_READY", "set k 0 0 1\r\nv", "STORED", "zkensemble rejoin", "ERROR failed to rejoin ensemble")
 }
 
@@ -169,7 +171,7 @@ func (s *service) deleteMembers() {
 func stopsOnExpiry(s *service) {
 	node := s.start(brief)
 	s.check(node.Process.Signal(syscall.SIGSTOP))
-	s.eventually("the session has expired", func() bool { return len(s.listed()) == 0 })
+	wait.Until(s, "the session has expired", func() bool { return len(s.listed()) == 0 })
 	s.check(node.Process.Signal(syscall.SIGCONT))
 	s.requireExit(node, 75, "session has expired")
 	s.requireListed()
@@ -181,7 +183,7 @@ func pausesOnExpiry(s *service) {
 	c := s.dial(node.Addr)
 	c.expect("config zkfailstop off", "END", "set arcus:k 0 0 1\r\nv", "STORED")
 	proxy.Cut()
-	s.eventually("the session has expired", func() bool { return len(s.listed()) == 0 })
+	wait.Until(s, "the session has expired", func() bool { return len(s.listed()) == 0 })
 	proxy.Restore()
 	node.AwaitLog("paused")
 	s.requireListed()
@@ -323,7 +325,7 @@ func beatsBehindTLSAndALogin(s *service) {
 	node.Env = append(node.Env, "MEMCACHED_SASL_PWDB="+quivertest.File(s, "ann:secret\n"))
 	var metrics struct{ Address string }
 	s.check(json.Unmarshal([]byte(node.Start().AwaitLog("serving metrics")), &metrics))
-	s.eventually("the metrics show the ping item and the link", func() bool {
+	wait.Until(s, "the metrics show the ping item and the link", func() bool {
 		response, err := http.Get("http://" + metrics.Address + "/metrics")
 		s.check(err)
 		var page strings.Builder
@@ -336,7 +338,7 @@ func beatsBehindTLSAndALogin(s *service) {
 // No request can make a worker stick, so this server runs inside the test.
 func leavesWhenStuck(s *service) {
 	inner := servertest.Start(s, func(cfg *config.Config, _ *server.Options) {
-		cfg.Cluster = config.Cluster{Ensemble: []string{s.zooKeeper.Addr}, Timeout: patience, Service: s.code}
+		cfg.Cluster = config.Cluster{Ensemble: []string{s.zooKeeper.Addr}, Timeout: 45 * time.Second, Service: s.code}
 	})
 	node := inner.Cluster
 	node.Start()
@@ -349,7 +351,7 @@ func leavesWhenStuck(s *service) {
 	release := make(chan struct{})
 	defer close(release)
 	inner.Workers[1].Post(func() { <-release })
-	s.eventually("the node has left", func() bool { return len(s.listed()) == 0 })
+	wait.Until(s, "the node has left", func() bool { return len(s.listed()) == 0 })
 	<-node.Failed()
 	if !errors.Is(node.Err(), cluster.ErrStuck) {
 		s.Errorf("it left because of %v", node.Err())

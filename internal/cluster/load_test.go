@@ -17,6 +17,7 @@ import (
 
 	"github.com/quiver-cache/quiver/client"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
+	"github.com/quiver-cache/quiver/internal/tests/wait"
 	"github.com/quiver-cache/quiver/internal/tests/zktest"
 )
 
@@ -113,10 +114,10 @@ func (l *load) judge(key string, value []byte, found bool, version int) error {
 // settle waits for the client to reach just these nodes, and then for faultless rounds.
 func (l *load) settle(nodes ...*quivertest.Server) {
 	l.Helper()
-	l.eventually("the client knows the members", func() bool { return slices.Equal(l.client.Nodes(), addrsOf(nodes...)) })
+	wait.Until(l, "the client knows the members", func() bool { return slices.Equal(l.client.Nodes(), addrsOf(nodes...)) })
 	// Each connection of the pool must have come back.
 	good := 0
-	l.eventually("the members answer", func() bool {
+	wait.Until(l, "the members answer", func() bool {
 		good++
 		if l.client.Ping(l.Context()) != nil {
 			good = 0
@@ -130,7 +131,7 @@ func (l *load) settle(nodes ...*quivertest.Server) {
 func (l *load) awaitStrictRounds() {
 	l.Helper()
 	want := l.strictRounds.Load() + 200
-	l.eventually("the load has gone on", func() bool { return l.strictRounds.Load() >= want || l.Failed() })
+	wait.Until(l, "the load has gone on", func() bool { return l.strictRounds.Load() >= want || l.Failed() })
 }
 
 // disturb allows failures and misses until the next settle.

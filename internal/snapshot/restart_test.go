@@ -15,6 +15,7 @@ import (
 
 	"github.com/quiver-cache/quiver/internal/snapshot"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
 
 func TestMain(m *testing.M) { quivertest.Main(m) }
@@ -29,12 +30,9 @@ func check(t *testing.T, err error) {
 // talk returns all the replies to some lines, on one line.
 func talk(t *testing.T, server *quivertest.Server, lines ...string) string {
 	t.Helper()
-	conn, err := net.Dial("tcp", server.Addr)
-	check(t, err)
+	conn := texttest.Dial(t, server.Addr)
 	defer conn.Close()
-	check(t, conn.SetDeadline(time.Now().Add(time.Minute)))
-	_, err = io.WriteString(conn, strings.Join(lines, "\r\n")+"\r\nquit\r\n")
-	check(t, err)
+	conn.Send(strings.Join(lines, "\r\n") + "\r\nquit\r\n")
 	replies, _ := io.ReadAll(conn) // A shutdown may reset the connection.
 	return strings.Join(strings.Fields(string(replies)), " ")
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/snapshot"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
 
 func startWith(t *testing.T, name string) *servertest.Server {
@@ -36,10 +37,10 @@ func dump(t *testing.T, s *servertest.Server) []byte {
 	return stream.Bytes()
 }
 
-func restore(s *servertest.Server, stream []byte) *servertest.Conn {
+func restore(s *servertest.Server, stream []byte) *texttest.Conn {
 	conn := s.Dial()
 	conn.Send("snapshot restore\r\n" + string(stream))
-	conn.Expect("OK\r\n")
+	conn.Receive("OK\r\n")
 	return conn
 }
 
@@ -51,7 +52,7 @@ func TestADumpRestoresIntoAnotherServer(t *testing.T) {
 		w.Run(3000)
 		want := recordtest.Read(source.Engine)
 		conn := restore(target, append(dump(t, source), "mn\r\n"...))
-		conn.Expect(fmt.Sprintf("RESTORED %d 0 0\r\nMN\r\n", len(want)))
+		conn.Receive(fmt.Sprintf("RESTORED %d 0 0\r\nMN\r\n", len(want)))
 		want.RequireEqual(t, recordtest.Read(target.Engine))
 	}
 }
@@ -62,13 +63,13 @@ func TestATransferThatBreaksOffLeavesNothingBehind(t *testing.T) {
 	stalled := source.Dial()
 	expect(t, stalled.Ask("snapshot dump"), "OK")
 	stream := dump(t, source)[:200_000]
-	check(t, stalled.Close())
+	stalled.Close()
 
 	conn := restore(target, stream)
 	target.Settle()
 	other := target.Dial()
 	expect(t, other.Ask("lop get list 0"), "UNREADABLE")
-	check(t, conn.Close())
+	conn.Close()
 	wait.Until(t, "the half-restored list is gone", func() bool { return other.Ask("lop get list 0") == "NOT_FOUND" })
 }
 
@@ -93,7 +94,7 @@ func TestDelayedFlushesFireAfterARestart(t *testing.T) {
 	old := startWith(t, "default")
 	conn := old.Dial()
 	conn.Send("set k 0 0 1\r\nv\r\nset p:k 0 0 1\r\nv\r\nflush_prefix p 10\r\nflush_all 20\r\n")
-	conn.Expect("STORED\r\nSTORED\r\nOK\r\nOK\r\n")
+	conn.Receive("STORED\r\nSTORED\r\nOK\r\nOK\r\n")
 	file, err := snapshot.Open(t.Context(), filepath.Join(t.TempDir(), "cache"), snapshot.Options{Interval: time.Hour})
 	check(t, err)
 	defer file.Close()

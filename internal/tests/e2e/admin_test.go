@@ -20,10 +20,11 @@ import (
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
 
 // proseOf returns a reply for an operator, which ends with an empty line.
-func proseOf(c *servertest.Conn, command string) (text string) {
+func proseOf(c *texttest.Conn, command string) (text string) {
 	for line := c.Ask(command); line != ""; line = c.Line() {
 		text += line + "\n"
 	}
@@ -86,13 +87,13 @@ func TestNoKeyBreaksAListing(t *testing.T) {
 		expectMatch(t, strings.Join(c.Lines(command), "|"), "^"+want+"$")
 	}
 	c.Send("lru_crawler mgdump hash\r\n")
-	c.Expect("OK\r\nmg YSBiDQpFTkQ6aw== b\r\nEN\r\n")
+	c.Receive("OK\r\nmg YSBiDQpFTkQ6aw== b\r\nEN\r\n")
 	if got := dumpToFile(t, c, dir, ""); got != "K "+encoded+" 60\nDUMP SUMMARY: { prefix=<all>, count=1, elapsed=0 }\n" {
 		t.Errorf("the file has %q", got)
 	}
 }
 
-func dumpToFile(t *testing.T, c *servertest.Conn, dir, prefix string) string {
+func dumpToFile(t *testing.T, c *texttest.Conn, dir, prefix string) string {
 	t.Helper()
 	expectReplies(t, c, "dump start key "+prefix+" keys", "OK")
 	wait.Until(t, "the dump has ended", func() bool { return statsOf(t, c, "dump")["dumper:status"] == "stopped" })
@@ -226,7 +227,7 @@ func TestShutdown(t *testing.T) {
 	s, c := startWith(t, allow)
 	expectReplies(t, c, "shutdown now", "CLIENT_ERROR invalid shutdown mode", "shutdown 601", "CLIENT_ERROR invalid arguments", "ready", "READY")
 	c.Send("shutdown graceful\r\n")
-	wireConn{c, t}.expectEnd()
+	c.ReceiveEnd()
 	awaitShutdown(t, s)
 
 	s, c = startWith(t, func(cfg *config.Config) { allow(cfg); asArcus(cfg) })
@@ -246,19 +247,19 @@ func TestRefreshCertsKeepsTheOldOnesAfterAFailure(t *testing.T) {
 	rig := newTLSRig(t)
 	s := servertest.Start(t, rig.configure)
 	c := rig.dial(s)
-	c.ping()
+	c.Expect("mn", "MN")
 	if err := os.WriteFile(rig.options.ChainFile, []byte("damaged"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	c.send("refresh_certs\r\nmn\r\n")
-	c.expect("SERVER_ERROR failed. refer to the reason in server log.\r\nMN\r\n")
-	rig.dial(s).ping()
+	c.Send("refresh_certs\r\nmn\r\n")
+	c.Receive("SERVER_ERROR failed. refer to the reason in server log.\r\nMN\r\n")
+	rig.dial(s).Expect("mn", "MN")
 
 	rig.client.RootCAs.AddCert(selfSigned(t, rig.options.ChainFile).Leaf)
 	before := rig.store.LastRefresh()
-	c.send("refresh_certs\r\n")
-	c.expect("OK\r\n")
-	if rig.dial(s).ping(); !rig.store.LastRefresh().After(before) {
+	c.Send("refresh_certs\r\n")
+	c.Receive("OK\r\n")
+	if rig.dial(s).Expect("mn", "MN"); !rig.store.LastRefresh().After(before) {
 		t.Error("the files were not read")
 	}
 }

@@ -14,11 +14,12 @@ import (
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/binarytest"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
 
 func TestRequestsAllocateNothingFromSocketToSocket(t *testing.T) {
 	s := servertest.Start(t, func(cfg *config.Config, _ *server.Options) { cfg.Engine = "default" })
-	expectNoAllocation(t, 0, func() halfCloser { return s.Dial().TCPConn })
+	expectNoAllocation(t, 0, func() halfCloser { return s.Dial().Socket().(halfCloser) })
 }
 
 func TestRequestsOverTLSAllocateOnlyWhatTheLibraryDoes(t *testing.T) {
@@ -28,7 +29,7 @@ func TestRequestsOverTLSAllocateOnlyWhatTheLibraryDoes(t *testing.T) {
 		rig := newTLSRig(t)
 		rig.client.MaxVersion = version
 		s := servertest.Start(t, rig.configure)
-		expectNoAllocation(t, wrapperBytes, func() halfCloser { return tls.Client(s.Dial().TCPConn, rig.client) })
+		expectNoAllocation(t, wrapperBytes, func() halfCloser { return tls.Client(s.Dial().Socket(), rig.client) })
 	}
 }
 
@@ -88,6 +89,6 @@ func expectNoAllocation(t *testing.T, exceptBytes uint32, dial func() halfCloser
 		if _ = conn.CloseWrite(); allocs != 0 {
 			t.Errorf("%s allocates %v times", test.name, allocs)
 		}
-		wireConn{conn, t}.expectEnd()
+		texttest.New(t, conn).ReceiveEnd()
 	}
 }

@@ -18,7 +18,7 @@ func TestArcusNamesOfStats(t *testing.T) {
 		t.Fatalf("quit was answered with %d bytes", n)
 	}
 	c.Send("set a:1 0 -1 1\r\nv\r\nset b:1 0 0 1\r\nv\r\n")
-	c.Expect("STORED\r\nSTORED\r\n")
+	c.Receive("STORED\r\nSTORED\r\n")
 	expectStats(t, c, "", "limit_maxconns=77 reject_connections=0 cmd_auth=0 quit_connections=1 daemon_connections=0 stat_prefixes=2")
 	expectStats(t, c, "", "engine_malloced="+statsOf(t, c, "slabs")["total_malloced"])
 	expectStats(t, c, "items", "items:0:number=2 items:0:sticky=1")

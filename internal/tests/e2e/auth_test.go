@@ -65,7 +65,7 @@ func (g guarded) say(requests string) string {
 	c := g.Dial()
 	defer c.Close()
 	c.Send(requests)
-	_ = c.CloseWrite()
+	c.CloseWrite()
 	replies, err := io.ReadAll(c)
 	if err != nil {
 		g.t.Fatalf("%q: %v", requests, err)

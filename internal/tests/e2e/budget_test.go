@@ -12,6 +12,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 	"github.com/quiver-cache/quiver/internal/wire"
 )
 
@@ -44,15 +45,15 @@ func TestTheStateOfACommandCountsAgainstTheBudget(t *testing.T) {
 				slow.Send(fmt.Sprintf(test.setup+"\r\n%s\r\n", i, value))
 			}
 			slow.Send(test.request)
-			slow.Expect(test.first + "\r\n")
+			slow.Receive(test.first + "\r\n")
 			other.Send(test.request)
 			wait.Until(t, "the second request waits", func() bool { return s.Counter(stats.MemoryWaits) > 0 })
 			wait.Until(t, "the stalled client is closed", func() bool {
 				s.Advance(time.Second / 4)
 				return s.Counter(stats.StallKicks) == 1
 			})
-			other.Expect(test.first + "\r\n")
-			_ = other.Close()
+			other.Receive(test.first + "\r\n")
+			other.Close()
 			wait.Until(t, "the budget is given back", func() bool { return s.Buffers.ExtraBytes() == 0 })
 		})
 	}
@@ -64,7 +65,7 @@ func TestASmallSmgetNeedsNoBudgetEvenAfterALargeOne(t *testing.T) {
 	c := s.Dial()
 	c.Send(withNames("bop smget %s 0..9 2000 unique", shortNames(1)))
 	want := barsToLines("ELEMENTS 0|MISSED_KEYS 1|0 NOT_FOUND|TRIMMED_KEYS 0|END|")
-	c.Expect(want)
+	c.Receive(want)
 
 	other := wire.NewPool(s.Buffers)
 	if !other.Reserve(budget) {
@@ -72,9 +73,9 @@ func TestASmallSmgetNeedsNoBudgetEvenAfterALargeOne(t *testing.T) {
 	}
 	defer other.Unreserve(budget)
 	c.Send(withNames("bop smget %s 0..9 20 unique", shortNames(1)))
-	c.Expect(want)
+	c.Receive(want)
 	c.Send(withNames("bop smget %s 0..9 2000 unique", shortNames(1)))
-	c.Expect("SERVER_ERROR out of memory\r\n")
+	c.Receive("SERVER_ERROR out of memory\r\n")
 }
 
 func TestAListingOfLongKeysHoldsFewAtATime(t *testing.T) {
@@ -93,7 +94,7 @@ func TestAListingOfLongKeysHoldsFewAtATime(t *testing.T) {
 	}
 }
 
-func scanAll(c *servertest.Conn) (listed, pages int) {
+func scanAll(c *texttest.Conn) (listed, pages int) {
 	for cursor := ""; cursor != "0"; pages++ {
 		page := c.Lines("scan key 0" + cursor + " count 2000")
 		listed, cursor = listed+len(page)-1, strings.Fields(page[0])[2]

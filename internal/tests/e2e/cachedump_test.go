@@ -19,7 +19,7 @@ func TestCacheDumpOfClassZero(t *testing.T) {
 		s.Advance(7 * time.Second)
 		c := s.Dial()
 		c.Send("set lasting 0 0 1\r\nx\r\nset passing 0 60 1\r\nx\r\n")
-		c.Expect("STORED\r\nSTORED\r\n")
+		c.Receive("STORED\r\nSTORED\r\n")
 		if got := slices.Sorted(slices.Values(c.Lines("stats cachedump 0 0"))); !slices.Equal(got, want) {
 			t.Errorf("dialect %d: got %q, want %q", dialect, got, want)
 		}

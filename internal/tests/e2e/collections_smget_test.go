@@ -183,7 +183,7 @@ func TestSmgetReportsTheFirstFailureInRequestOrder(t *testing.T) {
 			c.Send(withNames("bop smget %s 0..9 5 unique", []string{"b", "x", "kv", "hex", "hex", "b"}))
 			c.Send(withNames("bop smget %s 0..9 5", []string{"b", "x", "hex", "kv", "kv"}))
 			c.Send(withNames("bop smget %s 0..9 5", []string{"b", "b", "kv", "b"}))
-			c.Expect("TYPE_MISMATCH\r\nBKEY_MISMATCH\r\nCLIENT_ERROR bad data chunk\r\n")
+			c.Receive("TYPE_MISMATCH\r\nBKEY_MISMATCH\r\nCLIENT_ERROR bad data chunk\r\n")
 		}
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
 
 // withCollections runs a test on a new server of each engine.
@@ -113,7 +114,7 @@ func TestAFilterHasAtMostAHundredValues(t *testing.T) {
 		others := strings.Repeat("0x"+strings.Repeat("00", 31)+",", 99)
 		c.Send(barsToLines("bop insert b 1 " + wanted + " 0 create 0||bop count b 1 0 EQ " + others + wanted + "|"))
 		c.Send(barsToLines("bop count b 1 0 EQ " + others + wanted + "," + wanted + "|"))
-		c.Expect(barsToLines("CREATED_STORED|COUNT=1|CLIENT_ERROR bad command line format|"))
+		c.Receive(barsToLines("CREATED_STORED|COUNT=1|CLIENT_ERROR bad command line format|"))
 	})
 }
 
@@ -131,19 +132,19 @@ func TestLongCollectionRepliesAreNotTorn(t *testing.T) {
 				writer.Send(fmt.Sprintf("bop insert b %d 16000 create 0 noreply\r\n%016000d\r\n", i, i))
 			}
 			writer.Send("getattr b count\r\n")
-			writer.Expect("ATTR count=800\r\nEND\r\n")
-			for _, c := range []*servertest.Conn{reader, leaver} {
+			writer.Receive("ATTR count=800\r\nEND\r\n")
+			for _, c := range []*texttest.Conn{reader, leaver} {
 				c.Send(barsToLines(read.request))
-				c.Expect(read.first + "\r\n")
+				c.Receive(read.first + "\r\n")
 			}
-			_ = leaver.Close() // Start checks that its selection is released.
+			leaver.Close() // Start checks that its selection is released.
 			leaver = s.Dial()
 			writer.Send(barsToLines("bop upsert b 799 1|x|delete b|"))
-			writer.Expect(barsToLines("REPLACED|DELETED|"))
+			writer.Receive(barsToLines("REPLACED|DELETED|"))
 			for i := range elements {
-				reader.Expect(fmt.Sprintf("%s%d %s\r\n", read.label, i, value(i)))
+				reader.Receive(fmt.Sprintf("%s%d %s\r\n", read.label, i, value(i)))
 			}
-			reader.Expect(barsToLines(read.last))
+			reader.Receive(barsToLines(read.last))
 		}
 	})
 }
@@ -165,9 +166,9 @@ func TestTheLongestNameListsStream(t *testing.T) {
 			fmt.Fprintf(&fields, "%s 2000 %s\r\n", key, value)
 		}
 		c.Send(withNames("mget %s", keys))
-		c.Expect(values.String() + "END\r\n")
+		c.Receive(values.String() + "END\r\n")
 		c.Send(withNames("mop get m %s", keys))
-		c.Expect("VALUE 0 200\r\n" + fields.String() + "END\r\n")
+		c.Receive("VALUE 0 200\r\n" + fields.String() + "END\r\n")
 
 		trees.WriteString("VALUE b OK 0 20\r\n")
 		for i := range 20 {
@@ -175,7 +176,7 @@ func TestTheLongestNameListsStream(t *testing.T) {
 			fmt.Fprintf(&trees, "ELEMENT %d 2000 %s\r\n", i, value)
 		}
 		c.Send(withNames("bop mget %s 0..99 50", strings.Fields(strings.Repeat("b x ", 100))))
-		c.Expect(strings.Repeat(trees.String()+"VALUE x NOT_FOUND\r\n", 100) + "END\r\n")
+		c.Receive(strings.Repeat(trees.String()+"VALUE x NOT_FOUND\r\n", 100) + "END\r\n")
 
 		var absent []string
 		for i, key := range keys {
@@ -184,9 +185,9 @@ func TestTheLongestNameListsStream(t *testing.T) {
 			}
 		}
 		c.Send(withNames("bop smget %s 0..99 1 unique", absent))
-		c.Expect("ELEMENTS 0\r\nMISSED_KEYS 9800\r\n" + missed.String() + "TRIMMED_KEYS 0\r\nEND\r\n")
+		c.Receive("ELEMENTS 0\r\nMISSED_KEYS 9800\r\n" + missed.String() + "TRIMMED_KEYS 0\r\nEND\r\n")
 		c.Send(withNames("mget %s", append(keys, "surplus")))
-		c.Expect("CLIENT_ERROR bad value\r\n")
+		c.Receive("CLIENT_ERROR bad value\r\n")
 	})
 }
 
@@ -195,6 +196,6 @@ func TestANameListBeyondTheBufferBudgetIsSkipped(t *testing.T) {
 	c, names := s.Dial(), strings.Fields(strings.Repeat(strings.Repeat("k", 200)+" ", 1000))
 	for _, command := range []string{"mget %s", "mop get m %s", "bop smget %s 0..9 1"} {
 		c.Send(withNames(command, names) + "mn\r\n")
-		c.Expect("SERVER_ERROR out of memory\r\nMN\r\n")
+		c.Receive("SERVER_ERROR out of memory\r\nMN\r\n")
 	}
 }

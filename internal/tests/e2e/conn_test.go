@@ -27,16 +27,11 @@ import (
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
 
-// wireConn is a connection of any kind, whose helpers fail the test on any error.
-type wireConn struct {
-	net.Conn
-	t *testing.T
-}
-
 // dialNarrow connects with a small receive buffer, so that replies soon block.
-func dialNarrow(t *testing.T, addr net.Addr) wireConn {
+func dialNarrow(t *testing.T, addr net.Addr) *texttest.Conn {
 	t.Helper()
 	dialer := net.Dialer{Control: func(_, _ string, raw syscall.RawConn) error {
 		return raw.Control(func(fd uintptr) { narrowSocket(t, int(fd)) })
@@ -45,9 +40,8 @@ func dialNarrow(t *testing.T, addr net.Addr) wireConn {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(time.Minute))
-	return wireConn{conn, t}
+	_ = conn.SetDeadline(time.Now().Add(wait.Timeout)) // For tests that use the socket itself.
+	return texttest.New(t, conn)
 }
 
 // narrowSocket stays above the segment size of loopback, below which TCP crawls.
@@ -66,40 +60,11 @@ func narrowServer(t *testing.T, s *servertest.Server) {
 	}
 }
 
-func (c wireConn) send(text string) {
-	c.t.Helper()
-	if _, err := io.WriteString(c, text); err != nil {
-		c.t.Fatal(err)
-	}
-}
-
-func (c wireConn) expect(want string) {
-	c.t.Helper()
-	got := make([]byte, len(want))
-	if n, err := io.ReadFull(c, got); string(got[:n]) != want {
-		c.t.Fatalf("got %.200q (%d bytes, error %v), want %.200q (%d bytes)", got[:n], n, err, want, len(want))
-	}
-}
-
-func (c wireConn) expectEnd() {
-	c.t.Helper()
-	if rest, err := io.ReadAll(c); len(rest) > 0 || err != nil {
-		c.t.Fatalf("got %.200q and %v, want the end of the stream", rest, err)
-	}
-}
-
-func (c wireConn) ping() {
-	c.t.Helper()
-	c.send("mn\r\n")
-	c.expect("MN\r\n")
-}
-
 // store sets a key to a value of that size, and returns its part of the reply to a get.
-func (c wireConn) store(key string, size int) string {
-	c.t.Helper()
+func store(c *texttest.Conn, key string, size int) string {
 	value := strings.Repeat("0123456789a", size/11+1)[:size]
-	c.send(fmt.Sprintf("set %s 0 0 %d\r\n%s\r\n", key, size, value))
-	c.expect("STORED\r\n")
+	c.Send(fmt.Sprintf("set %s 0 0 %d\r\n%s\r\n", key, size, value))
+	c.Receive("STORED\r\n")
 	return fmt.Sprintf("VALUE %s 0 %d\r\n%s\r\n", key, size, value)
 }
 
@@ -118,11 +83,11 @@ func TestNothingIsHeldAfterAnyWayOfClosing(t *testing.T) {
 		"mwrite":  strings.Repeat("get big\r\n", 50),
 		"closing": "quit\r\n",
 	}
-	endings := map[string]func(*servertest.Server, *net.TCPConn){
-		"close":      func(_ *servertest.Server, c *net.TCPConn) { _ = c.Close() },
-		"reset":      func(_ *servertest.Server, c *net.TCPConn) { _, _ = c.SetLinger(0), c.Close() },
-		"half-close": func(_ *servertest.Server, c *net.TCPConn) { _ = c.CloseWrite(); _, _ = io.Copy(io.Discard, c) },
-		"timeout": func(s *servertest.Server, _ *net.TCPConn) {
+	endings := map[string]func(*servertest.Server, *texttest.Conn){
+		"close":      func(_ *servertest.Server, c *texttest.Conn) { c.Close() },
+		"reset":      func(_ *servertest.Server, c *texttest.Conn) { c.Abort() },
+		"half-close": func(_ *servertest.Server, c *texttest.Conn) { c.CloseWrite(); _, _ = io.Copy(io.Discard, c) },
+		"timeout": func(s *servertest.Server, _ *texttest.Conn) {
 			wait.Until(t, "it times out", func() bool { s.Advance(time.Minute); return s.Listener.Stats().Open == 0 })
 		},
 	}
@@ -133,12 +98,12 @@ func TestNothingIsHeldAfterAnyWayOfClosing(t *testing.T) {
 			for ending, end := range endings {
 				t.Log(engine, state, ending)
 				c := dialNarrow(t, s.Addrs()[0])
-				c.store("big", 500_000)
-				c.send(input)
+				store(c, "big", 500_000)
+				c.Send(input)
 				awaitState(t, s, state)
-				end(s, c.Conn.(*net.TCPConn))
+				end(s, c)
 				s.RequireNothingHeld()
-				_ = c.Close()
+				c.Close()
 			}
 		}
 		if left := openDescriptors(t) - descriptors; left > 0 {
@@ -156,12 +121,12 @@ func openDescriptors(t *testing.T) int {
 }
 
 // getManyBeforeReading would deadlock with a server that stops reading while its replies are blocked.
-func getManyBeforeReading(t *testing.T, s *servertest.Server, c wireConn) {
+func getManyBeforeReading(t *testing.T, s *servertest.Server, c *texttest.Conn) {
 	const keys, key = 100_000, "a-key-of-twenty-byte"
-	hit := c.store(key, 50)
+	hit := store(c, key, 50)
 	narrowServer(t, s)
-	c.send("get" + strings.Repeat(" "+key, keys) + "\r\n")
-	c.expect(strings.Repeat(hit, keys) + "END\r\n")
+	c.Send("get" + strings.Repeat(" "+key, keys) + "\r\n")
+	c.Receive(strings.Repeat(hit, keys) + "END\r\n")
 }
 
 func TestAHugeGetIsWrittenBeforeAnythingIsRead(t *testing.T) {
@@ -170,18 +135,18 @@ func TestAHugeGetIsWrittenBeforeAnythingIsRead(t *testing.T) {
 }
 
 // readSlowly checks that blocked replies stop execution, stall nobody else and keep their bytes.
-func readSlowly(t *testing.T, s *servertest.Server, slow, other wireConn) {
+func readSlowly(t *testing.T, s *servertest.Server, slow, other *texttest.Conn) {
 	const gets = 30
-	hit := slow.store("big", 600_000)
+	hit := store(slow, "big", 600_000)
 	narrowServer(t, s)
-	slow.send("get big\r\n")
+	slow.Send("get big\r\n")
 	awaitState(t, s, "mwrite")
-	slow.send(strings.Repeat("get big\r\n", gets))
-	changed := other.store("big", 300_001)
+	slow.Send(strings.Repeat("get big\r\n", gets))
+	changed := store(other, "big", 300_001)
 	if executed := s.Counter(stats.CmdGet); executed != 1 {
 		t.Errorf("%d gets were executed for a client that reads none", executed)
 	}
-	slow.expect(hit + "END\r\n" + strings.Repeat(changed+"END\r\n", gets))
+	slow.Receive(hit + "END\r\n" + strings.Repeat(changed+"END\r\n", gets))
 }
 
 func TestASlowReader(t *testing.T) {
@@ -195,7 +160,7 @@ func TestRepliesToOneReadLeaveInOneSegmentDespiteYields(t *testing.T) {
 	s := servertest.Start(t, func(cfg *config.Config, _ *server.Options) { cfg.RequestsPerTurn = 5 })
 	c := s.Dial()
 	c.Send(strings.Repeat("set k 0 0 1\r\nv\r\nget k\r\n", 50))
-	c.Expect(strings.Repeat("STORED\r\nVALUE k 0 1\r\nv\r\nEND\r\n", 50))
+	c.Receive(strings.Repeat("STORED\r\nVALUE k 0 1\r\nv\r\nEND\r\n", 50))
 	for _, session := range s.Connections() {
 		info, err := unix.GetsockoptTCPInfo(session.ID, unix.IPPROTO_TCP, unix.TCP_INFO)
 		if err != nil || info.Data_segs_out-info.Total_retrans != 1 {
@@ -211,12 +176,12 @@ func TestRepliesOutliveTheEndOfTheInput(t *testing.T) {
 	s := servertest.Start(t, nil)
 	for _, last := range []string{"", "set k 0 0 5\r\nha", "quit\r\n" + strings.Repeat("unread", 100_000)} {
 		c := dialNarrow(t, s.Addrs()[0])
-		hit := c.store("big", 400_000)
+		hit := store(c, "big", 400_000)
 		narrowServer(t, s)
-		c.send(strings.Repeat("get big\r\n", 5) + last)
-		_ = c.Conn.(*net.TCPConn).CloseWrite()
-		c.expect(strings.Repeat(hit+"END\r\n", 5))
-		c.expectEnd()
+		c.Send(strings.Repeat("get big\r\n", 5) + last)
+		c.CloseWrite()
+		c.Receive(strings.Repeat(hit+"END\r\n", 5))
+		c.ReceiveEnd()
 	}
 }
 
@@ -226,16 +191,16 @@ func TestTheConnectionLimit(t *testing.T) {
 	for _, wait := range []bool{false, true} {
 		s := servertest.Start(t, func(cfg *config.Config, _ *server.Options) { cfg.MaxConnections, cfg.WaitWhenFull = 1, wait })
 		first := dialNarrow(t, s.Addrs()[0])
-		first.ping()
+		first.Expect("mn", "MN")
 		second := dialNarrow(t, s.Addrs()[0])
-		second.send("mn\r\n")
+		second.Send("mn\r\n")
 		if wait {
-			first.ping()
-			_ = first.Close()
-			second.expect("MN\r\n")
+			first.Expect("mn", "MN")
+			first.Close()
+			second.Receive("MN\r\n")
 		} else {
-			second.expect(tooManyConnections)
-			first.ping()
+			second.Receive(tooManyConnections)
+			first.Expect("mn", "MN")
 		}
 	}
 }
@@ -243,13 +208,13 @@ func TestTheConnectionLimit(t *testing.T) {
 func TestOnlyIdleConnectionsTimeOut(t *testing.T) {
 	s := servertest.Start(t, func(cfg *config.Config, _ *server.Options) { cfg.IdleTimeout = 10 * time.Second })
 	idle, busy := dialNarrow(t, s.Addrs()[0]), dialNarrow(t, s.Addrs()[0])
-	idle.ping()
+	idle.Expect("mn", "MN")
 	for range 3 {
-		busy.ping()
+		busy.Expect("mn", "MN")
 		s.Advance(6 * time.Second)
 	}
-	idle.expectEnd()
-	if busy.ping(); s.Counter(stats.IdleKicks) != 1 {
+	idle.ReceiveEnd()
+	if busy.Expect("mn", "MN"); s.Counter(stats.IdleKicks) != 1 {
 		t.Errorf("idle_kicks is %d", s.Counter(stats.IdleKicks))
 	}
 }
@@ -264,15 +229,15 @@ func TestEveryKindOfAddress(t *testing.T) {
 			if probe, err := net.Listen(listener.Network, listener.Address); err != nil {
 				t.Skip("the host cannot listen there: ", err)
 			} else {
-				_ = probe.Close()
+				probe.Close()
 			}
 			s := servertest.Start(t, func(cfg *config.Config, _ *server.Options) { cfg.Listeners = []config.Listener{listener} })
 			for _, addr := range s.Addrs() {
 				c := dialNarrow(t, addr)
-				hit := c.store("k", 300_000)
-				c.send("get k\r\nquit\r\n")
-				c.expect(hit + "END\r\n")
-				c.expectEnd()
+				hit := store(c, "k", 300_000)
+				c.Send("get k\r\nquit\r\n")
+				c.Receive(hit + "END\r\n")
+				c.ReceiveEnd()
 			}
 		})
 	}
@@ -301,10 +266,10 @@ func TestTheTraceNamesAllTenStates(t *testing.T) {
 	var log capturedLog
 	s := servertest.Start(t, func(cfg *config.Config, opts *server.Options) { cfg.Verbosity, opts.Log = 3, zerolog.New(&log) })
 	c := dialNarrow(t, s.Addrs()[0])
-	c.store("k", 1)
-	c.send("set k x 0 1\r\nv\r\nquit\r\n")
-	c.expect("CLIENT_ERROR bad command line format\r\n")
-	c.expectEnd()
+	store(c, "k", 1)
+	c.Send("set k x 0 1\r\nv\r\nquit\r\n")
+	c.Receive("CLIENT_ERROR bad command line format\r\n")
+	c.ReceiveEnd()
 	s.Cache.OnWorkers(func(*cache.Handle) {})
 	var seen []string
 	for line := range bytes.Lines(log.text()) {
@@ -323,9 +288,9 @@ func TestIdleConnectionsHoldNoBuffer(t *testing.T) {
 	s := servertest.Start(t, nil)
 	for i := range 50 {
 		c := dialNarrow(t, s.Addrs()[0])
-		hit := c.store("k", i*1000)
-		c.send("get k\r\nset quiet 0 0 1 noreply\r\nv\r\n")
-		c.expect(hit + "END\r\n")
+		hit := store(c, "k", i*1000)
+		c.Send("get k\r\nset quiet 0 0 1 noreply\r\nv\r\n")
+		c.Receive(hit + "END\r\n")
 	}
 	s.RequireNoBufferLent()
 }
@@ -357,15 +322,15 @@ func TestStoppingClosesEveryConnection(t *testing.T) {
 		t.Fatal("cannot start: ", err)
 	}
 	blocked, uploading := dialNarrow(t, s.Addrs()[0]), dialNarrow(t, s.Addrs()[0])
-	blocked.store("big", 900_000)
-	blocked.send(strings.Repeat("get big\r\n", 50))
-	blocked.expect("VALUE")
-	uploading.send("mn\r\nset k 0 0 9\r\nhalf")
-	uploading.expect("MN\r\n")
+	store(blocked, "big", 900_000)
+	blocked.Send(strings.Repeat("get big\r\n", 50))
+	blocked.Receive("VALUE")
+	uploading.Send("mn\r\nset k 0 0 9\r\nhalf")
+	uploading.Receive("MN\r\n")
 	if err := s.Stop(); err != nil || s.Listener.Stats().Open != 0 {
 		t.Errorf("%v, %+v", err, s.Listener.Stats())
 	}
-	for _, c := range []wireConn{blocked, uploading} {
+	for _, c := range []*texttest.Conn{blocked, uploading} {
 		if _, err := io.Copy(io.Discard, c); errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Error("a connection stays open")
 		}

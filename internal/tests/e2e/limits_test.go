@@ -110,7 +110,7 @@ func TestEachLimitIsWhereTheManualSays(t *testing.T) {
 		for n, want := range map[int]string{l.value: l.within, l.value + 1: l.beyond} {
 			c := servers[l.dialect].Dial()
 			c.Send("flush_all noreply\r\n" + barsToLines(l.request(n)) + "mn\r\n")
-			_ = c.CloseWrite()
+			c.CloseWrite()
 			reply, _ := io.ReadAll(c) // A reset ends it as a close does.
 			// The answer to mn shows that the connection is still in step.
 			if got := string(reply); want == hangsUp && got != "" || want != hangsUp && !strings.HasSuffix(got, barsToLines(want+"MN|")) {

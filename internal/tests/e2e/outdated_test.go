@@ -19,7 +19,7 @@ func afterRefusal(t *testing.T, s *servertest.Server, name string, kept bool, wr
 	reader := s.Dial()
 	defer reader.Close()
 	reader.Send("ms k 3 E7\r\nold\r\n")
-	reader.Expect("HD\r\n")
+	reader.Receive("HD\r\n")
 	write()
 	want := "EN"
 	if kept {
@@ -46,7 +46,7 @@ func checkRefusedWrites(t *testing.T, s *servertest.Server, writes []refusedWrit
 					t.Errorf("%.60q was answered %q", w.request, line)
 				}
 			}
-			c.Expect("MN\r\n")
+			c.Receive("MN\r\n")
 		})
 	}
 }
@@ -171,7 +171,7 @@ func TestAWriteWithoutMemoryRemovesTheOldValueWhereMemcachedDoes(t *testing.T) {
 			} {
 				w.request.CAS = w.cas
 				name := fmt.Sprintf("opcode %#x with CAS %d", w.request.Opcode, w.cas)
-				afterRefusal(t, s, name, w.kept, func() { c.expectStatus(w.request, outOfMemory) })
+				afterRefusal(t, s, name, w.kept, func() { expectStatus(t, c, w.request, outOfMemory) })
 			}
 		})
 	}

@@ -24,7 +24,7 @@ func TestALongReplyClosesAPipeFirst(t *testing.T) {
 			{"bop insert b 2 1 getrim|w", "VALUE 0 1|1 1 v|TRIMMED"},
 		} {
 			c.Send(barsToLines("lop delete none 0 pipe|" + exchange[0] + "|lop delete none 0|"))
-			c.Expect(barsToLines("RESPONSE 1|NOT_FOUND|END|" + exchange[1] + "|NOT_FOUND|"))
+			c.Receive(barsToLines("RESPONSE 1|NOT_FOUND|END|" + exchange[1] + "|NOT_FOUND|"))
 		}
 	})
 }
@@ -44,10 +44,10 @@ func TestAOneLineReplyIsAPipesLastEntry(t *testing.T) {
 			{"frobnicate", "ERROR|PIPE_ERROR bad error"},
 		} {
 			c.Send(barsToLines("lop delete none 0 pipe|" + exchange[0] + "|lop delete none 0|"))
-			c.Expect(barsToLines("RESPONSE 2|NOT_FOUND|" + exchange[1] + "|NOT_FOUND|"))
+			c.Receive(barsToLines("RESPONSE 2|NOT_FOUND|" + exchange[1] + "|NOT_FOUND|"))
 		}
 		c.Send(barsToLines("lop delete none 0 pipe|incr k 1 noreply|delete k noreply|lop delete none 0|"))
-		c.Expect(barsToLines("RESPONSE 4|NOT_FOUND|8|DELETED|NOT_FOUND|END|"))
+		c.Receive(barsToLines("RESPONSE 4|NOT_FOUND|8|DELETED|NOT_FOUND|END|"))
 	})
 }
 
@@ -73,7 +73,7 @@ func TestTheRestOfAFailedPipeIsDropped(t *testing.T) {
 			"mop update pipe",
 		} {
 			c.Send(barsToLines("lop delete l x pipe|" + dropped + "|mop delete m 0 0 pipe|mop delete m 0 0|getattr m count|"))
-			c.Expect(barsToLines(failure + "ATTR count=1|END|"))
+			c.Receive(barsToLines(failure + "ATTR count=1|END|"))
 		}
 		// Each of these ends the dropping; those that cannot be piped also run.
 		for _, exchange := range [][2]string{
@@ -86,7 +86,7 @@ func TestTheRestOfAFailedPipeIsDropped(t *testing.T) {
 			{"lop create l 0 0 0 noreply", ""},
 		} {
 			c.Send(barsToLines("lop delete l x pipe|" + exchange[0] + "|mop update m f 1|w|"))
-			c.Expect(barsToLines(failure + exchange[1] + "UPDATED|"))
+			c.Receive(barsToLines(failure + exchange[1] + "UPDATED|"))
 		}
 	})
 }

@@ -14,9 +14,10 @@ import (
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/binarytest"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
 
-func startWith(t *testing.T, change func(*config.Config)) (*servertest.Server, *servertest.Conn) {
+func startWith(t *testing.T, change func(*config.Config)) (*servertest.Server, *texttest.Conn) {
 	t.Helper()
 	s := servertest.Start(t, func(cfg *config.Config, _ *server.Options) { change(cfg) })
 	return s, s.Dial()
@@ -27,7 +28,7 @@ func asArcus(cfg *config.Config) { cfg.Dialect = config.Arcus }
 func asMemcached(*config.Config) {}
 
 // statsOf returns a group's pairs, each of which must be one word and one word.
-func statsOf(t *testing.T, c *servertest.Conn, group string) map[string]string {
+func statsOf(t *testing.T, c *texttest.Conn, group string) map[string]string {
 	t.Helper()
 	pairs := map[string]string{}
 	for _, line := range c.Lines("stats " + group) {
@@ -41,7 +42,7 @@ func statsOf(t *testing.T, c *servertest.Conn, group string) map[string]string {
 }
 
 // expectStats takes words of the form name=value, or a name that need only be there.
-func expectStats(t *testing.T, c *servertest.Conn, group, want string) {
+func expectStats(t *testing.T, c *texttest.Conn, group, want string) {
 	t.Helper()
 	got := statsOf(t, c, group)
 	for word := range strings.FieldsSeq(want) {
@@ -52,7 +53,7 @@ func expectStats(t *testing.T, c *servertest.Conn, group, want string) {
 }
 
 // perform sends commands, in which | ends a line, and discards their replies.
-func perform(c *servertest.Conn, commands string) {
+func perform(c *texttest.Conn, commands string) {
 	c.Send(strings.ReplaceAll(commands, "|", "\r\n") + "\r\nmn\r\n")
 	for line := ""; line != "MN"; {
 		line = c.Line()
@@ -60,7 +61,7 @@ func perform(c *servertest.Conn, commands string) {
 }
 
 // expectReplies takes pairs of a command and the first line of its reply.
-func expectReplies(t *testing.T, c *servertest.Conn, exchanges ...string) {
+func expectReplies(t *testing.T, c *texttest.Conn, exchanges ...string) {
 	t.Helper()
 	for pair := range slices.Chunk(exchanges, 2) {
 		if got := c.Ask(pair[0]); got != pair[1] {
@@ -70,7 +71,7 @@ func expectReplies(t *testing.T, c *servertest.Conn, exchanges ...string) {
 }
 
 // storeKeys stores count keys that are made from a format and their number.
-func storeKeys(c *servertest.Conn, format string, count, valueBytes int) {
+func storeKeys(c *texttest.Conn, format string, count, valueBytes int) {
 	var commands strings.Builder
 	for i := range count {
 		fmt.Fprintf(&commands, "set "+format+" 0 0 %d noreply\r\n%s\r\n", i, valueBytes, strings.Repeat("v", valueBytes))
@@ -150,7 +151,7 @@ func TestDetailInTheMemcachedDialect(t *testing.T) {
 	_, c := startWith(t, func(cfg *config.Config) { cfg.DetailOn, cfg.DetailDelimiter = true, '/' })
 	perform(c, "set a/1 0 0 1|v|get a/1 a/2 bare b:1|delete a/3|stats detail off|get a/1")
 	expectReplies(t, c, "stats detail dump", "PREFIX a get 2 hit 1 set 1 del 1")
-	c.Expect("END\r\n")
+	c.Receive("END\r\n")
 	expectReplies(t, c, "stats reset", "RESET", "stats detail dump", "END")
 }
 
@@ -159,9 +160,9 @@ func TestListingPrefixesHasALimit(t *testing.T) {
 	_, c := startWith(t, func(cfg *config.Config) { cfg.Dialect, cfg.DetailOn = config.Arcus, true })
 	storeKeys(c, "p%d:k", 700, 1)
 	expectStats(t, c, "", "curr_prefixes=700")
-	binary := dialNarrow(t, c.RemoteAddr())
-	binary.expectStatus(binarytest.Packet{Opcode: binarytest.Stat, Key: "prefixes"}, 0x04)
-	binary.expectStatus(binarytest.Packet{Opcode: binarytest.Noop}, 0)
+	binary := dialNarrow(t, c.Socket().RemoteAddr())
+	expectStatus(t, binary, binarytest.Packet{Opcode: binarytest.Stat, Key: "prefixes"}, 0x04)
+	expectStatus(t, binary, binarytest.Packet{Opcode: binarytest.Noop}, 0)
 	expectReplies(t, c, "config max_stats_prefixes 699", "END", "stats prefixes", tooMany, "stats detail dump", tooMany,
 		"config max_stats_prefixes 700", "END")
 	for _, command := range []string{"stats prefixes", "stats prefixlist item", "stats prefixlist operation", "stats detail dump"} {
@@ -186,11 +187,11 @@ func TestSizes(t *testing.T) {
 
 func TestConnsAndWorkersCoverEveryWorker(t *testing.T) {
 	s, c := startWith(t, asMemcached)
-	addresses := []string{"tcp:" + c.LocalAddr().String()}
+	addresses := []string{"tcp:" + c.Socket().LocalAddr().String()}
 	for range 39 {
 		other := s.Dial()
 		expectReplies(t, other, "get k", "END")
-		addresses = append(addresses, "tcp:"+other.LocalAddr().String())
+		addresses = append(addresses, "tcp:"+other.Socket().LocalAddr().String())
 	}
 	s.Advance(5 * time.Second)
 	conns, idle := statsOf(t, c, "conns"), 0
@@ -211,11 +212,11 @@ func TestConnsAndWorkersCoverEveryWorker(t *testing.T) {
 func TestConnsListsEachOfManyConnectionsOnce(t *testing.T) {
 	const others = 600
 	s, c := startWith(t, asMemcached)
-	want := []string{"tcp:" + c.LocalAddr().String()}
+	want := []string{"tcp:" + c.Socket().LocalAddr().String()}
 	for range others {
 		other := s.Dial()
 		expectReplies(t, other, "mn", "MN")
-		want = append(want, "tcp:"+other.LocalAddr().String())
+		want = append(want, "tcp:"+other.Socket().LocalAddr().String())
 	}
 	var got []string
 	for _, line := range c.Lines("stats conns") {
@@ -231,7 +232,7 @@ func TestConnsListsEachOfManyConnectionsOnce(t *testing.T) {
 
 func TestHotKeys(t *testing.T) {
 	s, c := startWith(t, asMemcached)
-	for i, conn := range []*servertest.Conn{c, s.Dial()} {
+	for i, conn := range []*texttest.Conn{c, s.Dial()} {
 		perform(conn, strings.Repeat("get hot|", 100)+strings.Repeat("mg YSBiCg== b|", 30)+"get cold"+strconv.Itoa(i))
 	}
 	expectStats(t, c, "hotkeys 2", "requests=262 window_seconds=1 1:key=hot 1:requests=200 2:key=a%20b%0A 2:requests=60")

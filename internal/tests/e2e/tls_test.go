@@ -26,6 +26,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/tests/binarytest"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
 
 // selfSigned writes a new certificate and its key to one file.
@@ -74,9 +75,13 @@ func (r *tlsRig) configure(cfg *config.Config, opts *server.Options) {
 	r.store = opts.Certs
 }
 
-func (r *tlsRig) over(conn net.Conn) wireConn { return wireConn{tls.Client(conn, r.client), r.t} }
+func (r *tlsRig) over(conn net.Conn) *texttest.Conn {
+	return texttest.New(r.t, tls.Client(conn, r.client))
+}
 
-func (r *tlsRig) dial(s *servertest.Server) wireConn { return r.over(dialNarrow(r.t, s.Addrs()[0])) }
+func (r *tlsRig) dial(s *servertest.Server) *texttest.Conn {
+	return r.over(dialNarrow(r.t, s.Addrs()[0]).Socket())
+}
 
 func TestTLSCarriesBothProtocols(t *testing.T) {
 	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
@@ -85,11 +90,11 @@ func TestTLSCarriesBothProtocols(t *testing.T) {
 		s := servertest.Start(t, r.configure)
 		c := r.dial(s)
 		for _, size := range []int{0, 1, 1025, 16_384, 31 << 10, 32 << 10, 1_000_000} {
-			hit := c.store("k", size)
-			c.send("get k k\r\n")
-			c.expect(hit + hit + "END\r\n")
+			hit := store(c, "k", size)
+			c.Send("get k k\r\n")
+			c.Receive(hit + hit + "END\r\n")
 		}
-		if got := r.dial(s).exchange(binarytest.Packet{Key: "k"}); len(got.Value) != 1_000_000 {
+		if got := exchange(t, r.dial(s), binarytest.Packet{Key: "k"}); len(got.Value) != 1_000_000 {
 			t.Errorf("a binary get gave status %d and %d bytes", got.Status, len(got.Value))
 		}
 		s.RequireNoBufferLent()
@@ -150,18 +155,18 @@ func TestTLSServesWhatEpollCannotSee(t *testing.T) {
 	r := newTLSRig(t)
 	s := servertest.Start(t, r.configure)
 	for _, test := range []struct{ commands, pieceBytes int }{{1, 1 << 20}, {100, 1}, {4096, 1 << 20}, {4097, 1 << 20}, {9000, 1 << 20}, {9000, 777}} {
-		raw := &shapedConn{Conn: dialNarrow(t, s.Addrs()[0])}
+		raw := &shapedConn{Conn: dialNarrow(t, s.Addrs()[0]).Socket()}
 		c := r.over(raw)
-		c.ping()
+		c.Expect("mn", "MN")
 		for _, last := range []bool{false, true} {
 			raw.holding = true
-			if c.send(strings.Repeat("mn\r\n", test.commands)); last {
-				_ = c.Conn.(*tls.Conn).CloseWrite()
+			if c.Send(strings.Repeat("mn\r\n", test.commands)); last {
+				c.CloseWrite()
 			}
 			raw.flush(t, test.pieceBytes)
-			c.expect(strings.Repeat("MN\r\n", test.commands))
+			c.Receive(strings.Repeat("MN\r\n", test.commands))
 		}
-		if c.expectEnd(); raw.ended {
+		if c.ReceiveEnd(); raw.ended {
 			t.Errorf("%+v: the stream ended without close_notify", test)
 		}
 	}
@@ -170,13 +175,13 @@ func TestTLSServesWhatEpollCannotSee(t *testing.T) {
 func TestTLSServesARequestThatCameWithTheHandshake(t *testing.T) {
 	r := newTLSRig(t)
 	s := servertest.Start(t, r.configure)
-	raw := &shapedConn{Conn: dialNarrow(t, s.Addrs()[0])}
+	raw := &shapedConn{Conn: dialNarrow(t, s.Addrs()[0]).Socket()}
 	r.client.VerifyConnection = func(tls.ConnectionState) error { raw.holding = true; return nil }
 	c := r.over(raw)
-	c.send("mn\r\nquit\r\n")
+	c.Send("mn\r\nquit\r\n")
 	raw.flush(t, 1<<20)
-	c.expect("MN\r\n")
-	if c.expectEnd(); raw.ended {
+	c.Receive("MN\r\n")
+	if c.ReceiveEnd(); raw.ended {
 		t.Error("quit ended the stream without close_notify")
 	}
 }
@@ -187,7 +192,7 @@ func TestTLSBackPressure(t *testing.T) {
 	c := r.dial(s)
 	readSlowly(t, s, c, r.dial(s))
 	getManyBeforeReading(t, s, c)
-	c.send(strings.Repeat("get big\r\n", 20)) // The test ends with records half sent.
+	c.Send(strings.Repeat("get big\r\n", 20)) // The test ends with records half sent.
 	awaitState(t, s, "mwrite")
 }
 
@@ -195,13 +200,13 @@ func TestTLSRefusesStrangers(t *testing.T) {
 	r := newTLSRig(t)
 	s := servertest.Start(t, r.configure)
 	mutual, stranger := s.Addrs()[1], selfSigned(t, filepath.Join(t.TempDir(), "stranger"))
-	presenting := func(certificate tls.Certificate) wireConn {
+	presenting := func(certificate tls.Certificate) *texttest.Conn {
 		client := r.client.Clone()
 		client.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, nil }
-		return wireConn{tls.Client(dialNarrow(t, mutual), client), t}
+		return texttest.New(t, tls.Client(dialNarrow(t, mutual).Socket(), client))
 	}
-	_ = dialNarrow(t, mutual).Close() // A probe, which is not counted.
-	for name, c := range map[string]wireConn{
+	dialNarrow(t, mutual).Close() // A probe, which is not counted.
+	for name, c := range map[string]*texttest.Conn{
 		"no certificate": presenting(tls.Certificate{}), "a stranger's": presenting(stranger), "plain text": dialNarrow(t, s.Addrs()[0]),
 	} {
 		_, _ = io.WriteString(c, "set k 0 0 1\r\nv\r\n")
@@ -211,8 +216,8 @@ func TestTLSRefusesStrangers(t *testing.T) {
 	}
 	s.RequireNothingHeld()
 	member := presenting(r.member)
-	member.send("get k\r\n")
-	if member.expect("END\r\n"); s.Counter(stats.TLSHandshakeErrors) != 3 {
+	member.Send("get k\r\n")
+	if member.Receive("END\r\n"); s.Counter(stats.TLSHandshakeErrors) != 3 {
 		t.Errorf("ssl_handshake_errors is %d", s.Counter(stats.TLSHandshakeErrors))
 	}
 }
@@ -220,11 +225,11 @@ func TestTLSRefusesStrangers(t *testing.T) {
 func TestTLSClosesOnADamagedRecord(t *testing.T) {
 	r := newTLSRig(t)
 	s := servertest.Start(t, r.configure)
-	raw := &shapedConn{Conn: dialNarrow(t, s.Addrs()[0])}
+	raw := &shapedConn{Conn: dialNarrow(t, s.Addrs()[0]).Socket()}
 	c := r.over(raw)
-	c.ping()
+	c.Expect("mn", "MN")
 	raw.holding = true
-	c.send("mn\r\n")
+	c.Send("mn\r\n")
 	raw.held[len(raw.held)-1]++
 	raw.flush(t, 1<<20)
 	if got, err := io.ReadAll(c); len(got) > 0 || !strings.Contains(fmt.Sprint(err), "bad record MAC") {
@@ -237,18 +242,18 @@ const startOfClientHello = "\x16\x03\x01\x02\x00\x01"
 func TestStalledHandshakesDelayNobodyAndTimeOut(t *testing.T) {
 	r := newTLSRig(t)
 	s := servertest.Start(t, r.configure)
-	var stalled []wireConn
+	var stalled []*texttest.Conn
 	for i := range 40 {
 		stalled = append(stalled, dialNarrow(t, s.Addrs()[0]))
-		stalled[i].send(startOfClientHello[:i%len(startOfClientHello)])
+		stalled[i].Send(startOfClientHello[:i%len(startOfClientHello)])
 	}
 	served := r.dial(s)
-	served.ping()
+	served.Expect("mn", "MN")
 	s.Advance(11 * time.Second)
 	for _, c := range stalled {
-		c.expectEnd()
+		c.ReceiveEnd()
 	}
-	served.ping()
+	served.Expect("mn", "MN")
 }
 
 func TestTLSTellsTheSurplusClientWhy(t *testing.T) {
@@ -258,13 +263,13 @@ func TestTLSTellsTheSurplusClientWhy(t *testing.T) {
 		cfg.MaxConnections = 1
 	})
 	first := r.dial(s)
-	first.ping()
+	first.Expect("mn", "MN")
 	for range 20 {
 		surplus := r.dial(s)
-		surplus.expect(tooManyConnections)
-		surplus.expectEnd()
+		surplus.Receive(tooManyConnections)
+		surplus.ReceiveEnd()
 	}
-	first.ping()
+	first.Expect("mn", "MN")
 }
 
 func TestStoppingAbandonsHandshakes(t *testing.T) {
@@ -279,9 +284,9 @@ func TestStoppingAbandonsHandshakes(t *testing.T) {
 	for i := range 20 {
 		c := dialNarrow(t, s.Addrs()[0])
 		if i%2 == 0 {
-			c.send(startOfClientHello)
+			c.Send(startOfClientHello)
 		} else {
-			c = r.over(c)
+			c = r.over(c.Socket())
 		}
 		go func() { _, err := io.ReadAll(c); ended <- err }()
 	}

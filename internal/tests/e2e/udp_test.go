@@ -6,7 +6,6 @@ import (
 	"net"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/rs/zerolog"
 
@@ -14,14 +13,18 @@ import (
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/binarytest"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
 
 const oneDatagram = "id\x00\x00\x00\x01\x00\x00"
 
 // udpClient talks to a server with one worker, so that requests keep their order.
-type udpClient struct{ wireConn }
+type udpClient struct {
+	*texttest.Conn
+	t *testing.T
+}
 
-func startUDP(t *testing.T, address string) (tcp wireConn, udp udpClient) {
+func startUDP(t *testing.T, address string) (tcp *texttest.Conn, udp udpClient) {
 	s := servertest.Start(t, func(cfg *config.Config, _ *server.Options) {
 		cfg.Workers, cfg.Listeners = 1, append(cfg.Listeners, config.Listener{Network: "udp", Address: address})
 	})
@@ -29,9 +32,8 @@ func startUDP(t *testing.T, address string) (tcp wireConn, udp udpClient) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = conn.Close() })
-	_, _ = conn.SetReadBuffer(1<<20), conn.SetDeadline(time.Now().Add(time.Minute))
-	return dialNarrow(t, s.Addrs()[0]), udpClient{wireConn{conn, t}}
+	_ = conn.SetReadBuffer(1 << 20)
+	return dialNarrow(t, s.Addrs()[0]), udpClient{texttest.New(t, conn), t}
 }
 
 // reply joins the datagrams of one reply, which loopback delivers in order.
@@ -51,7 +53,7 @@ func (c udpClient) reply() (reply string) {
 
 func (c udpClient) ask(request, want string) {
 	c.t.Helper()
-	c.send(oneDatagram + request)
+	c.Send(oneDatagram + request)
 	if got := c.reply(); got != want {
 		c.t.Errorf("%.60q gave %.100q (%d bytes), want %.100q", request, got, len(got), want)
 	}
@@ -61,12 +63,12 @@ func TestUDPServesBothProtocols(t *testing.T) {
 	for _, address := range []string{"127.0.0.1:0", "localhost:0"} {
 		tcp, udp := startUDP(t, address)
 		for _, size := range []int{0, 1369, 1370, 1371, 100_000} {
-			udp.ask("get k\r\n", tcp.store("k", size)+"END\r\n")
+			udp.ask("get k\r\n", store(tcp, "k", size)+"END\r\n")
 		}
 		value := strings.Repeat("v", 60_000)
 		udp.ask("set k 0 0 60000\r\n"+value+"\r\nmg k v\r\nquit\r\nmn\r\n", "STORED\r\nVA 60000\r\n"+value+"\r\n")
 		udp.ask(strings.Repeat("mn\r\n", 10_000), strings.Repeat("MN\r\n", 10_000))
-		udp.send(oneDatagram + binarytest.Packet{Key: "k"}.Request())
+		udp.Send(oneDatagram + binarytest.Packet{Key: "k"}.Request())
 		if got, err := binarytest.ReadReply(strings.NewReader(udp.reply())); got.Value != value {
 			t.Errorf("a binary get gave status %d, %v", got.Status, err)
 		}
@@ -85,14 +87,14 @@ func TestUDPRequestsStandAlone(t *testing.T) {
 
 func TestUDPRefusals(t *testing.T) {
 	tcp, udp := startUDP(t, "127.0.0.1:0")
-	tcp.store("big", 128<<10)
+	store(tcp, "big", 128<<10)
 	udp.ask("get big\r\n", "SERVER_ERROR reply too large for UDP\r\n")
 	udp.ask("watch\r\n", "SERVER_ERROR command not available over UDP\r\n")
-	udp.send("id\x00\x00\x00\x02\x00\x00get k\r\n")
+	udp.Send("id\x00\x00\x00\x02\x00\x00get k\r\n")
 	if got := udp.reply(); got != "SERVER_ERROR multi-packet request not supported\r\n" {
 		t.Error(got)
 	}
-	udp.send(oneDatagram + binarytest.Packet{Opcode: binarytest.GetK, Key: "big", Opaque: 7}.Request())
+	udp.Send(oneDatagram + binarytest.Packet{Opcode: binarytest.GetK, Key: "big", Opaque: 7}.Request())
 	want := binarytest.Packet{Opcode: binarytest.GetK, Status: 0x83, Opaque: 7, Value: "reply too large for UDP"}
 	if got, err := binarytest.ReadReply(strings.NewReader(udp.reply())); got != want {
 		t.Errorf("%+v, %v", got, err)

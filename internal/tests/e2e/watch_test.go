@@ -13,9 +13,10 @@ import (
 	"github.com/quiver-cache/quiver/internal/tests/binarytest"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
 
-func startWatching(t *testing.T, s *servertest.Server, kinds string) *servertest.Conn {
+func startWatching(t *testing.T, s *servertest.Server, kinds string) *texttest.Conn {
 	t.Helper()
 	watcher := s.Dial()
 	expectReplies(t, watcher, "watch "+kinds, "OK")
@@ -23,7 +24,7 @@ func startWatching(t *testing.T, s *servertest.Server, kinds string) *servertest
 }
 
 // expectEvents takes a pattern for each line, from after its type=.
-func expectEvents(t *testing.T, watcher *servertest.Conn, patterns ...string) {
+func expectEvents(t *testing.T, watcher *texttest.Conn, patterns ...string) {
 	t.Helper()
 	for _, pattern := range patterns {
 		expectMatch(t, watcher.Line(), `^ts=\d+\.\d{6} gid=\d+ type=`+pattern+`$`)
@@ -42,7 +43,8 @@ func TestWatchersGetTheirKinds(t *testing.T) {
 		`deleted key=a%3A1 cmd=md clsid=\d+ size=4`, `item_store key=a%20b%0A status=stored .* size=2`,
 		`item_store key=big status=too_large .*`, `item_store key=b .*`, `deleted key=b cmd=delete .*`)
 	expectStats(t, c, "", "log_watchers=2 log_watcher_sent=10 log_watcher_skipped=0")
-	_, _ = fetches.Close(), changes.Close()
+	fetches.Close()
+	changes.Close()
 	wait.Until(t, "nothing is wanted", func() bool { return s.Hub.Events.Wanted() == 0 })
 	expectReplies(t, c, "watch nonsense", "ERROR")
 }
@@ -73,21 +75,21 @@ func TestWatchingConnections(t *testing.T) {
 	const fields = ` rip=127\.0\.0\.1 rport=\d+ transport=tcp `
 	for _, test := range []struct {
 		reason string
-		leave  func(*servertest.Conn)
+		leave  func(*texttest.Conn)
 	}{
-		{"normal", func(*servertest.Conn) {}},
-		{"normal", func(c *servertest.Conn) { c.Send("quit\r\n") }},
-		{"error", func(c *servertest.Conn) { _ = c.SetLinger(0) }},
-		{"error", func(c *servertest.Conn) { c.Send("GET / HTTP/1.1\r\n") }},
-		{"error", func(c *servertest.Conn) { c.Send(strings.Repeat("x", 3000)) }},
-		{"error", func(c *servertest.Conn) { c.Send(binarytest.Packet{Opcode: binarytest.SetQ}.Request()) }},
-		{"normal", func(c *servertest.Conn) { expectReplies(t, c, "watch evictions", "OK") }},
-		{"normal", func(c *servertest.Conn) { expectReplies(t, c, "mn", "MN") }},
+		{"normal", func(*texttest.Conn) {}},
+		{"normal", func(c *texttest.Conn) { c.Send("quit\r\n") }},
+		{"error", func(c *texttest.Conn) { c.Abort() }},
+		{"error", func(c *texttest.Conn) { c.Send("GET / HTTP/1.1\r\n") }},
+		{"error", func(c *texttest.Conn) { c.Send(strings.Repeat("x", 3000)) }},
+		{"error", func(c *texttest.Conn) { c.Send(binarytest.Packet{Opcode: binarytest.SetQ}.Request()) }},
+		{"normal", func(c *texttest.Conn) { expectReplies(t, c, "watch evictions", "OK") }},
+		{"normal", func(c *texttest.Conn) { expectReplies(t, c, "mn", "MN") }},
 	} {
 		c := s.Dial()
 		expectEvents(t, watcher, `conn_new`+fields+`cfd=\d+`)
 		test.leave(c)
-		_ = c.Close()
+		c.Close()
 		expectEvents(t, watcher, `conn_close`+fields+`reason=`+test.reason+` cfd=\d+`)
 	}
 }

@@ -9,10 +9,9 @@ import (
 	"syscall"
 	"testing"
 	"time"
-)
 
-// patience bounds any wait. It is reached only when a test fails.
-const patience = time.Minute
+	"github.com/quiver-cache/quiver/internal/tests/wait"
+)
 
 // Server is a quiver process. Unless the test has ended it, it gets SIGTERM when
 // the test ends, and must then exit 0.
@@ -93,7 +92,7 @@ func (s *Server) Log() string {
 // AwaitLog waits for a line of the log that contains text, and returns the first.
 func (s *Server) AwaitLog(text string) string {
 	s.t.Helper()
-	deadline := time.After(patience)
+	deadline := time.After(wait.Timeout)
 	for over := false; ; {
 		for line := range strings.Lines(s.Log()) {
 			if strings.Contains(line, text) && strings.HasSuffix(line, "\n") {
@@ -119,7 +118,7 @@ func (s *Server) Wait() int {
 	s.ended = true
 	select {
 	case <-s.exited:
-	case <-time.After(patience):
+	case <-time.After(wait.Timeout):
 		s.t.Error("the server did not exit")
 		s.Kill()
 	}

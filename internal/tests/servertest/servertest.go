@@ -3,11 +3,8 @@
 package servertest
 
 import (
-	"bufio"
-	"io"
 	"net"
 	"runtime"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -23,6 +20,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/transcript"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 	"github.com/quiver-cache/quiver/statemachine"
 )
 
@@ -153,11 +151,11 @@ func (s *Server) Replay(cases []transcript.Case, split bool) {
 	for _, c := range cases {
 		s.sent.Store(s.Counter(stats.BytesRead)) // An earlier case may have been cut off.
 		conn := s.Dial()
-		err := transcript.Replay(conn, c, transcript.Options{Split: split, Pause: runtime.Gosched, Settle: s.Settle, Advance: s.Advance})
+		err := transcript.Replay(conn.Socket(), c, transcript.Options{Split: split, Pause: runtime.Gosched, Settle: s.Settle, Advance: s.Advance})
 		if err != nil {
 			s.t.Errorf("%s: %v", c.Name, err)
 		}
-		_ = conn.Close()
+		conn.Close()
 	}
 }
 
@@ -171,75 +169,25 @@ func (s *Server) Script(text string) {
 	s.Replay(cases, false)
 }
 
-// Conn is a client's connection. Its helpers fail the test on any error.
-type Conn struct {
-	*net.TCPConn
-	server *Server
-	reader *bufio.Reader
-}
-
 // Dial connects to Addr. The connection closes with the test.
-func (s *Server) Dial() *Conn {
+func (s *Server) Dial() *texttest.Conn {
 	s.t.Helper()
 	conn, err := net.Dial("tcp", s.Addr())
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	s.t.Cleanup(func() { _ = conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(wait.Timeout))
-	return &Conn{TCPConn: conn.(*net.TCPConn), server: s, reader: bufio.NewReader(conn)}
+	_ = conn.SetDeadline(time.Now().Add(wait.Timeout)) // For tests that use the socket itself.
+	return texttest.New(s.t, countedSocket{conn.(*net.TCPConn), &s.sent})
 }
 
-func (c *Conn) Write(b []byte) (int, error) {
+// countedSocket counts what it sends, for Settle.
+type countedSocket struct {
+	*net.TCPConn
+	sent *atomic.Uint64
+}
+
+func (c countedSocket) Write(b []byte) (int, error) {
 	n, err := c.TCPConn.Write(b)
-	c.server.sent.Add(uint64(n))
+	c.sent.Add(uint64(n))
 	return n, err
-}
-
-func (c *Conn) Read(b []byte) (int, error) { return c.reader.Read(b) }
-
-// Send sends text as it is.
-func (c *Conn) Send(text string) {
-	c.server.t.Helper()
-	if _, err := c.Write([]byte(text)); err != nil {
-		c.server.t.Fatal(err)
-	}
-}
-
-// Line reads one line, without its end.
-func (c *Conn) Line() string {
-	c.server.t.Helper()
-	line, err := c.reader.ReadString('\n')
-	if err != nil {
-		c.server.t.Fatalf("after %.100q: %v", line, err)
-	}
-	return strings.TrimSuffix(line[:len(line)-1], "\r")
-}
-
-// Expect reads exactly the text given.
-func (c *Conn) Expect(want string) {
-	c.server.t.Helper()
-	got := make([]byte, len(want))
-	if n, err := io.ReadFull(c.reader, got); string(got[:n]) != want {
-		c.server.t.Fatalf("got %.200q (%d bytes, error %v), want %.200q", got[:n], n, err, want)
-	}
-}
-
-// Ask sends a line and returns the first line of the reply.
-func (c *Conn) Ask(line string) string {
-	c.server.t.Helper()
-	c.Send(line + "\r\n")
-	return c.Line()
-}
-
-// Lines sends a line and returns the lines of the reply that come before END.
-func (c *Conn) Lines(line string) (lines []string) {
-	c.server.t.Helper()
-	for reply := c.Ask(line); reply != "END"; reply = c.Line() {
-		if strings.Contains(strings.SplitN(reply, " ", 2)[0], "ERROR") {
-			c.server.t.Fatalf("%s: %s", line, reply)
-		}
-		lines = append(lines, reply)
-	}
-	return lines
 }

@@ -59,7 +59,7 @@ func record(t *testing.T, addr string, kind rune, seed uint64) []porcupine.Opera
 				Rand: rand.New(rand.NewPCG(seed, uint64(client))), valueBytes: 2000, elementBytes: 1000, maxCount: 6,
 				tokens: map[string]string{},
 			}
-			l := link{addr: addr}
+			l := session{addr: addr}
 			defer l.hangUp()
 			for i := range commandsEach {
 				cmd := g.command(fmt.Sprintf("seed%d:%c%d", seed, kind, g.IntN(2)))
@@ -122,7 +122,7 @@ func TestHistoriesAreLinearizable(t *testing.T) {
 }
 
 func TestACorruptedHistoryIsRejected(t *testing.T) {
-	l := link{addr: startFourWorkers(t)}
+	l := session{addr: startFourWorkers(t)}
 	defer l.hangUp()
 	for _, kind := range everyKind {
 		key := fmt.Sprintf("alone:%c", kind)

@@ -16,7 +16,7 @@ import (
 type client struct {
 	generator
 	tally
-	master, replica link
+	master, replica session
 	prefix          string
 	items           map[string]*item
 	// dropped has the time at which each key was last found to be gone.
@@ -26,7 +26,7 @@ type client struct {
 func newClient(id int, master, replica string) *client {
 	return &client{
 		generator: generator{Rand: rand.New(rand.NewPCG(*seed, uint64(id))), maxCount: 300, mortal: true, tokens: map[string]string{}},
-		master:    link{addr: master}, replica: link{addr: replica},
+		master:    session{addr: master}, replica: session{addr: replica},
 		prefix: "c" + strconv.Itoa(id), items: map[string]*item{}, dropped: map[string]time.Time{},
 	}
 }

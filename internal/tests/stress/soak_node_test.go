@@ -13,7 +13,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/prometheus/procfs"
 	"github.com/rs/zerolog"
@@ -85,7 +84,7 @@ func serveUntilEndOfInput() error {
 // node is the test's view of such a process.
 type node struct {
 	name string
-	link
+	session
 	t       *testing.T
 	cmd     *exec.Cmd
 	input   io.Closer
@@ -154,13 +153,4 @@ func (n *node) peaks() (quarters [4]usage) {
 		*q = usage{max(q.residentBytes, u.residentBytes), max(q.descriptors, u.descriptors)}
 	}
 	return quarters
-}
-
-func (n *node) await(what string, holds func() bool) {
-	n.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			n.t.Fatalf("the %s: gave up waiting until %s", n.name, what)
-		}
-	}
 }

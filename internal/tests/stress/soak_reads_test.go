@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/quiver-cache/quiver/internal/tests/wait"
 )
 
 // keys returns up to so many distinct keys of a kind.
@@ -218,7 +220,7 @@ func (c *client) readReplica() error {
 // awaitReplica writes a mark again and again, since any one may be evicted or flushed.
 func (c *client) awaitReplica() error {
 	key, mark := "mark:"+c.prefix, &item{value: strconv.FormatUint(c.Uint64(), 10)}
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(wait.Timeout); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
 		if err := c.expect(lines("set %s 0 0 %d|%s|", key, len(mark.value), mark.value), "STORED\r\n"); err != nil {
 			return err
 		}
@@ -226,7 +228,7 @@ func (c *client) awaitReplica() error {
 			return err
 		}
 	}
-	return fmt.Errorf("the replica has not caught up in %v", patience)
+	return fmt.Errorf("the replica has not caught up in %v", wait.Timeout)
 }
 
 func readWhole(key string) (string, rule) {

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/quiver-cache/quiver/internal/tests/wait"
 	"github.com/quiver-cache/quiver/internal/tests/zktest"
 )
 
@@ -32,8 +33,8 @@ func TestSoak(t *testing.T) {
 	zookeeper := zktest.Start(t).Addr
 	master := startNode(t, "master", zookeeper)
 	replica := startNode(t, "replica", zookeeper)
-	master.await("it has a replica", func() bool { return master.stat("repl_replicas") == 1 && master.stat("repl_writable") == 1 })
-	replica.await("it has a copy", func() bool { return replica.stat("repl_full_copies") == 1 })
+	wait.Until(t, master.name+" has a replica", func() bool { return master.stat("repl_replicas") == 1 && master.stat("repl_writable") == 1 })
+	wait.Until(t, replica.name+" has a copy", func() bool { return replica.stat("repl_full_copies") == 1 })
 	idle := map[*node]usage{master: master.usage(), replica: replica.usage()}
 
 	total := runClients(t, master, replica)
@@ -54,7 +55,7 @@ func TestSoak(t *testing.T) {
 		if grown := max(peaks[2].residentBytes, peaks[3].residentBytes) - max(peaks[0].residentBytes, peaks[1].residentBytes); grown > allowedGrowthBytes {
 			t.Errorf("the %s grew by %d KiB in the second half", n.name, grown>>10)
 		}
-		n.await("it has as many descriptors as at the start", func() bool { return n.usage().descriptors == idle[n].descriptors })
+		wait.Until(t, n.name+" has as many descriptors as at the start", func() bool { return n.usage().descriptors == idle[n].descriptors })
 		t.Logf("%s: back to its %d descriptors", n.name, idle[n].descriptors)
 	}
 	replica.stop()

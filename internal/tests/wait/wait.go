@@ -21,7 +21,8 @@ func Until(t testing.TB, what string, holds func() bool) {
 		case tries < 20:
 			runtime.Gosched()
 		default:
-			time.Sleep(200 * time.Microsecond)
+			// The pauses grow, so that a long wait leaves the machine to what it waits for.
+			time.Sleep(min(time.Duration(tries)*10*time.Microsecond, 10*time.Millisecond))
 		}
 	}
 }

@@ -6,14 +6,12 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"net"
 	"testing"
-	"time"
 
+	"github.com/quiver-cache/quiver/internal/tests/wait"
 	"github.com/quiver-cache/quiver/internal/textconn"
 )
-
-// defaultTimeout is reached only when a test fails.
-const defaultTimeout = time.Minute
 
 // Conn is a test's connection. The methods of the embedded Conn return their
 // errors, for tests that expect one and for other goroutines.
@@ -31,7 +29,7 @@ func Dial(t testing.TB, address string) *Conn {
 // DialWith is Dial with TLS, a login or a timeout of the caller's.
 func DialWith(t testing.TB, dialer textconn.Dialer, address string) *Conn {
 	t.Helper()
-	dialer.Timeout = cmp.Or(dialer.Timeout, defaultTimeout)
+	dialer.Timeout = cmp.Or(dialer.Timeout, wait.Timeout)
 	// The test's own context would close the connection before cleanups that use it.
 	conn, err := dialer.Dial(context.Background(), address)
 	if err != nil {
@@ -39,6 +37,24 @@ func DialWith(t testing.TB, dialer textconn.Dialer, address string) *Conn {
 	}
 	t.Cleanup(conn.Close)
 	return &Conn{conn, t}
+}
+
+// New takes over a socket that the test has opened. It closes with the test.
+func New(t testing.TB, socket net.Conn) *Conn {
+	conn := textconn.New(socket, wait.Timeout)
+	t.Cleanup(conn.Close)
+	return &Conn{conn, t}
+}
+
+// CloseWrite tells the server that nothing more will be sent.
+func (c *Conn) CloseWrite() {
+	_ = c.Socket().(interface{ CloseWrite() error }).CloseWrite() // The server may have closed first.
+}
+
+// Abort closes a TCP connection with a reset.
+func (c *Conn) Abort() {
+	_ = c.Socket().(interface{ SetLinger(int) error }).SetLinger(0)
+	c.Close()
 }
 
 func (c *Conn) check(doing string, err error) {
@@ -69,6 +85,14 @@ func (c *Conn) Receive(want string) {
 	got := make([]byte, len(want))
 	if n, err := io.ReadFull(c, got); string(got[:n]) != want {
 		c.t.Fatalf("got %.200q (%d bytes, error %v), want %.200q", got[:n], n, err, want)
+	}
+}
+
+// ReceiveEnd fails unless the server closes the connection without another byte.
+func (c *Conn) ReceiveEnd() {
+	c.t.Helper()
+	if rest, err := io.ReadAll(c); len(rest) > 0 || err != nil {
+		c.t.Fatalf("got %.200q and %v, want the end of the stream", rest, err)
 	}
 }
 

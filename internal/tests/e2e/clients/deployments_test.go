@@ -13,6 +13,7 @@ import (
 
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 	"github.com/quiver-cache/quiver/internal/tests/zktest"
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
 
 // The command's own tests have the plain lines. These need an ordinary user, or IPv6.
@@ -36,7 +37,7 @@ func TestTheDockerImagesEmptyCommandLine(t *testing.T) {
 func TestTheLokiAndMimirChartsWhoseUserDoesNotExist(t *testing.T) {
 	s := startUnprivileged(t, "-m 8192", "--extended=modern,track_sizes", "-I 5m", "-c 16384", "-v", "-u 11211")
 	before := s.Log()
-	awaitListener(t, s.Addr) // The charts' probe.
+	texttest.Dial(t, s.Addr).Close() // The charts' probe.
 	check(t, connect(t, s.Addr).Set(&memcache.Item{Key: "chunk", Value: make([]byte, 4<<20)}))
 	hasLines(t, run(t, "memcstat", "--servers="+s.Addr, "--args=settings"), "maxbytes: 8589934592", "item_size_max: 5242880", "maxconns: 16384")
 	if s.Stop(); strings.Count(s.Log(), "\n") != strings.Count(before, "\n")+1 {

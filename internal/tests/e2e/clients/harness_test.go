@@ -8,14 +8,12 @@ import (
 	"os/exec"
 	"regexp"
 	"testing"
-	"time"
 
 	"github.com/bradfitz/gomemcache/memcache"
 
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
+	"github.com/quiver-cache/quiver/internal/tests/wait"
 )
-
-const patience = time.Minute
 
 func TestMain(m *testing.M) { quivertest.Main(m) }
 
@@ -29,7 +27,7 @@ func check(t *testing.T, err error) {
 // run returns all that a program writes. It must exist, and succeed.
 func run(t *testing.T, program string, args ...string) string {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), wait.Timeout)
 	defer cancel()
 	output, err := exec.CommandContext(ctx, program, args...).CombinedOutput()
 	if err != nil {
@@ -55,7 +53,7 @@ func hostAndPort(s *quivertest.Server) (host, port string) {
 
 func connect(t *testing.T, addr string) *memcache.Client {
 	c := memcache.New(addr)
-	c.Timeout = patience
+	c.Timeout = wait.Timeout
 	t.Cleanup(func() { _ = c.Close() })
 	return c
 }

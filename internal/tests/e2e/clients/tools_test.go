@@ -10,9 +10,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
+	"github.com/quiver-cache/quiver/internal/tests/wait"
 	"github.com/quiver-cache/quiver/internal/tests/zktest"
 )
 
@@ -54,9 +54,12 @@ func TestThePrometheusExporterReportsItUp(t *testing.T) {
 		t.Fatalf("%v (make test-all builds it and puts it on PATH)", err)
 	}
 	t.Cleanup(func() { _ = exporter.Wait() }) // The test's context has killed it by then.
-	awaitListener(t, web)
+	wait.Until(t, "the exporter listens", func() bool {
+		conn, err := net.Dial("tcp", web)
+		return err == nil && conn.Close() == nil
+	})
 
-	response, err := (&http.Client{Timeout: patience}).Get("http://" + web + "/metrics")
+	response, err := (&http.Client{Timeout: wait.Timeout}).Get("http://" + web + "/metrics")
 	check(t, err)
 	defer response.Body.Close()
 	page, err := io.ReadAll(response.Body)
@@ -64,18 +67,4 @@ func TestThePrometheusExporterReportsItUp(t *testing.T) {
 	hasLines(t, string(page), "memcached_up 1", "memcached_current_items 2", "memcached_max_connections 1024",
 		`memcached_commands_total{command="get",status="hit"} 2`, `memcached_commands_total{command="set",status="hit"} 2`,
 		`memcached_slab_current_items{slab="\d+"} [12]`)
-}
-
-func awaitListener(t *testing.T, addr string) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
-		conn, err := net.Dial("tcp", addr)
-		if err == nil {
-			check(t, conn.Close())
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatal(err)
-		}
-	}
 }
