@@ -51,8 +51,10 @@ func parseTrees(in *reader, keys []string, answers []answer[Elements]) error {
 		return in.failure(line)
 	}
 	for ; in.err == nil && string(line) != "END"; line = in.line() {
-		header := words(line)
-		in.expect(header.next(), "VALUE")
+		header, ok := after(line, "VALUE ")
+		if !ok {
+			return in.interruption(line)
+		}
 		j := index.find(in, header.next())
 		tree, err := parseTree(in, header)
 		answers[j] = answer[Elements]{tree, err, in.err == nil}

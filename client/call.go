@@ -31,25 +31,31 @@ func (k *call) finish(err error) {
 	close(k.done)
 }
 
-// wait returns the call's error, and whether it finished before ctx did.
-func (k *call) wait(ctx context.Context) (finished bool, err error) {
+// wait returns the call's error, and whether it finished before ctx did. If left
+// is closed first, the call is given up as unsent, which suits only a read.
+func (k *call) wait(ctx context.Context, left <-chan struct{}) (finished bool, err error) {
 	select {
 	case <-k.done:
 		return true, k.err
 	case <-ctx.Done():
+	case <-left:
 	}
 	select {
 	case <-k.done: // If both have happened, report the answer.
 		return true, k.err
 	default:
 	}
-	if k.conn.abandon(k) {
+	sent := k.conn.abandon(k)
+	if isClosed(left) {
+		return false, k.node.unsent(errNodeLeft)
+	}
+	if sent {
 		return false, outcomeUnknown(k.node.blame(ctx.Err()))
 	}
 	return false, notExecuted(k.node.blame(ctx.Err()))
 }
 
-var errNoNodes = notExecuted(unavailable(errors.New("the cluster has no nodes")))
+var errNoNodes = unavailable(errors.New("the cluster has no nodes"))
 
 // do runs a command on its key's owner, and follows refusals and redirects.
 func do[T any](ctx context.Context, c *Client, cmd *command, parse func(*reader) (T, error)) (T, error) {
@@ -65,11 +71,11 @@ func doOn[T any](ctx context.Context, c *Client, named string, cmd *command, par
 	retry := c.newRetry(cmd.readOnly)
 	for {
 		if err := retry.begin(ctx); err != nil {
-			return none, err
+			return none, giveUp(err, retry.lastCause)
 		}
 		g := retry.view.groupOf(cmd.key, named)
 		if g == nil {
-			return none, errNoNodes
+			return none, giveUp(errNoNodes, retry.lastCause)
 		}
 		var value T
 		k := &call{request: cmd.request, parse: func(in *reader) (err error) {
@@ -77,14 +83,11 @@ func doOn[T any](ctx context.Context, c *Client, named string, cmd *command, par
 			return err
 		}}
 		g.choose(retry.preference).submit(k, cmd.key)
-		finished, err := k.wait(ctx)
+		_, err := k.wait(ctx, retry.leaving(k.node))
 		if err == nil {
 			return value, nil
 		}
-		if finished {
-			err = retry.judge(k.node, cmd.key, &named, err)
-		}
-		if err != nil {
+		if err := retry.judge(k.node, cmd.key, &named, err); err != nil {
 			return none, err
 		}
 	}

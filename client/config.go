@@ -38,6 +38,10 @@ type Config struct {
 	// while a reply is due, before that connection is given up. The default is 3 s.
 	// A call's context can end the call sooner without harming the connection.
 	Timeout time.Duration
+	// FailoverTimeout is how long calls wait for a replication group to get a new
+	// master, within their contexts. Once a group has been without one for that long,
+	// they fail at once. The default is 10 s, and a negative value means no waiting.
+	FailoverTimeout time.Duration
 
 	// TLS, if set, secures connections to the servers. An empty ServerName
 	// stands for each node's host.
@@ -66,6 +70,7 @@ func (cfg Config) withDefaults() *Config {
 	cfg.SessionTimeout = cmp.Or(cfg.SessionTimeout, 15*time.Second)
 	cfg.Connections = cmp.Or(cfg.Connections, 2)
 	cfg.Timeout = cmp.Or(cfg.Timeout, 3*time.Second)
+	cfg.FailoverTimeout = cmp.Or(cfg.FailoverTimeout, 10*time.Second)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	cfg.Servers, cfg.ZooKeeper = trimmed(cfg.Servers), trimmed(cfg.ZooKeeper)
 	cfg.TLS = cfg.TLS.Clone()

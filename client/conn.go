@@ -28,17 +28,18 @@ const (
 type conn struct {
 	node    *node
 	wake    chan struct{} // Tells the writer of queued calls; wakeups merge.
+	greeted chan struct{} // Closed when the handshake has succeeded.
 	stopped chan struct{} // Closed when cause is set.
 
 	mu       sync.Mutex
 	queued   []*call
 	sent     []*call // In the order of their replies. Only the reader removes them.
-	draining bool
-	cause    error // Why the connection ended.
+	draining error   // Why it takes no more calls, though replies may be due.
+	cause    error   // Why the connection ended.
 }
 
 func newConn(n *node) *conn {
-	c := &conn{node: n, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
+	c := &conn{node: n, wake: make(chan struct{}, 1), greeted: make(chan struct{}), stopped: make(chan struct{})}
 	go c.run()
 	return c
 }
@@ -48,7 +49,7 @@ func (c *conn) submit(k *call) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case c.cause != nil || c.draining:
+	case c.cause != nil || c.draining != nil:
 		return false
 	case len(c.queued)+len(c.sent) >= maxCallsPerConn:
 		k.finish(c.node.unsent(errors.New("too many calls are waiting")))
@@ -77,13 +78,10 @@ func (c *conn) abandon(k *call) (sent bool) {
 	return k.sent
 }
 
-func (c *conn) ended() bool {
-	select {
-	case <-c.stopped:
-		return true
-	default:
-		return false
-	}
+func (c *conn) takesCalls() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.cause == nil && c.draining == nil
 }
 
 // stop ends the connection. The calls not yet sent may be tried elsewhere.
@@ -101,14 +99,14 @@ func (c *conn) stopWith(cause, forQueued error) {
 
 // drain sends nothing more, and lets the connection end once the replies that
 // are due have come.
-func (c *conn) drain() {
+func (c *conn) drain(cause error) {
 	c.mu.Lock()
-	c.draining = true
-	finishAll(&c.queued, c.node.unsent(errNodeLeft))
+	c.draining = cause
+	finishAll(&c.queued, c.node.unsent(cause))
 	idle := len(c.sent) == 0
 	c.mu.Unlock()
 	if idle {
-		c.stop(errNodeLeft)
+		c.stop(cause)
 	}
 }
 
@@ -123,40 +121,43 @@ func finishAll(calls *[]*call, err error) {
 func (c *conn) run() {
 	router := c.node.router
 	defer context.AfterFunc(router.life, func() { c.stop(ErrClosed) })()
+	began := time.Now()
 	sock, err := dialSocket(c.node.addr, router.cfg.Timeout)
 	if err != nil {
-		c.stopWith(err, c.node.connectFailed(err))
+		c.connectFailed(err, time.Since(began) >= router.cfg.Timeout)
 		return
 	}
 	var users sync.WaitGroup
-	greeted := make(chan struct{})
 	users.Go(func() {
 		s, err := handshake(sock, c.node.addr, router.cfg)
 		if err != nil {
-			if !c.ended() {
-				c.stopWith(err, c.node.connectFailed(err))
-			}
+			c.connectFailed(err, false)
 			return
 		}
-		close(greeted)
-		c.node.connected()
+		close(c.greeted)
 		users.Go(func() { c.writeLoop(s) })
 		c.readLoop(s.in)
 	})
-	c.awaitGreeting(greeted)
+	c.awaitGreeting()
 	c.watchForSilence(sock)
 	sock.Close()
 	users.Wait()
 	sock.release()
 }
 
-func (c *conn) awaitGreeting(greeted <-chan struct{}) {
+func (c *conn) awaitGreeting() {
 	select {
-	case <-greeted:
+	case <-c.greeted:
 	case <-c.stopped:
 	case <-time.After(c.node.router.cfg.Timeout):
-		err := c.silence()
-		c.stopWith(err, c.node.connectFailed(err))
+		c.connectFailed(c.silence(), true)
+	}
+}
+
+// connectFailed takes the node down, unless the connection was already given up.
+func (c *conn) connectFailed(cause error, timedOut bool) {
+	if !isClosed(c.stopped) {
+		c.stopWith(cause, c.node.markDown(cause, timedOut))
 	}
 }
 
@@ -172,11 +173,18 @@ func (c *conn) watchForSilence(sock *socket) {
 			return
 		case <-ticker.C:
 		}
-		if reads := sock.reads.Load(); reads != lastReads || c.oldest() == nil {
+		switch reads := sock.reads.Load(); {
+		case reads != lastReads:
 			lastReads, silentChecks = reads, 0
-		} else {
+			c.node.heardAt.Store(new(time.Now()))
+		case c.oldest() == nil:
+			silentChecks = 0
+		default:
 			silentChecks++
 		}
+	}
+	if c.takesCalls() { // A draining connection's silence is old news.
+		c.node.fellSilent(c.silence())
 	}
 	c.stop(c.silence())
 }
@@ -291,9 +299,9 @@ func (c *conn) readReply(in *reader) {
 	}
 	c.mu.Lock()
 	pop(&c.sent).finish(err)
-	drained := c.draining && len(c.sent) == 0
+	draining, idle := c.draining, len(c.sent) == 0
 	c.mu.Unlock()
-	if drained {
-		c.stop(errNodeLeft)
+	if draining != nil && idle {
+		c.stop(draining)
 	}
 }

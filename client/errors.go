@@ -34,7 +34,8 @@ var (
 // Causes, besides a context's error and those of the network.
 var (
 	// ErrUnavailable means that no node would take the command: its owner cannot be
-	// reached, the cluster is empty, or refusals and redirects led nowhere.
+	// reached, its group has no master, the cluster is empty, or refusals and
+	// redirects led nowhere.
 	ErrUnavailable = errors.New("quiver: no node available")
 	// ErrAuth means that a node wants a login, or refused the one given.
 	ErrAuth = errors.New("quiver: not logged in")
@@ -56,6 +57,8 @@ var (
 )
 
 // A ServerError is a reply that begins ERROR, CLIENT_ERROR, SERVER_ERROR or ATTR_ERROR.
+// If it may stand for a write that ran but was not confirmed, it comes wrapped
+// in [ErrOutcomeUnknown].
 type ServerError struct {
 	Reply string // The whole line.
 }
@@ -65,6 +68,17 @@ func (e *ServerError) Error() string { return fmt.Sprintf("quiver: server answer
 // Is makes a server's complaint of an unknown command match [ErrNotSupported].
 func (e *ServerError) Is(target error) bool {
 	return target == ErrNotSupported && strings.HasPrefix(e.Reply, "ERROR")
+}
+
+// noMaster reports whether a write did not run because its group is between masters.
+func (e *ServerError) noMaster() bool { return e.Reply == "SERVER_ERROR no master is taking writes" }
+
+// mayBeOutage reports whether the line may tell of the server's state, such as a
+// lost lease or an unconfirmed write, and not of the command. A line that is not
+// known counts, so that a write that may have run is never reported as rejected.
+func (e *ServerError) mayBeOutage() bool {
+	return strings.HasPrefix(e.Reply, "SERVER_ERROR") &&
+		!strings.Contains(e.Reply, "out of memory") && !strings.Contains(e.Reply, "too large")
 }
 
 // leavesData reports whether the server may have left the command's data line

@@ -102,7 +102,7 @@ func parseItems(in *reader, keys []string, answers []answer[Item]) error {
 		case first:
 			return in.failure(line)
 		default:
-			in.malformed("an unexpected line", line)
+			return in.interruption(line)
 		}
 	}
 	return in.err

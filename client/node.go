@@ -19,23 +19,26 @@ var (
 	slotSeed    = maphash.MakeSeed()
 )
 
-// A node is one server's connections. It dials on demand, and after a failure
-// fails calls at once until it is time to dial again. It outlives role changes.
+// A node is one server's connections. It outlives role changes.
+//
+// A node that is up dials on demand. It goes down when a dial fails or the server
+// falls silent. Calls then get no new connection, and so fail at once, while one
+// goroutine redials until the server answers.
 type node struct {
 	router  *router
 	addr    string
-	slots   []atomic.Pointer[conn] // Replaced only under mu.
-	failing atomic.Bool            // The last attempt to connect failed.
+	slots   []atomic.Pointer[conn]      // Replaced only under mu.
+	down    atomic.Pointer[unreachable] // Nil while it is up. Replaced only under mu.
+	heardAt atomic.Pointer[time.Time]   // When a connection's check last found new replies.
+	left    chan struct{}               // Closed, under mu, when it leaves the list.
 
-	mu          sync.Mutex
-	retired     bool
-	redialDelay time.Duration
-	redialAt    time.Time
-	dialErr     error
+	reads, writes outage
+
+	mu sync.Mutex
 }
 
 func newNode(r *router, addr string) *node {
-	return &node{router: r, addr: addr, slots: make([]atomic.Pointer[conn], r.cfg.Connections)}
+	return &node{router: r, addr: addr, slots: make([]atomic.Pointer[conn], r.cfg.Connections), left: make(chan struct{})}
 }
 
 // submit hands k to a connection, or finishes it. One key always takes the same
@@ -57,57 +60,107 @@ func (n *node) submit(k *call, key string) {
 func (n *node) connect(slot *atomic.Pointer[conn]) (*conn, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	c := slot.Load()
+	c, down := slot.Load(), n.down.Load()
 	switch {
-	case n.retired:
+	case isClosed(n.left):
 		return nil, n.unsent(errNodeLeft)
-	case c != nil && !c.ended():
+	case c != nil && c.takesCalls():
 		return c, nil
-	case time.Now().Before(n.redialAt):
-		return nil, n.dialErr
+	case down != nil:
+		return nil, down
 	}
 	c = newConn(n)
 	slot.Store(c)
 	return c, nil
 }
 
-// reachable reports whether to choose n for a read that another node could
-// serve. A failing node is redialled meanwhile, with no call waiting on it.
-func (n *node) reachable() bool {
-	if !n.failing.Load() {
-		return true
+// mayBeUp reports whether n is not known to be down. It dials if need be, without
+// waiting, so that a later answer is better informed.
+func (n *node) mayBeUp() bool {
+	_, err := n.connect(&n.slots[0])
+	return err == nil
+}
+
+// servesReads reports whether to choose n for a read that another node could serve.
+func (n *node) servesReads() bool { return n.down.Load() == nil && !n.reads.recent() }
+
+// markDown starts to redial, and returns the error for the calls that waited.
+// If the server timed out, its other connections would trap calls too, so they
+// take no more. Otherwise they stay in use, as when it has too many clients.
+func (n *node) markDown(cause error, timedOut bool) error {
+	down := &unreachable{cause: unavailable(n.blame(cause)), since: time.Now()}
+	n.mu.Lock()
+	before := n.down.Load()
+	if before != nil {
+		down.since = before.since
 	}
-	_, _ = n.connect(&n.slots[0]) // An error only means that it is too soon.
-	return false
+	n.down.Store(down)
+	if timedOut {
+		n.drain(cause)
+	}
+	n.mu.Unlock()
+	if before == nil {
+		n.router.cfg.Logger.Warn("cannot reach a cache node", "addr", n.addr, "error", cause)
+		go n.redial()
+	}
+	return down
 }
 
-func (n *node) connected() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.failing.Store(false)
-	n.redialDelay, n.redialAt = 0, time.Time{}
+// fellSilent takes n down, unless another connection shows that the server lives.
+func (n *node) fellSilent(cause error) {
+	if heardAt := n.heardAt.Load(); heardAt == nil || time.Since(*heardAt) > n.router.cfg.Timeout/2 {
+		_ = n.markDown(cause, true) // No call waits for a dial.
+	}
 }
 
-// connectFailed backs off, and returns the error for the calls that waited.
-func (n *node) connectFailed(cause error) error {
-	n.router.cfg.Logger.Warn("cannot connect to a cache node", "addr", n.addr, "error", cause)
+// redial is the only way back up. Its connection is in no slot until the server
+// has answered the handshake, so no call waits on it.
+func (n *node) redial() {
+	for delay := minRedialDelay; ; delay = min(2*delay, maxRedialDelay) {
+		select {
+		case <-n.router.life.Done():
+			return
+		case <-n.left:
+			return
+		case <-time.After(delay/2 + rand.N(delay/2)):
+		}
+		c := newConn(n)
+		select {
+		case <-c.stopped:
+		case <-c.greeted:
+			n.markUp(c)
+			n.router.cfg.Logger.Info("reached a cache node again", "addr", n.addr)
+			return
+		}
+	}
+}
+
+// markUp puts c in a free slot, or closes it.
+func (n *node) markUp(c *conn) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.failing.Store(true)
-	n.redialDelay = min(max(2*n.redialDelay, minRedialDelay), maxRedialDelay)
-	n.redialAt = time.Now().Add(n.redialDelay/2 + rand.N(n.redialDelay/2))
-	n.dialErr = notExecuted(unavailable(n.blame(cause)))
-	return n.dialErr
+	n.down.Store(nil)
+	for i := range n.slots {
+		if old := n.slots[i].Load(); !isClosed(n.left) && (old == nil || !old.takesCalls()) {
+			n.slots[i].Store(c)
+			return
+		}
+	}
+	c.stop(errors.New("the connection is not needed"))
 }
 
 // retire lets the replies that are due arrive, and then closes the connections.
 func (n *node) retire() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.retired = true
+	close(n.left)
+	n.drain(errNodeLeft)
+}
+
+func (n *node) drain(cause error) {
 	for i := range n.slots {
 		if c := n.slots[i].Load(); c != nil {
-			c.drain()
+			c.drain(cause)
 		}
 	}
 }
@@ -115,3 +168,12 @@ func (n *node) retire() {
 func (n *node) blame(err error) error { return &NodeError{Addr: n.addr, Err: err} }
 
 func (n *node) unsent(cause error) error { return &unsent{n.blame(cause)} }
+
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}

@@ -31,7 +31,7 @@ const (
 	False                        // The key or element was missing, or there already, or nothing was to be updated.
 	Number                       // BopIncr or BopDecr succeeded.
 	Failed                       // The server rejected it.
-	OutcomeUnknown               // It was sent, but its answer was lost or not waited for.
+	OutcomeUnknown               // It was sent, but its answer was lost, not waited for, or not confirmed.
 )
 
 func (s Status) String() string {
@@ -56,8 +56,8 @@ func (p *Pipeline) Len() int { return len(p.commands) }
 
 // Execute sends each node its commands as one pipe, to all nodes at once, and
 // blocks until they have answered or ctx ends. It resends what was refused or
-// redirected, and never runs a command twice. It leaves the pipeline empty, ready
-// for reuse.
+// redirected, waits out a failover, and never runs a command twice. It leaves the
+// pipeline empty, ready for reuse.
 //
 // There is one result for each command, in the order added, whether or not there
 // is an error. The error holds a [CommandError] for each result that is Failed,

@@ -150,9 +150,16 @@ func (p pipes) accountForRest(indices []int, answers []answer[uint64], n int, ab
 			}
 		}
 	}
+	var last *ServerError
+	if n > 0 {
+		last, _ = errors.AsType[*ServerError](answers[n-1].err)
+	}
 	switch {
 	case !slices.ContainsFunc(answers, func(a answer[uint64]) bool { return !a.given }):
 		return nil
+	case aborted && last != nil && last.mayBeOutage():
+		// The rest share its fate: resent if there was no master, and otherwise unknown.
+		return last
 	case aborted:
 		return errSkipped
 	}

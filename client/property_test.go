@@ -21,6 +21,8 @@ const (
 	switchover
 	migrate
 	serverError
+	masterless
+	unconfirmedWrite
 	faultKinds
 )
 
@@ -118,7 +120,7 @@ func (m *model) answer(g, member int, commands []string) string {
 		}
 		status := m.execute(g, member, i, fields[2], struck)
 		statuses = append(statuses, status)
-		if struck == serverError && strings.HasPrefix(status, "SERVER_ERROR") {
+		if strings.HasPrefix(status, "SERVER_ERROR") {
 			closing = "PIPE_ERROR bad error"
 			break
 		}
@@ -154,10 +156,15 @@ func (m *model) execute(g, member, i int, key string, struck fault) string {
 	case m.ring.Owner(key) != modelGroups[g]:
 		start, end := m.span()
 		return fmt.Sprint("NOT_MY_KEY ", start, " ", end)
+	case struck == masterless:
+		return noMaster
 	}
 	m.ran = append(m.ran, i)
-	if struck == serverError {
-		return "SERVER_ERROR " + strconv.Itoa(i)
+	switch struck {
+	case serverError:
+		return "SERVER_ERROR out of memory " + strconv.Itoa(i)
+	case unconfirmedWrite:
+		return unconfirmed
 	}
 	reply, _ := statusOf(i)
 	return reply
@@ -219,14 +226,15 @@ func (m *model) check(t *testing.T, keys []string, faults []fault, results []Res
 		latest[keys[i]] = i
 	}
 	var failed []int
+	inDoubt := slices.Contains(faults, cut) || slices.Contains(faults, unconfirmedWrite)
 	for i, got := range results {
 		_, want := statusOf(i)
 		ok := runs[i] == 1 && (got == want || faults[i] == serverError && got.Status == Failed && strings.Contains(got.Cause.Error(), fmt.Sprintf(` %d"`, i)))
 		switch got.Status {
 		case OutcomeUnknown:
-			ok = slices.Contains(faults, cut)
+			ok = inDoubt
 		case NotExecuted:
-			ok = runs[i] == 0 && (slices.Contains(faults, cut) || slices.Contains(faults, serverError))
+			ok = runs[i] == 0 && (inDoubt || slices.Contains(faults, serverError))
 		}
 		if !ok {
 			t.Errorf("command %d ran %d times, and its result is %+v; the faults were %v", i, runs[i], got, faults)

@@ -27,6 +27,11 @@ type answer[T any] struct {
 	given bool
 }
 
+func (a answer[T]) unconfirmed() bool {
+	e, ok := errors.AsType[*ServerError](a.err)
+	return ok && e.mayBeOutage() && !e.noMaster()
+}
+
 // A part is one node's share of one attempt, with its own indices and answers.
 type part[T any] struct {
 	indices []int
@@ -48,7 +53,7 @@ func (b *batch[T]) scatter(ctx context.Context, c *Client) []answer[T] {
 		parts, err := b.send(ctx, &retry, pending, named)
 		if err != nil {
 			for _, i := range pending {
-				final[i].err = err
+				final[i].err = giveUp(err, final[i].err)
 			}
 			break
 		}
@@ -87,29 +92,27 @@ func (b *batch[T]) send(ctx context.Context, retry *retry, pending []int, named 
 }
 
 // collect waits for p, files its answers in final, and returns the indices to resend.
+// For those, final holds the reason until the next attempt.
 func (b *batch[T]) collect(ctx context.Context, retry *retry, p *part[T], named map[string]string, final []answer[T]) (again []int) {
-	finished, callErr := p.call.wait(ctx)
-	if !finished {
-		for _, i := range p.indices {
-			final[i].err = callErr
-		}
-		return nil
-	}
-	// After a lost connection nothing is resent: a redirected write could otherwise
-	// land behind a later one on its key whose fate is unknown.
-	lost := !b.readOnly && errors.Is(callErr, ErrOutcomeUnknown)
+	n := p.call.node
+	finished, callErr := p.call.wait(ctx, retry.leaving(n))
+	// Once any write's fate is unknown nothing is resent, since an earlier write on
+	// its key could land behind it.
+	lost := !b.readOnly && (errors.Is(callErr, ErrOutcomeUnknown) || finished && slices.ContainsFunc(p.answers, answer[T].unconfirmed))
 	for j, i := range p.indices {
-		a := p.answers[j]
-		if !a.given {
-			a = answer[T]{err: callErr}
+		a := answer[T]{err: callErr}
+		if finished && p.answers[j].given { // Until it has finished, the answers are the connection's.
+			a = p.answers[j]
 		}
-		if moved, ok := a.err.(*redirect); ok && lost { //nolint:errorlint // A redirect is never wrapped.
-			a.err = notExecuted(p.call.node.blame(moved))
-		} else if a.err != nil {
+		if a.err != nil {
 			owner := named[b.keys[i]]
-			a.err = retry.judge(p.call.node, b.keys[i], &owner, a.err)
-			if a.err == nil {
-				named[b.keys[i]] = owner
+			a.err = retry.judge(n, b.keys[i], &owner, a.err)
+			switch {
+			case a.err != nil:
+			case lost:
+				a.err = notExecuted(retry.lastCause)
+			default:
+				a.err, named[b.keys[i]] = retry.lastCause, owner
 				again = append(again, i)
 			}
 		}

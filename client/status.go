@@ -1,6 +1,7 @@
 package client
 
 import (
+	"errors"
 	"math"
 
 	"github.com/quiver-cache/quiver/internal/cluster/ring"
@@ -92,6 +93,17 @@ func (r *reader) failure(line []byte) error {
 		if r.err == nil {
 			return &redirect{moved: moved, owner: string(w.next())}
 		}
+	}
+	r.malformed("an unexpected line", line)
+	return r.err
+}
+
+// interruption handles a line that has no place within a reply. A member that
+// loses its lease midway may say so there. Either way the stream is broken.
+func (r *reader) interruption(line []byte) error {
+	if _, ok := after(line, "SERVER_ERROR "); ok {
+		r.fail(errors.New("the server broke off a reply"))
+		return &ServerError{Reply: string(line)}
 	}
 	r.malformed("an unexpected line", line)
 	return r.err

@@ -68,7 +68,7 @@ func (g *group) choose(p ReadPreference) *node {
 	}
 	choices := make([]*node, 0, 1+maxSlaves)
 	for _, n := range g.members {
-		if (n != writer || p == ReadRoundRobin) && n.reachable() {
+		if (n != writer || p == ReadRoundRobin) && n.servesReads() {
 			choices = append(choices, n)
 		}
 	}
