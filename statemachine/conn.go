@@ -140,7 +140,11 @@ func (c *conn) Wake() {
 
 // drive gives the connection a turn: it runs states until one has to wait.
 func (c *conn) drive() {
-	c.session.Cache.BeginTurn(c.worker.turnSteps)
+	steps := c.worker.turnSteps
+	if c.worker.roundSteps <= 0 && c.session.Stream != nil {
+		steps = 0 // A long command sends what it has, and yields.
+	}
+	c.session.Cache.BeginTurn(steps)
 	c.bytes, c.drained = turnBytes, false
 	c.sent, c.need = 0, needNothing
 	lentBefore := c.worker.buffers.ExtraBytes()
@@ -175,6 +179,7 @@ func (c *conn) drive() {
 		}
 		c.state = next
 	}
+	c.worker.roundSteps -= steps - c.session.Cache.StepsLeft()
 	c.extraBytes += c.worker.buffers.ExtraBytes() - lentBefore
 	c.endTurn()
 }

@@ -1,11 +1,11 @@
 package statemachine
 
 import (
+	"crypto/tls"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"crypto/tls"
 
 	"github.com/quiver-cache/quiver/dispatch"
 	"github.com/quiver-cache/quiver/engine"
@@ -20,8 +20,9 @@ import (
 const (
 	// maxFreeConns bounds the closed connections that a worker keeps for reuse.
 	maxFreeConns = 1024
-	// turnsPerRound bounds the work of resuming connections that have yielded. If there
-	// are more, each gets a shorter turn, so that a new request does not wait for them all.
+	// turnsPerRound bounds the work of resuming connections that have yielded, so that a
+	// new request does not wait for them all. If there are more, each gets a shorter
+	// turn, and those that the round has no steps left for go first in the next.
 	turnsPerRound = 16
 	// placesPerPage bounds one call of Connections.
 	placesPerPage = 64
@@ -65,6 +66,8 @@ type Worker struct {
 	vacant     []int
 	// turnSteps is the length of the turns that are being given.
 	turnSteps int
+	// roundSteps is what is left for the round's events, and then for its yielded connections.
+	roundSteps int
 	// yielded connections have work left, and resume after the next poll.
 	yielded, resuming []*conn
 
@@ -189,6 +192,7 @@ func (w *Worker) round(now engine.Time) {
 		w.tick(now)
 	}
 	w.yielded, w.resuming = w.resuming[:0], w.yielded
+	w.roundSteps = w.config.StepsPerTurn * turnsPerRound
 	w.loop.Dispatch()
 	w.resumeYielded()
 	w.recorder.EndRound()
@@ -206,7 +210,12 @@ func (w *Worker) resumeYielded() {
 	if len(w.resuming) > turnsPerRound {
 		w.turnSteps = max(w.config.StepsPerTurn*turnsPerRound/len(w.resuming), 1)
 	}
-	for _, c := range w.resuming {
+	w.roundSteps = w.config.StepsPerTurn * turnsPerRound
+	for i, c := range w.resuming {
+		if w.roundSteps <= 0 {
+			w.yielded = slices.Insert(w.yielded, 0, w.resuming[i:]...)
+			break
+		}
 		if c.yielded {
 			c.yielded = false
 			c.drive()

@@ -44,6 +44,7 @@ func (h *Handle) NewClient(waker Waker) Client {
 // A step is about the work of one get. So much of other work costs a step.
 const (
 	visitsPerStep      = 64
+	namesPerStep       = 4
 	copiedBytesPerStep = 16 << 10
 )
 
@@ -55,6 +56,10 @@ func (c *Client) Charge(steps int) { c.steps -= steps }
 
 // ChargeWholeCache counts a call that takes every lock of the engine.
 func (c *Client) ChargeWholeCache() { c.Charge(c.cache.engine.Parts()) }
+
+// EndTurn spends the rest of the turn. A listing begins so: it then runs among the
+// connections that have yielded, whose work in one round is bounded.
+func (c *Client) EndTurn() { c.steps = min(c.steps, 0) }
 
 // StepsLeft is zero or less once the turn is spent.
 func (c *Client) StepsLeft() int { return c.steps }

@@ -46,7 +46,7 @@ func (c *Client) operate(req *engine.CollectionRequest, result *engine.Collectio
 	} else {
 		status = c.handle.engine.Collection(req, result)
 	}
-	c.Charge(result.Visited / visitsPerStep)
+	c.Charge(result.Visited/visitsPerStep + len(req.Names)/namesPerStep)
 	return status
 }
 

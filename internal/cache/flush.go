@@ -125,20 +125,32 @@ func (c *Client) FlushPrefix(prefix []byte, delay int64) engine.Status {
 		return status
 	}
 	c.cache.hub.Detail.Forget(prefix)
+	if at := c.flushTime(delay); at != engine.Never {
+		return c.cache.schedulePrefixFlush(prefix, at)
+	}
 	f := &c.cache.flushes
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if _, found := c.cache.engine.Prefix(prefix); !found && len(prefix) > 0 {
+	if !c.cache.engine.FlushPrefix(prefix) && len(prefix) > 0 {
 		return engine.NotFound
 	}
-	if delay > 0 || f.schedule.Prefixes[string(prefix)] != engine.Never {
+	if _, waiting := f.schedule.Prefixes[string(prefix)]; waiting {
+		delete(f.schedule.Prefixes, string(prefix))
 		f.revision.Add(1)
 	}
-	at := c.flushTime(delay)
-	if at == engine.Never {
-		delete(f.schedule.Prefixes, string(prefix))
-		c.cache.engine.FlushPrefix(prefix)
-	} else if !f.schedule.AddPrefix(prefix, at) {
+	return engine.OK
+}
+
+func (c *Cache) schedulePrefixFlush(prefix []byte, at engine.Time) engine.Status {
+	// This visits every shard, so it comes before the lock, which all workers need each second.
+	if _, found := c.engine.Prefix(prefix); !found && len(prefix) > 0 {
+		return engine.NotFound
+	}
+	f := &c.flushes
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.revision.Add(1)
+	if !f.schedule.AddPrefix(prefix, at) {
 		return engine.NoMemory
 	}
 	return engine.OK

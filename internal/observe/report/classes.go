@@ -43,9 +43,9 @@ func (r *Report) items() {
 		func() { r.itemClasses(&ages) })
 }
 
-// classesSinceReset is Source.sinceReset, with the classes that the dialect shows.
+// classesSinceReset is sinceReset, with the classes that the dialect shows.
 func (r *Report) classesSinceReset() (base, now *Totals) {
-	base, now = r.source.sinceReset()
+	base, now = r.sinceReset()
 	if r.session.Dialect.OneClass {
 		return inOneClass(base), inOneClass(now)
 	}

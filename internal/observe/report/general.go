@@ -29,7 +29,7 @@ func (r *Report) general() {
 	if source.Certs != nil {
 		r.add("time_since_server_cert_refresh", max(int64(clock.Sub(source.Certs.LastRefresh()).Seconds()), 0))
 	}
-	base, now := source.sinceReset()
+	base, now := r.sinceReset()
 	for _, figure := range Figures() {
 		value := figure.Read(now)
 		if figure.Kind == Counter {

@@ -46,6 +46,7 @@ func (r *Report) cacheDump(args [][]byte) error {
 	}
 	class, classOK := wire.ParseUint32(args[0])
 	limit, limitOK := wire.ParseUint32(args[1])
+	r.cache.ChargeWholeCache()
 	all := class == 0 && r.session.Dialect.OneClass
 	switch {
 	case !classOK || !limitOK:

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/quiver-cache/quiver/engine"
@@ -22,18 +21,20 @@ var (
 	errNoDetail        = errors.New("detailed stats disabled")
 )
 
-// prefixTable is one of the two things that are kept by prefix.
+// prefixTable is one of the two things that are kept by prefix. Its functions
+// pass visit each known prefix with the rest of its line.
 type prefixTable struct {
 	// scan visits a few prefixes and returns the next cursor, from 0 back to 0.
-	scan func(r *Report, cursor uint64, visit func(prefix []byte)) uint64
-	// describe returns the rest of a prefix's line, if it is known.
-	describe func(r *Report, prefix []byte) (string, bool)
+	scan   func(r *Report, cursor uint64, visit prefixVisitor) uint64
+	lookUp func(r *Report, prefix []byte, visit prefixVisitor)
 }
 
+type prefixVisitor func(prefix []byte, text string)
+
 var (
-	itemTable      = prefixTable{(*Report).scanItems, (*Report).describeItems}
-	operationTable = prefixTable{(*Report).scanOperations, describeOperations(stats.NoColumn)}
-	memcachedTable = prefixTable{(*Report).scanOperations, describeOperations(stats.ColumnDeletes + 1)}
+	itemTable      = prefixTable{(*Report).scanItems, (*Report).lookUpItems}
+	operationTable = operationsUpTo(stats.NoColumn)
+	memcachedTable = operationsUpTo(stats.ColumnDeletes + 1)
 )
 
 func (r *Report) prefixes(args [][]byte) error {
@@ -64,9 +65,8 @@ func (r *Report) prefixList(args [][]byte) error {
 		r.listWithinLimit(table)
 	case int64(len(names)) > min(r.source.MaxPrefixes.Load(), maxNamedPrefixes):
 		return errTooManyPrefixes
-	}
-	for _, name := range names {
-		r.addPrefix(table, keytext.ParsePrefix(name))
+	default:
+		r.listNamed(table, names)
 	}
 	return nil
 }
@@ -98,7 +98,7 @@ func (r *Report) listWithinLimit(table prefixTable) {
 	var cursor uint64
 	room := r.source.MaxPrefixes.Load()
 	r.more = func() protocol.Step {
-		cursor = table.scan(r, cursor, func([]byte) { room-- })
+		cursor = table.scan(r, cursor, func([]byte, string) { room-- })
 		switch {
 		case room < 0:
 			r.more, r.err = nil, errTooManyPrefixes
@@ -112,7 +112,7 @@ func (r *Report) listWithinLimit(table prefixTable) {
 func (r *Report) list(table prefixTable) {
 	var cursor uint64
 	r.more = func() protocol.Step {
-		cursor = table.scan(r, cursor, func(prefix []byte) { r.addPrefix(table, prefix) })
+		cursor = table.scan(r, cursor, r.addPrefix)
 		if cursor == 0 {
 			r.more = nil
 		}
@@ -120,24 +120,43 @@ func (r *Report) list(table prefixTable) {
 	}
 }
 
-func (r *Report) addPrefix(table prefixTable, prefix []byte) {
-	r.Label = "PREFIX"
-	if text, known := table.describe(r, prefix); known {
-		r.add(keytext.PrefixName(prefix), text)
+// listNamed looks up one prefix in a step, since that may visit every shard.
+func (r *Report) listNamed(table prefixTable, names [][]byte) {
+	var prefixes [][]byte
+	for _, name := range names {
+		prefixes = append(prefixes, bytes.Clone(keytext.ParsePrefix(name)))
+	}
+	r.more = func() protocol.Step {
+		table.lookUp(r, prefixes[0], r.addPrefix)
+		prefixes = prefixes[1:]
+		if len(prefixes) == 0 {
+			r.more = nil
+		}
+		return protocol.Next
 	}
 }
 
-func (r *Report) scanItems(cursor uint64, visit func([]byte)) uint64 {
-	return r.cache.ScanPrefixes(cursor, prefixesPerStep, func(prefix []byte, _ engine.PrefixStats) { visit(prefix) })
+func (r *Report) addPrefix(prefix []byte, text string) {
+	r.Label = "PREFIX"
+	r.add(keytext.PrefixName(prefix), text)
 }
 
-func (r *Report) describeItems(prefix []byte) (string, bool) {
-	p, known := r.cache.Prefix(prefix)
-	items, size := PrefixTotals(&p)
+func (r *Report) scanItems(cursor uint64, visit prefixVisitor) uint64 {
+	return r.cache.ScanPrefixes(cursor, prefixesPerStep, func(prefix []byte, p engine.PrefixStats) { visit(prefix, describeItems(&p)) })
+}
+
+func (r *Report) lookUpItems(prefix []byte, visit prefixVisitor) {
+	if p, known := r.cache.Prefix(prefix); known {
+		visit(prefix, describeItems(&p))
+	}
+}
+
+func describeItems(p *engine.PrefixStats) string {
+	items, size := PrefixTotals(p)
 	return fmt.Sprintf("itm %d kitm %d litm %d sitm %d mitm %d bitm %d tsz %d ktsz %d ltsz %d stsz %d mtsz %d btsz %d time %s",
 		items, p.Items[engine.KV], p.Items[engine.List], p.Items[engine.Set], p.Items[engine.Map], p.Items[engine.BTree],
 		size, p.Bytes[engine.KV], p.Bytes[engine.List], p.Bytes[engine.Set], p.Bytes[engine.Map], p.Bytes[engine.BTree],
-		LocalTime(p.Created)), known
+		LocalTime(p.Created))
 }
 
 // PrefixTotals adds a prefix's figures up over the types.
@@ -151,21 +170,22 @@ func PrefixTotals(p *engine.PrefixStats) (items, size int64) {
 // LocalTime spells a time as Arcus's listings of prefixes do.
 func LocalTime(t engine.Time) string { return time.Unix(int64(t), 0).Format("20060102150405") }
 
-func (r *Report) scanOperations(shard uint64, visit func([]byte)) uint64 {
-	for _, prefix := range r.source.Hub.Detail.Prefixes(int(shard)) {
-		visit([]byte(prefix))
-	}
-	return (shard + 1) % stats.DetailShards
-}
-
-func describeOperations(columns stats.Column) func(*Report, []byte) (string, bool) {
-	return func(r *Report, prefix []byte) (string, bool) {
-		row, known := r.source.Hub.Detail.Row(prefix)
-		var text []byte
-		for column, count := range row[:columns] {
-			text = append(append(append(text, ' '), stats.ColumnNames[column]...), ' ')
-			text = strconv.AppendUint(text, count, 10)
+func operationsUpTo(columns stats.Column) prefixTable {
+	lookUp := func(r *Report, prefix []byte, visit prefixVisitor) {
+		r.cache.Charge(1)
+		if row, known := r.source.Hub.Detail.Row(prefix); known {
+			var text []byte
+			for column, count := range row[:columns] {
+				text = fmt.Appendf(text, " %s %d", stats.ColumnNames[column], count)
+			}
+			visit(prefix, string(text[1:]))
 		}
-		return string(text[1:]), known
 	}
+	scan := func(r *Report, shard uint64, visit prefixVisitor) uint64 {
+		for _, prefix := range r.source.Hub.Detail.Prefixes(int(shard)) {
+			lookUp(r, []byte(prefix), visit)
+		}
+		return (shard + 1) % stats.DetailShards
+	}
+	return prefixTable{scan, lookUp}
 }

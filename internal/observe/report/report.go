@@ -105,7 +105,6 @@ func (s *Source) Open(session *protocol.Session, words [][]byte) (*Report, error
 			return nil, ErrDenied
 		}
 		session.Cache.Charge(stepsToOpen)
-		session.Cache.ChargeWholeCache()
 		r := &Report{Label: "STAT", source: s, session: session, cache: &session.Cache}
 		if err := g.open(r, words); err != nil {
 			return nil, err
@@ -119,6 +118,9 @@ func (s *Source) Open(session *protocol.Session, words [][]byte) (*Report, error
 // call end. That gets an error if the report was refused after all, without a pair.
 func (r *Report) Start(emit func(name, value string), end func(error) protocol.Step) protocol.Step {
 	r.emit, r.end, r.session.Stream = emit, end, protocol.StreamFunc(r.step)
+	if r.more != nil {
+		r.cache.EndTurn()
+	}
 	return protocol.Next
 }
 
@@ -142,6 +144,7 @@ func (r *Report) add(name string, value any) {
 }
 
 func (r *Report) reset() {
+	r.cache.ChargeWholeCache()
 	r.source.reset()
 	r.Ack = "RESET"
 }

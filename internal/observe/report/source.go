@@ -85,6 +85,7 @@ func (s *Source) reset() {
 
 // sinceReset returns the figures at the last reset, which are all zero
 // before the first, and the present ones.
-func (s *Source) sinceReset() (base, now *Totals) {
-	return cmp.Or(s.baseline.Load(), new(Totals)), s.Totals()
+func (r *Report) sinceReset() (base, now *Totals) {
+	r.cache.ChargeWholeCache()
+	return cmp.Or(r.source.baseline.Load(), new(Totals)), r.source.Totals()
 }

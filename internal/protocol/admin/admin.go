@@ -140,6 +140,7 @@ func (a *Admin) cacheMemlimit(c *text.Codec, args [][]byte) protocol.Step {
 	case mib > mostMiB:
 		return c.Reply("MEMLIMIT_ADJUST_FAILED input value is megabytes not bytes\r\n")
 	}
+	c.Session().Cache.ChargeWholeCache()
 	err := a.Cache.ChangeLimits(func(limits *engine.Limits) error {
 		limits.MemoryBytes = int64(mib) << 20
 		if limits.MemoryBytes < limits.StickyBytes {

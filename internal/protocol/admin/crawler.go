@@ -106,6 +106,7 @@ func (a *Admin) startKeyDump(c *text.Codec, kind string, list []byte) protocol.S
 		}
 		return protocol.Next
 	})
+	s.Cache.EndTurn()
 	c.LongReply().String(replyOK)
 	return protocol.Next
 }

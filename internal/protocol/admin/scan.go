@@ -73,6 +73,7 @@ func (a *Admin) scan(c *text.Codec, args [][]byte) protocol.Step {
 	}
 	c.LongReply()
 	c.Session().Stream = s
+	c.Session().Cache.EndTurn()
 	return protocol.Next
 }
 

@@ -100,11 +100,14 @@ func (s *Server) RequireNoBufferLent() {
 // OnWorkers runs job on each worker in turn, and waits for it.
 func (s *Server) OnWorkers(job func(*statemachine.Worker)) {
 	workers := s.Workers
-	s.Cache.OnWorkers(func(*cache.Handle) {
+	s.OnEachWorker(func() {
 		job(workers[0])
 		workers = workers[1:]
 	})
 }
+
+// OnEachWorker is OnWorkers for a job that needs no worker.
+func (s *Server) OnEachWorker(job func()) { s.Cache.OnWorkers(func(*cache.Handle) { job() }) }
 
 // Connections describes those that are open.
 func (s *Server) Connections() (all []protocol.Connection) {
@@ -126,7 +129,7 @@ func (s *Server) Addr() string { return s.Addrs()[0].String() }
 func (s *Server) Advance(d time.Duration) {
 	s.now.Add(int64(d))
 	for range 2 { // The first job may join a round that has already read the clock.
-		s.Cache.OnWorkers(func(*cache.Handle) {})
+		s.OnEachWorker(func() {})
 	}
 }
 
@@ -142,7 +145,7 @@ func (s *Server) Counter(counter stats.Counter) (sum uint64) {
 func (s *Server) Settle() {
 	s.t.Helper()
 	wait.Until(s.t, "the server has read its input", func() bool { return s.Counter(stats.BytesRead) >= s.sent.Load() })
-	s.Cache.OnWorkers(func(*cache.Handle) {})
+	s.OnEachWorker(func() {})
 }
 
 // Replay runs transcript cases in order, each on a new connection.
