@@ -11,7 +11,7 @@ linters:
     presets: [std-error-handling]
   settings:
     depguard:
-      # A request travels one way: socket, statemachine, codec, engine. Most rules deny the whole
+      # A request travels one way: socket, statemachine, codec, cache, engine. Most rules deny the whole
       # module and then allow parts of it. A name covers the packages below it, unless it ends in $.
       rules:
         reactor:
@@ -28,30 +28,125 @@ linters:
             - pkg: github.com/quiver-cache/quiver
               desc: dispatch only hands sockets over
         statemachine:
-          files: ["${config-path}/statemachine/*.go", "!$test"]
+          files:
+            - "${config-path}/statemachine/*.go"
+            - "!$test"
           list-mode: lax
           allow:
             - github.com/quiver-cache/quiver/dispatch
             - github.com/quiver-cache/quiver/engine$
-            - github.com/quiver-cache/quiver/internal/security/auth
-            - github.com/quiver-cache/quiver/internal/config
-            - github.com/quiver-cache/quiver/internal/protocol
-            - github.com/quiver-cache/quiver/internal/security/secure
+            - github.com/quiver-cache/quiver/internal/cache$
+            - github.com/quiver-cache/quiver/internal/observe$
             - github.com/quiver-cache/quiver/internal/observe/stats
-            - github.com/quiver-cache/quiver/internal/wire
+            - github.com/quiver-cache/quiver/internal/protocol$
+            - github.com/quiver-cache/quiver/internal/security/secure
+            - github.com/quiver-cache/quiver/internal/wire$
             - github.com/quiver-cache/quiver/reactor
           deny:
             - pkg: github.com/quiver-cache/quiver
-              desc: the state machine joins sockets to codecs, and knows no particular engine
-        codecs:
-          files: ["${config-path}/internal/protocol/**", "${config-path}/internal/wire/*.go", "!$test"]
+              desc: the state machine is given its codecs, and knows no settings and no logins
+        cache:
+          files:
+            - "${config-path}/internal/cache/**"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - github.com/quiver-cache/quiver/engine$
+            - github.com/quiver-cache/quiver/internal/cache
+            - github.com/quiver-cache/quiver/internal/config
+            - github.com/quiver-cache/quiver/internal/observe$
+            - github.com/quiver-cache/quiver/internal/observe/events
+            - github.com/quiver-cache/quiver/internal/observe/stats
+            - github.com/quiver-cache/quiver/internal/record$
+            - github.com/quiver-cache/quiver/internal/security/auth
+            - github.com/quiver-cache/quiver/internal/snapshot
+            - github.com/quiver-cache/quiver/internal/wire/keytext
           deny:
-            - pkg: github.com/quiver-cache/quiver/statemachine
-              desc: the state machine calls the codecs, never the reverse
+            - pkg: github.com/quiver-cache/quiver
+              desc: the cache knows no protocol, no reply and no connection
+            - pkg: net$
+              desc: the cache knows no socket
+            - pkg: crypto/tls
+              desc: the cache knows no socket
+        codecs:
+          files:
+            - "${config-path}/internal/protocol/**"
+            - "${config-path}/internal/wire/**"
+            - "!$test"
+          deny:
             - pkg: github.com/quiver-cache/quiver/reactor
               desc: a codec sees bytes, not sockets
-            - pkg: github.com/quiver-cache/quiver/engine/
-              desc: a codec sees an engine only through the interface
+        data-commands:
+          files:
+            - "${config-path}/internal/protocol/*.go"
+            - "${config-path}/internal/protocol/text/**"
+            - "${config-path}/internal/protocol/binary/**"
+            - "${config-path}/internal/protocol/smget/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/quiver-cache/quiver/internal/protocol/admin
+              desc: the server adds the admin commands to the table of verbs
+            - pkg: github.com/quiver-cache/quiver/internal/cluster
+              desc: a data command meets the cluster only through the cache's gate
+        only-the-server-runs-workers:
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/internal/server/**"
+            - "!${config-path}/internal/tests/**"
+            - "!${config-path}/internal/textconn/texttest/**"
+          deny:
+            - pkg: github.com/quiver-cache/quiver/statemachine
+              desc: the state machine calls the other packages, never the reverse
+        command:
+          files:
+            - "${config-path}/cmd/quiver/*.go"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - github.com/quiver-cache/quiver/internal/config
+            - github.com/quiver-cache/quiver/internal/process
+            - github.com/quiver-cache/quiver/internal/server
+          deny:
+            - pkg: github.com/quiver-cache/quiver
+              desc: the command is flags and signals, and internal/server does the rest
+        concrete-engines:
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/engine/engines/**"
+          deny:
+            - pkg: github.com/quiver-cache/quiver/engine/slab
+              desc: only the table in engine/engines names an engine
+            - pkg: github.com/quiver-cache/quiver/engine/simple
+              desc: only the table in engine/engines names an engine
+        table-of-engines:
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/internal/config/**"
+            - "!${config-path}/internal/server/**"
+            - "!${config-path}/internal/record/recordtest/**"
+            - "!${config-path}/internal/tests/**"
+            - "!${config-path}/internal/textconn/texttest/**"
+          deny:
+            - pkg: github.com/quiver-cache/quiver/engine/engines
+              desc: the server builds the engine, and the cache holds it
+        production:
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/internal/tests/**"
+            - "!${config-path}/internal/textconn/texttest/**"
+          deny:
+            - pkg: github.com/quiver-cache/quiver/internal/tests
+              desc: this is for tests
+            - pkg: github.com/quiver-cache/quiver/internal/textconn/texttest
+              desc: this is for tests
+            - pkg: github.com/quiver-cache/quiver/internal/record/recordtest
+              desc: this is for tests
+            - pkg: github.com/quiver-cache/quiver/engine/enginetest
+              desc: this is for tests
         engines:
           files: ["${config-path}/engine/**"]
           list-mode: lax

@@ -185,7 +185,7 @@ func expiry(r *rig) {
 		},
 		"touch":      func() bool { return r.getStatus(engine.Request{Key: key, Options: engine.Touch}) == engine.NotFound },
 		"Delete":     func() bool { return r.delete(engine.Request{Key: key}) == engine.NotFound },
-		"Increment":      func() bool { return r.countStatus(engine.Request{Key: key}) == engine.NotFound },
+		"Increment":  func() bool { return r.countStatus(engine.Request{Key: key}) == engine.NotFound },
 		"Collection": func() bool { return r.collectStatus(exporting(key)) == engine.NotFound },
 		"Attributes": func() bool { return r.Attributes(key, new(engine.Attributes)) == engine.NotFound },
 	} {
