@@ -35,7 +35,7 @@ func (c *Codec) parseAttrs(args [][]byte) {
 	if len(args) > 3 {
 		args, attrs.Unreadable = cutLast(args, "unreadable")
 	}
-	attrs.Flags = c.faults.uint32(args[0])
+	attrs.Flags = c.faults.flags(args[0])
 	if len(args) > 1 {
 		attrs.Expiry = c.cache.Expiry(c.exptime(args[1]))
 	}
@@ -46,7 +46,8 @@ func (c *Codec) parseAttrs(args [][]byte) {
 		action, known := parseOverflow(args[3])
 		_, suitsType := action.For(req.Type)
 		attrs.Overflow = action
-		c.faults.require(known && len(args) == 4)
+		c.faults.require(len(args) == 4)
+		c.faults.spelling(known)
 		c.faults.limit(suitsType)
 	}
 }

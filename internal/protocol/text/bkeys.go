@@ -14,7 +14,7 @@ func isHex(word []byte) bool { return len(word) > 1 && word[0] == '0' && word[1]
 
 // hex decodes a hex bkey or an eflag into the start of room. It returns nil after a fault.
 func (f *faults) hex(room, word []byte) []byte {
-	if !f.require(isHex(word)) {
+	if !f.spelling(isHex(word)) {
 		return nil
 	}
 	digits := word[len("0x"):]
@@ -22,7 +22,7 @@ func (f *faults) hex(room, word []byte) []byte {
 		return nil
 	}
 	n, err := hex.Decode(room, digits)
-	if !f.require(err == nil) {
+	if !f.spelling(err == nil) {
 		return nil
 	}
 	return room[:n]
@@ -47,7 +47,7 @@ func (c *Codec) parseScan(args [][]byte) (rest [][]byte) {
 	from, to := cutRange(args[0])
 	c.faults.bkey(&req.From, from)
 	c.faults.bkey(&req.To, to)
-	c.faults.require(isHex(from) == isHex(to))
+	c.faults.spelling(isHex(from) == isHex(to))
 	if len(args) <= 3 {
 		return args[1:]
 	}
@@ -80,7 +80,7 @@ func (c *Codec) parseFilter(args [][]byte) (rest [][]byte) {
 	}
 	comparison, known := parseComparison(args[0])
 	f.Comparison = comparison
-	c.faults.require(known)
+	c.faults.spelling(known)
 	c.parseFilterValues(args[1])
 	c.faults.limit(f.At+f.Length <= engine.MaxEflagBytes && (f.Op == engine.NoBitOp || len(f.Operand) == f.Length))
 	return args[2:]
@@ -147,7 +147,7 @@ func (c *Codec) parseEflagChange(args [][]byte) {
 	case 3:
 		change.At, change.Op = c.faults.count(args[0]), parseBitOp(args[1])
 		change.Bytes = c.faults.hex(c.op.eflag[:], args[2])
-		c.faults.require(change.Op != engine.NoBitOp)
+		c.faults.spelling(change.Op != engine.NoBitOp)
 		c.faults.limit(change.At+len(change.Bytes) <= engine.MaxEflagBytes)
 	default:
 		c.faults |= malformed

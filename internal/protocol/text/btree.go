@@ -63,6 +63,8 @@ func (c *Codec) treeInsert(args [][]byte) protocol.Step {
 	if isHex(args[1]) {
 		args = args[1:]
 		req.Eflag = c.faults.hex(c.op.eflag[:], args[0])
+		// As in Arcus, half a byte makes the line malformed, unless the eflag is too long anyway.
+		c.faults.require(len(args[0])%2 == 0 || c.faults&beyondLimit != 0)
 	}
 	return c.insert(args[1:])
 }

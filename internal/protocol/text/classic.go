@@ -53,7 +53,7 @@ func (c *Codec) store(args [][]byte, mode engine.Mode, options engine.Options) p
 		c.noreply = c.noreply && !c.dialect.SkipAfterMalformed
 		return c.Reply(replyBadFormat)
 	}
-	c.req = engine.Request{Key: args[0], Mode: mode, Options: options, Flags: c.faults.uint32(args[1])}
+	c.req = engine.Request{Key: args[0], Mode: mode, Options: options, Flags: c.faults.flags(args[1])}
 	exptime := c.exptime(args[2])
 	if options == engine.CompareCAS && c.faults.require(len(args) > 4) {
 		c.req.CAS = c.faults.uint64(args[4])

@@ -21,6 +21,8 @@ const (
 	beyondLimit
 	// longField is beyondLimit for a map's field, which has a reply of its own.
 	longField
+	// misspelt says that a word is in its place, but is no good as what it is meant for.
+	misspelt
 )
 
 // require notes a malformed line unless ok, which it returns.
@@ -39,11 +41,33 @@ func (f *faults) limit(ok bool) bool {
 	return ok
 }
 
-// badNumber notes why a word was not taken as a number.
-func (f *faults) badNumber(word []byte) {
-	if f.require(isDigits(bytes.TrimPrefix(word, []byte("-")))) {
-		*f |= beyondLimit
+// spelling notes a misspelt word unless ok, which it returns.
+func (f *faults) spelling(ok bool) bool {
+	if !ok {
+		*f |= misspelt
 	}
+	return ok
+}
+
+// badNumber notes why a word was not taken as a number. A client prints a float
+// that its user supplied as 60.0 or 1e+06.
+func (f *faults) badNumber(word []byte) {
+	switch {
+	case !bytes.ContainsAny(word, "0123456789") || bytes.Contains(word, []byte("..")):
+		*f |= malformed
+	case len(bytes.TrimLeft(word, "0123456789+-.eE")) == 0:
+		*f |= beyondLimit
+	default:
+		*f |= misspelt
+	}
+}
+
+// cutPlus removes a plus sign from before a digit.
+func cutPlus(word []byte) []byte {
+	if len(word) > 1 && word[0] == '+' && word[1] != '-' {
+		return word[1:]
+	}
+	return word
 }
 
 func isDigits(word []byte) bool {
@@ -65,6 +89,9 @@ func (f *faults) uint64(word []byte) uint64 { return f.unsigned(word, math.MaxUi
 
 func (f *faults) uint32(word []byte) uint32 { return uint32(f.unsigned(word, math.MaxUint32)) }
 
+// flags reads an item's flags.
+func (f *faults) flags(word []byte) uint32 { return f.uint32(cutPlus(word)) }
+
 // count reads a count, an offset or a position.
 func (f *faults) count(word []byte) int { return int(f.uint32(word)) }
 
@@ -84,6 +111,7 @@ const noData = -1
 // so that the data can be skipped.
 func (f *faults) length(word []byte) int {
 	const endless = 1 << 62
+	word = cutPlus(word)
 	if size, ok := parseLength(word); ok {
 		return size
 	}

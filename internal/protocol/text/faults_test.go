@@ -51,24 +51,24 @@ type argument struct{ within, beyond []string }
 func arguments(dialect *protocol.Dialect) map[string]argument {
 	const over32, over64 = "4294967296", "18446744073709551616"
 	longHex, endless := "0x"+strings.Repeat("AB", 32), strings.Repeat("9", 100)
-	exptimes := []string{"9223372036854775808", "-" + endless}
+	exptimes := []string{"9223372036854775808", "-" + endless, "60.0", "1e+06", "-1.5E3", "60s", "+-5"}
 	if !dialect.WideNumbers {
 		exptimes = append(exptimes, over32, "1900000000000")
 	}
 	return map[string]argument{
 		"KEY":     {[]string{"k", "l", "s", "m", "b", "absent"}, []string{strings.Repeat("k", dialect.MaxKeyBytes+1)}},
 		"FIELD":   {[]string{"f", strings.Repeat("f", 250)}, []string{strings.Repeat("f", 251), strings.Repeat("f", 999)}},
-		"FLAGS":   {[]string{"0", "4294967295"}, []string{over32, "-1", endless}},
-		"EXPTIME": {[]string{"0", "60", "-5"}, exptimes},
-		"INT32":   {[]string{"0", "-1"}, []string{"2147483648", "-2147483649", over64}},
+		"FLAGS":   {[]string{"0", "+1", "4294967295"}, []string{over32, "-1", endless, "1.0"}},
+		"EXPTIME": {[]string{"0", "60", "+60", "-5"}, exptimes},
+		"INT32":   {[]string{"0", "-1"}, []string{"2147483648", "-2147483649", over64, "0.0"}},
 		"UINT32":  {[]string{"0", "1"}, []string{over32, "-1", over64}},
 		"UINT64":  {[]string{"1", "18446744073709551615"}, []string{over64, "-1"}},
 		"COUNT":   {[]string{"1", "50"}, []string{"0", "2001", over32, "-1"}},
 		"NAMES":   {[]string{"1"}, []string{"50001", over32, over64, "-1"}},
 		"AT":      {[]string{"0", "30"}, []string{"31", over32, "-1"}},
 		"HEX":     {[]string{"0x01"}, []string{longHex, "0x"}},
-		"BKEY":    {[]string{"3", "0x0A"}, []string{longHex, "0x", over64, "-1"}},
-		"RANGE":   {[]string{"0..9", "0x00..0xFF"}, []string{"0.." + over64, "-1..9", longHex + "..0x00", "0x00.." + longHex}},
+		"BKEY":    {[]string{"3", "0x0A"}, []string{longHex, "0x", over64, "-1", "0x1", "0xZZ", "1.5"}},
+		"RANGE":   {[]string{"0..9", "0x00..0xFF"}, []string{"0..0xFF", "0x0..0xF", "0.." + over64, "-1..9", longHex + "..0x00", "0x00.." + longHex}},
 		"VALUES":  {[]string{"0x01", "0x01,0x02"}, []string{"0x01" + strings.Repeat(",0x01", maxFilterValues), "0x01," + longHex, longHex}},
 		"OPAQUE":  {[]string{"Oabc"}, []string{"O" + strings.Repeat("o", maxOpaqueBytes+1)}},
 		"TOKEN":   {[]string{"T60", "F1", "N0"}, []string{"T" + over64, "N" + over64, "F" + over32, "C" + over64, "E" + over64}},

@@ -92,7 +92,7 @@ func (c *Codec) parseMetaToken(name byte, token []byte) {
 	case 'I':
 		req.Options |= engine.Invalidate
 	case 'F':
-		req.Flags = c.faults.uint32(token)
+		req.Flags = c.faults.flags(token)
 	case 'D':
 		req.Delta = c.faults.uint64(token)
 	case 'J':

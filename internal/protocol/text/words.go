@@ -110,7 +110,7 @@ const firstWrappedExptime = 3 << 30
 
 // ParseExptime reads a lifetime or a Unix time, as [cache.Client.Expiry] takes it.
 func (c *Codec) ParseExptime(word []byte) (int64, bool) {
-	n, ok := wire.ParseInt(word)
+	n, ok := wire.ParseInt(cutPlus(word))
 	if n < firstWrappedExptime || c.dialect.WideNumbers {
 		return n, ok
 	}
