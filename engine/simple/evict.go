@@ -1,6 +1,7 @@
 package simple
 
 import (
+	"container/heap"
 	"container/list"
 	"hash/maphash"
 
@@ -11,9 +12,10 @@ import (
 type eviction struct {
 	// written is the clock by which items age, and uses the one that orders their uses.
 	written, uses int64
-	// recent has the items in the order of their last change, and aged those that
-	// were used before they left it, in the order of their last use. The latest come first.
-	recent, aged list.List
+	// recent has the items in the order of their last change, the latest first.
+	recent list.List
+	// aged has those that were used before they left it.
+	aged useHeap
 	// ghosts are the hashes of evicted keys, in two generations. The first is the newer.
 	ghosts [2]map[uint64]bool
 }
@@ -34,9 +36,11 @@ func (c *cache) renew(it *item) {
 }
 
 func (c *cache) dequeue(it *item) {
-	if it.place != nil { // A list ignores what is not in it.
+	if it.place != nil {
 		c.recent.Remove(it.place)
-		c.aged.Remove(it.place)
+		it.place = nil
+	} else if c.aged.has(it) {
+		heap.Remove(&c.aged, it.heapIndex)
 	}
 }
 
@@ -44,8 +48,8 @@ func (c *cache) use(it *item) {
 	c.uses++
 	it.accessed, it.usedAt, it.used = c.now, c.uses, true
 	it.marks |= engine.Fetched
-	if it.place != nil {
-		c.aged.MoveToFront(it.place)
+	if c.aged.has(it) {
+		heap.Fix(&c.aged, it.heapIndex)
 	}
 }
 
@@ -69,9 +73,9 @@ func (c *cache) victim(keep *item, heldBytes int64) *item {
 	oldest := last(&c.recent, keep)
 	for ; oldest != nil && oldest.used && c.hasAged(oldest); oldest = last(&c.recent, keep) {
 		c.dequeue(oldest)
-		oldest.place = c.aged.PushFront(oldest)
+		heap.Push(&c.aged, oldest)
 	}
-	idlest := last(&c.aged, keep)
+	idlest := c.aged.idlest(keep)
 	switch {
 	case oldest != nil && c.hasAged(oldest) && (idlest == nil || oldest.usedAt < idlest.usedAt):
 		return oldest

@@ -26,7 +26,8 @@ type item struct {
 	// that the item has been read since it was changed.
 	changedAt, usedAt int64
 	used              bool
-	place             *list.Element // In one of the lists of eviction; nil if the item is sticky.
+	place             *list.Element // In the list of recent items; nil if the item is aged or sticky.
+	heapIndex         int           // In the heap of aged items, if it is there.
 	*collection                     // Nil if kind is KV.
 }
 

@@ -62,7 +62,7 @@ func (c *cache) Flush() {
 	c.tell(engine.Change{Kind: engine.Flushed})
 	c.items, c.prefixes = newTable[*item](), newTable[*engine.PrefixStats]()
 	c.recent.Init()
-	c.aged.Init()
+	c.aged = nil
 	c.earliest, c.sweepNext = engine.Sticky, 0
 	c.stats.Items, c.stats.Bytes, c.stats.StickyItems, c.stats.StickyBytes = 0, 0, 0, 0
 	c.stats.Prefixes = 0
@@ -161,7 +161,7 @@ func (c *cache) Check() error {
 	c.items.each(func(key string, it *item) {
 		found.items++
 		found.bytes += it.bytes()
-		if it.place != nil {
+		if it.place != nil || c.aged.has(it) {
 			found.evictable++
 		}
 		if it.collection != nil && !it.consistent() {
