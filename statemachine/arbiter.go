@@ -19,7 +19,9 @@ const (
 // reports on its own connections, and only the one that has the longest stalled
 // closes it. Without an alarm or a queue, nobody takes a lock.
 type arbiter struct {
-	queues [resources]turnQueue
+	uploads uploadTotals
+	// Pipelines have a queue of their own, because one may keep its turn for long.
+	uploadTurns, longLineTurns, pipelineTurns turnQueue
 
 	// alarmEnd is a Unix time in nanoseconds. It is written under the lock.
 	alarmEnd atomic.Int64
@@ -52,16 +54,17 @@ type report struct {
 type usage struct {
 	// holders counts those that may stall, and so will either finish or be closed.
 	holders int
-	// oldest is the earliest stalledSince among them, and worker has that connection.
-	oldest time.Time
-	worker *Worker
+	// oldest is the earliest stalledSince among them. That connection became a holder
+	// at began, and worker has it.
+	oldest, began time.Time
+	worker        *Worker
 	// waiters counts the connections that wait for the resource.
 	waiters int
 }
 
 func (u *usage) add(other usage) {
 	if other.holders > 0 && (u.holders == 0 || other.oldest.Before(u.oldest)) {
-		u.oldest, u.worker = other.oldest, other.worker
+		u.oldest, u.began, u.worker = other.oldest, other.began, other.worker
 	}
 	u.holders += other.holders
 	u.waiters += other.waiters

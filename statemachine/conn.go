@@ -22,6 +22,7 @@
 // A connection that ends a turn with pins, a draft or large buffers is a holder.
 // Its worker surveys its holders: it resumes those that wait for memory and, when
 // memory is needed, closes the one that has stalled longest in the whole server.
+// Readers are bounded in pins.go, uploads in uploads.go and input in readahead.go.
 package statemachine
 
 import (
@@ -76,8 +77,8 @@ type conn struct {
 	heldBack bool
 	// extraBytes is how much of the buffer budget it has.
 	extraBytes int
-	// tickets are its turns at the resources, or its places in their queues.
-	tickets [resources]*ticket
+	// The tickets are its turns, or its places in the queues for them.
+	uploadTicket, readAheadTicket *ticket
 
 	sock  socket
 	codec protocol.Codec

@@ -27,7 +27,6 @@ const (
 // crowd is a server of several workers and many peers, which a seed spreads and interleaves.
 type crowd struct {
 	*testing.T
-	engine string
 	random *rand.Rand
 	worlds []*world
 	// peers are those that are still open.
@@ -47,7 +46,7 @@ func simulateCrowd(t *testing.T, configure func(*config.Config), test func(*crow
 						configure(cfg)
 					}
 				})
-				c := &crowd{T: t, engine: engineName, random: rand.New(rand.NewPCG(seed, 1)), worlds: first.all}
+				c := &crowd{T: t, random: rand.New(rand.NewPCG(seed, 1)), worlds: first.all}
 				first.hub.Log = zerolog.New(&c.log)
 				test(c)
 				c.end()
@@ -62,10 +61,14 @@ func (c *crowd) end() {
 			s.conn.closeNow()
 		}
 	}
-	for r := range resources {
-		if q := &c.worlds[0].arbiter.queues[r]; q.demand != 0 || len(q.waiting) != 0 {
-			c.Errorf("resource %d: a demand of %d and %d places in the queue are left", r, q.demand, len(q.waiting))
+	shared := c.worlds[0].arbiter
+	for i, q := range []*turnQueue{&shared.uploadTurns, &shared.longLineTurns, &shared.pipelineTurns} {
+		if q.current != nil || len(q.waiting) != 0 {
+			c.Errorf("queue %d: a turn or %d places are left", i, len(q.waiting))
 		}
+	}
+	if held, announced := shared.uploads.held.Load(), shared.uploads.announced.Load(); held != 0 || announced != 0 {
+		c.Errorf("uploads still count as holding %d of %d bytes", held, announced)
 	}
 	for _, w := range c.worlds {
 		if len(w.holders) != 0 || w.buffers.Lent() != 0 {

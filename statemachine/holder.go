@@ -20,8 +20,10 @@ const (
 type resource uint8
 
 const (
-	// cacheMemory is held by pins and drafts.
-	cacheMemory resource = iota
+	// pinnedMemory is the cache memory of values that are being sent.
+	pinnedMemory resource = iota
+	// uploadMemory is the cache memory of values that are being received.
+	uploadMemory
 	// bufferBudget is held by large input, selections and other state of long commands.
 	bufferBudget
 	resources
@@ -42,13 +44,13 @@ const (
 
 	// With the rest, replies are blocked and the peer may be blocked in writing too.
 
-	// needPatience waits for the peer to read, before more is read ahead.
-	needPatience
+	// needReader waits for the peer to read, before more of a pipeline is read ahead.
+	needReader
 	needReadAheadTurn
 	needReadAheadBuffers
 )
 
-func (n need) readsAhead() bool { return n >= needPatience }
+func (n need) readsAhead() bool { return n >= needReader }
 
 // suspends reports whether the connection ignores its peer meanwhile.
 func (n need) suspends() bool { return n != needNothing && !n.readsAhead() }
@@ -60,6 +62,8 @@ type holder struct {
 	place int
 	// holds is how much of each resource it had at the end of its last turn.
 	holds [resources]int
+	// announced is the full length of the value that it was receiving then.
+	announced int
 
 	// began is when it became a holder, and ran when its last turn ended.
 	began, ran time.Time
@@ -77,25 +81,33 @@ type holder struct {
 
 // endTurn brings the worker's record of the connection up to date.
 func (c *conn) endTurn() {
-	pinned := c.session.Out.PinnedBytes() + c.session.PinnedBytes
-	if draft := &c.session.Cache.Upload.Draft; draft.Pin != 0 {
-		pinned += c.session.Cache.Upload.Size - draft.Unreserved
+	holds := [resources]int{pinnedMemory: c.session.Out.PinnedBytes(), bufferBudget: c.extraBytes}
+	announced := 0
+	if upload := &c.session.Cache.Upload; upload.Draft.Pin != 0 {
+		announced, holds[uploadMemory] = upload.Size, upload.Size-upload.Draft.Unreserved
+	}
+	if c.session.Stream != nil && c.state == stateRead { // A restore keeps its draft to itself.
+		holds[uploadMemory] += c.session.PinnedBytes
+	} else {
+		holds[pinnedMemory] += c.session.PinnedBytes
 	}
 	c.session.WaitedInVain = false
-	if pinned > 0 || c.extraBytes > 0 || c.need != needNothing {
-		c.noteHolding([resources]int{cacheMemory: pinned, bufferBudget: c.extraBytes})
+	if holds[pinnedMemory]|holds[uploadMemory]|holds[bufferBudget] != 0 || c.need != needNothing {
+		c.noteHolding(holds, announced)
 		c.reviewTurns(c.holder.ran)
-	} else if c.holder.place > 0 || c.tickets != [resources]*ticket{} {
+	} else if c.holder.place > 0 || c.uploadTicket != nil || c.readAheadTicket != nil {
 		c.stopHolding()
 	}
 }
 
-func (c *conn) noteHolding(holds [resources]int) {
+func (c *conn) noteHolding(holds [resources]int, announced int) {
 	w, h := c.worker, &c.holder
 	now := c.worker.hub.Clock()
 	if h.place == 0 {
 		w.holders = append(w.holders, c)
 		*h = holder{place: len(w.holders), began: now, progressed: now, replied: now, stalledSince: now}
+	} else if c.need == needReader { // More commands are no progress while their replies lie unread.
+		h.noteTraffic(now, 0, c.sent, true)
 	} else {
 		h.noteTraffic(now, turnBytes-c.bytes-c.sent, c.sent, c.state == stateMwrite)
 	}
@@ -107,12 +119,13 @@ func (c *conn) noteHolding(holds [resources]int) {
 	}
 	if c.need != h.need {
 		h.need, h.needSince = c.need, now
-		if c.need != needNothing && c.need != needPatience {
+		if c.need != needNothing && c.need != needReader {
 			c.worker.counters.Inc(stats.MemoryWaits)
 			w.nextSurvey = time.Time{}
 		}
 	}
-	h.holds, h.ran = holds, now
+	w.arbiter.uploads.add(holds[uploadMemory]-h.holds[uploadMemory], announced-h.announced)
+	h.holds, h.announced, h.ran = holds, announced, now
 	if due := now.Add(surveyInterval); due.Before(w.nextSurvey) {
 		w.nextSurvey = due
 	}
@@ -155,19 +168,19 @@ func (h *holder) mayStall(r resource) bool {
 	if h.holds[r] == 0 {
 		return false
 	}
-	return h.need == needNothing || r == cacheMemory && h.need.readsAhead()
+	return h.need == needNothing || h.need == needReader || r != bufferBudget && h.need.readsAhead()
 }
 
 func (c *conn) stopHolding() {
-	for r := range resources {
-		c.endTurnAt(r)
-	}
+	leaveQueue(&c.uploadTicket)
+	leaveQueue(&c.readAheadTicket)
 	if c.holder.place == 0 {
 		return
 	}
 	w, last := c.worker, len(c.worker.holders)-1
 	w.holders[c.holder.place-1], w.holders[last].holder.place = w.holders[last], c.holder.place
 	w.holders[last], w.holders = nil, w.holders[:last]
+	w.arbiter.uploads.add(-c.holder.holds[uploadMemory], -c.holder.announced)
 	c.holder = holder{}
 	if w.surveying { // Somebody may be waiting for what it held.
 		w.nextSurvey = time.Time{}

@@ -1,11 +1,13 @@
 package statemachine
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"time"
 
 	"github.com/quiver-cache/quiver/internal/observe/stats"
+	"github.com/quiver-cache/quiver/internal/wire"
 	"github.com/quiver-cache/quiver/reactor"
 )
 
@@ -17,11 +19,13 @@ const (
 	// strangerReadAheadBytes is all that is read from a peer that has not logged in.
 	strangerReadAheadBytes = 16 << 10
 
-	// readAheadBytes is where reading pauses, so that a peer which merely reads
-	// slowly is held back. It goes on within one long line, or when the peer has
-	// read nothing for readAheadPatience.
-	readAheadBytes    = 4 << 20
-	readAheadPatience = 2 * time.Second
+	// A pipeline is read pipelineBytes ahead, so that a peer which merely reads slowly is
+	// held back. TCP hides such reads for many seconds, and until then the peer looks like
+	// one that is blocked in writing. So the limit rises with the time since it last read.
+	pipelineBytes          = 4 << 20
+	pipelineBytesPerSecond = 2 << 20
+	// After blockedTime without a read, a pipeline may take all of the budget.
+	blockedTime = 30 * time.Second
 
 	// Once one part in commonBudgetParts of the budget is in use, backlogs grow in turn.
 	commonBudgetParts = 8
@@ -86,11 +90,14 @@ func (c *conn) readAheadOfReplies() (reactor.Events, error) {
 
 // growBacklog makes room in the backlog, or returns what that must wait for.
 func (c *conn) growBacklog() need {
-	budget := c.worker.buffers.Budget()
+	budget, queue := c.worker.buffers.Budget(), &c.worker.arbiter.pipelineTurns
+	if c.inLongLine() {
+		queue = &c.worker.arbiter.longLineTurns
+	}
 	switch {
-	case c.backlog.Len() >= readAheadBytes && !c.backlog.InLongLine() && !c.outOfPatience(c.worker.hub.Clock()):
-		return needPatience
-	case budget.ExtraBytes() >= budget.Limit()/commonBudgetParts && !c.takeReadAheadTurn():
+	case c.mustAwaitReader(c.worker.hub.Clock()):
+		return needReader
+	case budget.ExtraBytes() >= budget.Limit()/commonBudgetParts && !c.takeTurn(&c.readAheadTicket, queue):
 		return needReadAheadTurn
 	case !c.backlog.Grow():
 		return needReadAheadBuffers
@@ -98,14 +105,26 @@ func (c *conn) growBacklog() need {
 	return needNothing
 }
 
-// takeReadAheadTurn asks for the whole queue, since nobody knows how much more will come.
-func (c *conn) takeReadAheadTurn() bool {
-	c.queueFor(bufferBudget, 1, 1)
-	return c.hasTurnAt(bufferBudget)
+// inLongLine tells a multi-get, whose peer reads only once it is written, from a pipeline.
+func (c *conn) inLongLine() bool {
+	if c.backlog.Len() > wire.BacklogChunkBytes {
+		return c.backlog.InLongLine()
+	}
+	return bytes.IndexByte(c.session.In.Bytes(), '\n') < 0
 }
 
-func (c *conn) outOfPatience(now time.Time) bool {
-	return c.sent == 0 && now.Sub(c.holder.replied) >= readAheadPatience
+// mustAwaitReader reports whether a pipeline has been read as far ahead as it may be for now.
+func (c *conn) mustAwaitReader(now time.Time) bool {
+	var unread time.Duration
+	if c.holder.place > 0 {
+		unread = now.Sub(c.holder.replied)
+	}
+	if c.inLongLine() || unread >= blockedTime {
+		return false
+	}
+	budget := c.worker.buffers.Budget()
+	limit := max(pipelineBytes, int(unread/time.Second)*pipelineBytesPerSecond)
+	return c.backlog.Len() >= limit || budget.Available() < budget.Limit()/commonBudgetParts
 }
 
 // receiveBacklog is receive for input that has been read ahead.

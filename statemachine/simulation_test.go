@@ -104,7 +104,7 @@ func TestRepliesDoNotDependOnTheWeather(t *testing.T) {
 		want := t.replies(script, 0)
 		for i := range 4 {
 			weather := stormy(t.random)
-			weather.writesFirst = weather.writesFirst && len(script) < readAheadBytes/2
+			weather.writesFirst = weather.writesFirst && len(script) < pipelineBytes/2
 			s, _ := t.run(script, weather, 0)
 			t.requireSame(fmt.Sprint("storm ", i), s.output, want)
 		}
@@ -232,7 +232,7 @@ func TestSpentBufferBudgetOnlySlowsAReader(t *testing.T) {
 }
 
 func TestReadAheadIsBounded(t *testing.T) {
-	for role, limit := range map[auth.Role]int{auth.Full: ownReadAheadBytes + readAheadBytes, auth.None: strangerReadAheadBytes} {
+	for role, limit := range map[auth.Role]int{auth.Full: ownReadAheadBytes + pipelineBytes, auth.None: strangerReadAheadBytes} {
 		w := newWorld(t, "simple", nil)
 		s := w.connect(strings.Repeat("version\r\n", 1<<20), weather{departure: always(0)})
 		s.conn.session.Cache.Role = role

@@ -65,28 +65,28 @@ func TestStalledClientsGoInOrderAndHotItemsStay(t *testing.T) {
 				var stalled []*fakeSocket
 				for i := range 100 {
 					stalled = append(stalled, stall(c, fmt.Sprint("k", i, "-")))
-					// Only the default engine tells items that are read often from those that were read once.
 					hits := strings.Count(c.ask(getOf("hot", hotItems, hotItems)), "VALUE")
-					if hits < hotItems*9/10 && c.engine == "default" {
+					if hits < hotItems*9/10 {
 						c.Fatalf("%d of %d hot items are left beside %d stalled clients", hits, hotItems, i+1)
 					}
 					c.wait(20 * time.Millisecond)
 				}
-				for range 20 {
-					c.store("new", 2, 50*kib)
+				c.wait(maxMemoryWait + stallTime)
+				for i := range 80 {
+					c.store(fmt.Sprint("new", i, "-"), 2, 50*kib)
 					c.wait(20 * time.Millisecond)
 				}
 				if memory := c.worlds[0].engine.Memory(); memory.Pinned > memory.Limit/5 || memory.Pinned < memory.Limit/8 {
 					c.Errorf("%d bytes of %d are pinned, want about a sixth", memory.Pinned, memory.Limit)
 				}
-				// Input that is read ahead is progress, and the server decides when that happens.
+				// Input that is read ahead or waits its turn is progress, and the server decides when that happens.
 				first := slices.IndexFunc(stalled, func(s *fakeSocket) bool { return !s.closed })
 				gone := len(slices.DeleteFunc(stalled, func(s *fakeSocket) bool { return !s.closed }))
-				if first != gone && name != readsAhead {
+				if first != gone && name != readsAhead && !strings.HasPrefix(name, "upload") {
 					c.Errorf("client %d stayed while %d were closed", first, gone)
 				}
 				c.wantKicks(gone, 0)
-				if logged := strings.Count(c.log.String(), "it has stalled while holding"); logged != gone {
+				if logged := strings.Count(c.log.String(), "while holding"); logged != gone {
 					c.Errorf("%d of %d closes were logged", logged, gone)
 				}
 			})
@@ -114,7 +114,7 @@ func TestAFewStalledClientsStayInAFullCache(t *testing.T) {
 		for i := range 5 {
 			stallers["get"](c, fmt.Sprint("k", i, "-"))
 		}
-		c.wait(3 * time.Second)
+		c.wait(stallTime)
 		c.fill()
 		c.wait(3 * time.Second)
 		c.wantKicks(0, 0)
@@ -181,7 +181,7 @@ func TestAStalledDumpOrRestoreIsClosed(t *testing.T) {
 				} else {
 					s = c.join("snapshot dump\r\n", weather{departure: stopsAfter(100 * kib)})
 				}
-				c.wait(3 * time.Second)
+				c.wait(stallTime + time.Second)
 				c.wantKicks(0, 0)
 				c.fill()
 				c.finish(2*time.Second, s)
@@ -350,12 +350,12 @@ func TestABlockingClientMayTakeAllTheBudget(t *testing.T) {
 	simulateCrowd(t, func(cfg *config.Config) { cfg.BufferBytes = 6 * mib }, func(c *crowd) {
 		c.storeForBlockingGets()
 		s, keys := c.blockingGet(6*mib - 64*kib)
-		c.finish(readAheadPatience/2, s)
+		c.finish(time.Second, s)
 		c.wantValues(s, keys)
 
 		const commands = 5 * mib / 100
 		s = c.join(strings.Repeat("get "+strings.Repeat("k", 98)+"0\r\n", commands), weather{writesFirst: true})
-		c.finish(readAheadPatience+3*time.Second, s)
+		c.finish(5*time.Second, s)
 		c.wantValues(s, commands)
 	})
 }
@@ -367,7 +367,7 @@ func TestAGetThatNeedsMoreThanTheBudgetIsClosed(t *testing.T) {
 		huge, _ := c.blockingGet(3 * mib)
 		c.wait(200 * time.Millisecond)
 		after, keysAfter := c.blockingGet(mib)
-		c.finish(3*time.Second, before, huge, after)
+		c.finish(urgentStallTime+2*time.Second, before, huge, after)
 		c.wantValues(before, keysBefore)
 		c.wantValues(after, keysAfter)
 		c.wantKicks(0, 1)
@@ -420,7 +420,7 @@ func TestStalledSelectionsStayWithinTheBudget(t *testing.T) {
 			}
 		}
 		s := c.join("bop get t 0..99999\r\n", weather{})
-		c.finish(3*time.Second, s)
+		c.finish(urgentStallTime+2*time.Second, s)
 		if lines := bytes.Count(s.output, []byte("\n")); lines != elements+2 || c.count(stats.StallKicks) == 0 {
 			c.Errorf("%d lines came, after %d closes", lines, c.count(stats.StallKicks))
 		}
@@ -439,7 +439,7 @@ func TestAWorkerThatMissedTheAlarmIsAskedAgain(t *testing.T) {
 			w.drainQueue()
 			w.surveying, w.arbiter.reports[w.index] = false, nil
 		}
-		c.finish(2*time.Second, huge)
+		c.finish(urgentStallTime+time.Second, huge)
 		c.wantKicks(0, 1)
 	})
 }

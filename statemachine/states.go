@@ -149,7 +149,7 @@ func (c *conn) nread() (next state, wait bool) {
 // finish has the codec end a command whose body has come, unless a switchover holds it.
 func (c *conn) finish() (next state, wait bool) {
 	c.parked = false
-	c.endTurnAt(cacheMemory)
+	leaveQueue(&c.uploadTicket)
 	switch {
 	case !c.session.Cache.Held():
 		return c.follow(c.codec.Finish(true))
@@ -162,7 +162,7 @@ func (c *conn) finish() (next state, wait bool) {
 
 // outOfMemory gives up a body for lack of memory, and swallows what remains of it.
 func (c *conn) outOfMemory() (next state, wait bool) {
-	c.endTurnAt(cacheMemory)
+	leaveQueue(&c.uploadTicket)
 	c.session.Skip = int64(c.session.Cache.Upload.Abandon() + c.session.Buffered)
 	return c.follow(c.codec.Finish(false))
 }

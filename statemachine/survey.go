@@ -9,15 +9,14 @@ import (
 )
 
 const (
-	// While writes evict items, clients that have stalled for stallTime may hold
-	// one part in stalledShareParts of the cache.
-	stallTime         = 250 * time.Millisecond
+	// While writes evict items, clients that have stalled for stallTime may hold one part
+	// in stalledShareParts of the cache. TCP hides a slow reader's progress for seconds.
+	stallTime         = 10 * time.Second
 	stalledShareParts = 6
-	// A client that has stalled for longStallTime may hold nothing that another waits for.
-	longStallTime = time.Second
-	// After abandonTime its memory counts as needed in any full cache, which covers
-	// the writes that no worker makes, such as a replica's.
-	abandonTime = 2 * time.Second
+	// A client that has stalled for urgentStallTime may hold nothing that is needed now.
+	urgentStallTime = 2 * time.Second
+	// While readers pin too much, one that has been at it for slowReplyTime may be closed even if it moves.
+	slowReplyTime = time.Second
 	// maxMemoryWait is how long a command waits for memory before it is refused.
 	maxMemoryWait = 10 * time.Second
 
@@ -26,10 +25,12 @@ const (
 	// A blocked reply is tried again after at least minProbeTime, because epoll
 	// reports room only when a third of the socket's buffer is free.
 	minProbeTime = 40 * time.Millisecond
+	maxProbeTime = time.Second
 )
 
 var stallReasons = [resources]string{
-	cacheMemory:  "it has stalled while holding cache memory that others need",
+	pinnedMemory: "it reads too slowly while holding cache memory that others need",
+	uploadMemory: "it has stalled while holding cache memory that others need",
 	bufferBudget: "it has stalled while holding buffers that others need",
 }
 
@@ -48,15 +49,12 @@ func (w *Worker) wantsSurvey() bool { return len(w.holders) > 0 || w.surveying |
 
 // survey resumes the holders that can go on, and closes those that must go.
 func (w *Worker) survey(now time.Time) {
-	w.memory = w.cache.Memory()
-	if w.holdingStores && (now.Sub(w.heldStoresAt) >= storeHoldTime || w.memory.Pinned < w.memory.Limit/3) {
-		w.holdingStores = false
-	}
+	w.reviewStoreHold(now)
 	w.visitHolders(now)
 	own, restless := w.describeHolders(now)
 	w.nextSurvey = now.Add(surveyInterval)
-	writing := w.needsCacheMemory(&own, now)
-	if writing || own.resources[cacheMemory].waiters+own.resources[bufferBudget].waiters > 0 {
+	writing := w.needsCacheMemory(&own)
+	if writing || own.resources[uploadMemory].waiters+own.resources[bufferBudget].waiters > 0 {
 		w.arbiter.raiseAlarm(now, writing)
 	}
 	w.surveying = w.arbiter.alarmed(now)
@@ -67,9 +65,12 @@ func (w *Worker) survey(now time.Time) {
 	}
 }
 
-func (w *Worker) needsCacheMemory(own *report, now time.Time) bool {
-	use := &own.resources[cacheMemory]
-	return pinsCrowd(w.memory) && (own.heldStores > 0 || use.holders > 0 && now.Sub(use.oldest) >= abandonTime)
+// needsCacheMemory reports whether writes wait, or may be going on unseen: those of a
+// replica are made by no worker, so it is enough that this worker's stalled clients hold more than their share.
+func (w *Worker) needsCacheMemory(own *report) bool {
+	memory := w.cache.Memory()
+	share := memory.Limit / stalledShareParts / int64(len(w.arbiter.workers))
+	return (own.heldStores > 0 || own.stalledBytes > share) && w.pinsCrowd(memory)
 }
 
 // eachHolder calls visit for the holders that are not running, which it may drive or close.
@@ -104,13 +105,13 @@ func (c *conn) mayResume(now time.Time) bool {
 	case needStores:
 		return !c.worker.holdingStores
 	case needUploadTurn:
-		return c.takeUploadTurn()
+		return c.mayExtend()
 	case needMemory:
 		return true
 	case needBuffers:
 		return budget.Available() >= int64(c.session.WantedBytes)
-	case needPatience:
-		return now.Sub(c.holder.replied) >= readAheadPatience
+	case needReader:
+		return !c.mustAwaitReader(now)
 	case needReadAheadTurn:
 		return budget.ExtraBytes() < budget.Limit()/commonBudgetParts
 	case needReadAheadBuffers:
@@ -123,28 +124,35 @@ func (c *conn) mayResume(now time.Time) bool {
 // dueForProbe tries a blocked reply less often the longer it has stalled.
 func (c *conn) dueForProbe(now time.Time) bool {
 	h := &c.holder
-	return c.state == stateMwrite && now.Sub(h.ran) >= max(minProbeTime, min(h.ran.Sub(h.stalledSince), longStallTime))
+	return c.state == stateMwrite && now.Sub(h.ran) >= max(minProbeTime, min(h.ran.Sub(h.stalledSince), maxProbeTime))
 }
 
 // describeHolders also reports whether any holder's state may change soon.
 func (w *Worker) describeHolders(now time.Time) (own report, restless bool) {
 	for _, c := range w.holders {
 		h := &c.holder
+		since, began := c.stalledSince(now), h.began
+		if c.yielded || c.parked {
+			began = now
+		}
 		for r := range resources {
-			if h.mayStall(r) {
-				own.resources[r].add(usage{holders: 1, oldest: c.stalledSince(now), worker: w})
+			if !h.mayStall(r) {
+				continue
+			}
+			own.resources[r].add(usage{holders: 1, oldest: since, began: began, worker: w})
+			if r != bufferBudget && now.Sub(since) >= stallTime {
+				own.stalledBytes += int64(h.holds[r])
 			}
 		}
-		stalled := now.Sub(c.stalledSince(now))
-		if h.mayStall(cacheMemory) && stalled >= stallTime {
-			own.stalledBytes += int64(h.holds[cacheMemory])
-		}
-		restless = restless || stalled < longStallTime || h.need != needNothing
+		restless = restless || now.Sub(since) < maxProbeTime || h.need != needNothing
 		switch h.need {
 		case needStores:
 			own.heldStores++
+		case needUploadTurn:
+			own.resources[uploadMemory].waiters++
 		case needMemory:
-			own.resources[cacheMemory].waiters++
+			own.resources[pinnedMemory].waiters++
+			own.resources[uploadMemory].waiters++
 		case needBuffers:
 			own.resources[bufferBudget].waiters++
 			own.wantedBytes = max(own.wantedBytes, int64(c.session.WantedBytes))
@@ -159,9 +167,10 @@ func (w *Worker) describeHolders(now time.Time) (own report, restless bool) {
 	return own, restless
 }
 
+// stalledSince puts a connection that waits for the server behind all others.
 func (c *conn) stalledSince(now time.Time) time.Time {
 	if c.yielded || c.parked {
-		return now
+		return now.Add(maxAllowance)
 	}
 	return c.holder.stalledSince
 }
@@ -173,42 +182,49 @@ func (w *Worker) arbitrate(own report, now time.Time) {
 		if !complete {
 			return
 		}
-		acted := false
-		for r := range resources {
-			if !w.mustClose(&all, r, now) {
-				continue
+		r, found := w.chooseResource(&all, now)
+		if !found || all.resources[r].worker != w {
+			if found {
+				all.resources[r].worker.poke()
 			}
-			if owner := all.resources[r].worker; owner != w {
-				owner.poke()
-				continue
-			}
-			w.closeLongestStalled(r, now)
-			acted = true
-			break
-		}
-		if !acted {
 			w.endHopelessWaits(&all, now)
 			return
 		}
-		w.memory = w.cache.Memory()
+		w.closeLongestStalled(r, now)
 		own, _ = w.describeHolders(now)
 	}
 	w.nextSurvey = now
 }
 
+// chooseResource finds the resource whose longest stalled holder is the next to go.
+func (w *Worker) chooseResource(all *overview, now time.Time) (chosen resource, found bool) {
+	for r := range resources {
+		if w.mustClose(all, r, now) && (!found || all.resources[r].oldest.Before(all.resources[chosen].oldest)) {
+			chosen, found = r, true
+		}
+	}
+	return chosen, found
+}
+
 // mustClose decides about the client that has stalled longest on a resource.
 func (w *Worker) mustClose(all *overview, r resource, now time.Time) bool {
-	use := &all.resources[r]
+	use, memory := &all.resources[r], w.cache.Memory()
 	stalled := now.Sub(use.oldest)
 	switch {
 	case use.holders == 0:
 		return false
 	case r == bufferBudget:
-		return use.waiters > 0 && stalled >= longStallTime && w.buffers.Budget().Available() < all.wantedBytes
-	case all.evicting && pinsCrowd(w.memory) && all.stalledBytes > w.memory.Limit/stalledShareParts:
+		return use.waiters > 0 && stalled >= urgentStallTime && w.buffers.Budget().Available() < all.wantedBytes
+	case r == pinnedMemory && !w.cache.Evicts(): // The item would stay without its reader.
+		return false
+	case r == pinnedMemory && all.evicting && w.readersOverflow(memory):
+		return now.Sub(use.began) >= slowReplyTime
+	case all.evicting && w.pinsOverflow(memory) && r == uploadMemory && stalled >= urgentStallTime:
+		return true
+	case all.evicting && w.pinsCrowd(memory) && all.stalledBytes > memory.Limit/stalledShareParts:
 		return stalled >= stallTime
 	default: // Only those who wait can tell how much is enough, so they get a try after each.
-		return use.waiters > 0 && stalled >= longStallTime && now.Sub(all.lastClose[r]) >= 2*surveyInterval
+		return use.waiters > 0 && stalled >= urgentStallTime && now.Sub(all.lastClose[r]) >= 2*surveyInterval
 	}
 }
 
@@ -232,18 +248,24 @@ func (w *Worker) closeLongestStalled(r resource, now time.Time) {
 // endHopelessWaits refuses the commands for which no memory will come free, and
 // closes a client whose unread replies and unfinished request can only hang.
 func (w *Worker) endHopelessWaits(all *overview, now time.Time) {
-	cache, buffers := &all.resources[cacheMemory], &all.resources[bufferBudget]
-	// Without eviction a finished upload keeps its memory. Only a close frees any.
-	cacheMayFree := cache.holders > 0 && (w.cache.Evicts() || now.Sub(cache.oldest) >= stallTime)
+	readers, uploads, buffers := &all.resources[pinnedMemory], &all.resources[uploadMemory], &all.resources[bufferBudget]
+	cacheMayFree := readers.holders+uploads.holders > 0
+	if !w.cache.Evicts() { // Only the close of an upload frees any.
+		cacheMayFree = uploads.holders > 0 && now.Sub(uploads.oldest) >= turnIdleTime
+	}
 	refused := false
 	w.eachHolder(func(c *conn) {
 		h := &c.holder
 		timedOut := now.Sub(h.needSince) >= maxMemoryWait
 		switch c.need {
+		case needUploadTurn:
+			if timedOut {
+				c.tryLastTime()
+			}
 		case needMemory:
 			// What one refusal frees may be enough for the next.
 			if timedOut || !cacheMayFree && !refused {
-				refused = h.holds[cacheMemory] > 0
+				refused = h.holds[uploadMemory] > 0
 				c.tryLastTime()
 			}
 		case needBuffers:
@@ -254,7 +276,7 @@ func (w *Worker) endHopelessWaits(all *overview, now time.Time) {
 		case needReadAheadBuffers:
 			// Others may hold a little for ever, so one that has most of it does not outwait them.
 			stuck, held := now.Sub(h.progressed), h.holds[bufferBudget]
-			if buffers.holders == 0 && stuck >= longStallTime || stuck >= maxMemoryWait && int64(held) > c.worker.buffers.Budget().Limit()/2 {
+			if buffers.holders == 0 && stuck >= urgentStallTime || stuck >= maxMemoryWait && int64(held) > c.worker.buffers.Budget().Limit()/2 {
 				c.kick(stats.ReadAheadKicks, "it sent more than read_buf_mem_limit allows without reading its replies", held, stuck)
 			}
 		}

@@ -25,15 +25,15 @@ func TestTheOrderOfTurns(t *testing.T) {
 		var woken []int
 		var tickets []*ticket
 		for i := range 6 {
-			tickets = append(tickets, &ticket{waker: callList{&woken, i}, size: 2, idle: test.idle})
-			queue.join(tickets[i], 3)
+			tickets = append(tickets, queue.join(callList{&woken, i}))
+			tickets[i].idle = test.idle
 		}
 		queue.leave(tickets[0])
 		for i := 0; i < len(woken); i++ {
 			queue.leave(tickets[woken[i]])
 		}
-		if !slices.Equal(woken, test.want) || queue.granted != 0 || queue.demand != 0 {
-			t.Errorf("%s: turns went to %v, and left %d granted of %d", name, woken, queue.granted, queue.demand)
+		if !slices.Equal(woken, test.want) || queue.current != nil {
+			t.Errorf("%s: turns went to %v, and %v has one still", name, woken, queue.current)
 		}
 	}
 }

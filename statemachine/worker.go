@@ -81,8 +81,7 @@ type Worker struct {
 	nextSurvey  time.Time
 	pokePending atomic.Bool
 
-	// memory is the engine's as last seen, which is at most uncheckedBytes of writes ago.
-	memory         engine.Memory
+	// uncheckedBytes have been written since the worker last looked at the engine's memory.
 	uncheckedBytes int
 	alarmedAt      time.Time
 	// holdingStores makes stores wait. It began at heldStoresAt, which is zero once it may begin again.
