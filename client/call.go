@@ -85,6 +85,7 @@ func doOn[T any](ctx context.Context, c *Client, named string, cmd *command, par
 		g.choose(retry.preference).submit(k, cmd.key)
 		_, err := k.wait(ctx, retry.leaving(k.node))
 		if err == nil {
+			retry.served(k.node)
 			return value, nil
 		}
 		if err := retry.judge(k.node, cmd.key, &named, err); err != nil {

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// outageGap is how long a node must go without a failure for its outage to be over.
+	// outageGap is how long an outage is remembered while no call meets it.
 	outageGap = 2 * time.Second
 	// passOverTime is how long reads prefer other members to one that has failed a read.
 	passOverTime = 500 * time.Millisecond
@@ -36,6 +36,17 @@ func (o *outage) note() time.Time {
 func (o *outage) recent() bool {
 	run := o.run.Load()
 	return run != nil && time.Since(run.last) < passOverTime
+}
+
+// served ends n's outage, since it has answered a command of this kind.
+func (r *retry) served(n *node) {
+	o := &n.writes
+	if r.readOnly {
+		o = &n.reads
+	}
+	if o.run.Load() != nil { // Spares the usual call a write to shared memory.
+		o.run.Store(nil)
+	}
 }
 
 // awaitFailover reports whether a call may wait for the end of an outage that

@@ -151,6 +151,17 @@ func TestAnOverdueFailoverIsNotWaitedForAgain(t *testing.T) {
 	same(t, len(a.received()), before+1)
 }
 
+func TestAnAnswerEndsAnOutage(t *testing.T) {
+	for _, answer := range []string{"1", "NOT_FOUND"} {
+		a := replying(t, answer, noMaster, "2")
+		c := connectGroup(t, a)
+		overdue := &failureRun{first: time.Now().Add(-time.Hour), last: time.Now()}
+		c.router.view.Load().nodes[a.addr].writes.run.Store(overdue)
+		_, _ = c.Incr(t.Context(), "k", 1)
+		increments(t, incrLater(t.Context(), c, "k"), 2)
+	}
+}
+
 func TestNothingIsWaitedForWithoutASuccessor(t *testing.T) {
 	a, b := replying(t), replying(t)
 	a.stop()

@@ -143,6 +143,9 @@ func (r *retry) judge(n *node, key string, named *string, err error) error {
 		r.lastCause = unavailable(n.blame(errors.New("the connection failed")))
 		return nil
 	}
+	if !errors.Is(err, ErrOutcomeUnknown) && !errors.Is(err, ErrNotExecuted) {
+		r.served(n) // An ordinary answer, such as a miss.
+	}
 	return err
 }
 

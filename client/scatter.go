@@ -104,7 +104,9 @@ func (b *batch[T]) collect(ctx context.Context, retry *retry, p *part[T], named 
 		if finished && p.answers[j].given { // Until it has finished, the answers are the connection's.
 			a = p.answers[j]
 		}
-		if a.err != nil {
+		if a.err == nil {
+			retry.served(n)
+		} else {
 			owner := named[b.keys[i]]
 			a.err = retry.judge(n, b.keys[i], &owner, a.err)
 			switch {
