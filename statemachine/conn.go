@@ -82,8 +82,8 @@ type conn struct {
 
 	sock  socket
 	codec protocol.Codec
-	// stream is behind sock, except for a UDP request.
-	stream stream
+	// accepted is behind sock, except for a UDP request.
+	accepted acceptedSocket
 
 	session *protocol.Session
 	codecs  protocol.Codecs

@@ -2,9 +2,8 @@ package statemachine
 
 import (
 	"context"
-	"errors"
-
 	"crypto/tls"
+	"errors"
 
 	"github.com/quiver-cache/quiver/dispatch"
 	"github.com/quiver-cache/quiver/engine"
@@ -18,21 +17,21 @@ const handshakeSeconds = 10
 
 var errHandshakeTimeout = errors.New("timed out")
 
-// tlsStream is a stream whose handshake is over.
-type tlsStream struct {
+// tlsSocket is a socket whose handshake is over.
+type tlsSocket struct {
 	*secure.Socket
-	raw *stream
+	raw *acceptedSocket
 }
 
 // Want makes up for epoll, which knows nothing of what crypto/tls has already read.
-func (s *tlsStream) Want(events reactor.Events) error {
+func (s *tlsSocket) Want(events reactor.Events) error {
 	if events&reactor.Readable != 0 && s.Buffered() {
 		s.raw.conn.worker.yield(s.raw.conn)
 	}
 	return s.raw.Want(events)
 }
 
-func (s *tlsStream) Close() error {
+func (s *tlsSocket) Close() error {
 	s.raw.leave()
 	s.Release()
 	return s.raw.Socket.Close()

@@ -89,7 +89,7 @@ func (c *Client) observeDelete(req *engine.Request, item *engine.Item) engine.St
 func (c *Client) observeIncrement(req *engine.Request, item *engine.Item) (uint64, engine.Status) {
 	began := c.handle.recorder.Sample(req.Key, c.Now())
 	number, status := c.handle.engine.Increment(req, item)
-	c.handle.recorder.Timed(observe.OpCount, began)
+	c.handle.recorder.Timed(observe.OpIncrement, began)
 	if req.Has(engine.Decrement) {
 		c.tally(req.Key, stats.ColumnDecrements, stats.NoColumn)
 	} else {

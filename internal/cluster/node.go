@@ -199,7 +199,7 @@ func (n *Node) Ready() bool {
 	return s != nil && s.joined.Load() && s.ctx.Err() == nil
 }
 
-// Connected reports whether the node has a session and a link to ZooKeeper.
+// Connected reports whether the node has a session and a connection to ZooKeeper.
 func (n *Node) Connected() bool {
 	s := n.session.Load()
 	return s != nil && s.Connected()

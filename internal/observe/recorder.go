@@ -26,7 +26,7 @@ const (
 	OpGet Op = iota
 	OpStore
 	OpDelete
-	OpCount
+	OpIncrement
 	OpCollection
 	Ops
 )

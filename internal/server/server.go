@@ -182,7 +182,7 @@ func (s *Server) Start() error {
 		factory := codecs.NewFactory(s.config, s.options.Users, s.Hub, verbs, s.reports)
 		run := func() error { return worker.Run(factory) }
 		if cpus != nil {
-			run = s.pinned(cpus[i%len(cpus)], run)
+			run = s.onCPU(cpus[i%len(cpus)], run)
 		}
 		s.run(run)
 	}

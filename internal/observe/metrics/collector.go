@@ -122,7 +122,7 @@ func newCollector(source *report.Source, ready func() bool, totals func() *repor
 
 var opNames = [observe.Ops]string{
 	observe.OpGet: "get", observe.OpStore: "store", observe.OpDelete: "delete",
-	observe.OpCount: "incr_decr", observe.OpCollection: "collection",
+	observe.OpIncrement: "incr_decr", observe.OpCollection: "collection",
 }
 
 // histograms implements [observe.Timings].

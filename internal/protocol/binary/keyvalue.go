@@ -102,8 +102,8 @@ func (c *Codec) delete(r request) protocol.Step {
 	return c.conclude(c.cache.Delete(&c.req, &c.scratch.item), 0)
 }
 
-// count serves incr and decr. A miss creates the counter, unless the exptime is all ones.
-func (c *Codec) count(r request) protocol.Step {
+// increment serves incr and decr. A miss creates the counter, unless the exptime is all ones.
+func (c *Codec) increment(r request) protocol.Step {
 	c.begin(r)
 	c.req.Delta = bigEndian.Uint64(r.extras)
 	if exptime := r.extras[16:]; bigEndian.Uint32(exptime) != math.MaxUint32 {

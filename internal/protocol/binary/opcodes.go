@@ -47,7 +47,7 @@ func (cmd *command) accepts(h *header, maxKeyBytes int) bool {
 
 const (
 	// The extras are flags and exptime; delta, initial value and exptime; or an exptime.
-	storeExtras, countExtras, exptimeExtras = 8, 20, 4
+	storeExtras, incrementExtras, exptimeExtras = 8, 20, 4
 
 	storing  = needsKey | hasValue
 	touching = engine.Touch | engine.NoValue | engine.AnyType
@@ -79,10 +79,10 @@ var commands = [256]command{
 
 	0x04: {name: "delete", run: (*Codec).delete, traits: needsKey, options: engine.AnyType},
 	0x14: {name: "deleteq", run: (*Codec).delete, traits: needsKey | quiet, options: engine.AnyType},
-	0x05: {name: "incr", run: (*Codec).count, extras: countExtras, traits: needsKey},
-	0x15: {name: "incrq", run: (*Codec).count, extras: countExtras, traits: needsKey | quiet},
-	0x06: {name: "decr", run: (*Codec).count, extras: countExtras, traits: needsKey, options: engine.Decrement},
-	0x16: {name: "decrq", run: (*Codec).count, extras: countExtras, traits: needsKey | quiet, options: engine.Decrement},
+	0x05: {name: "incr", run: (*Codec).increment, extras: incrementExtras, traits: needsKey},
+	0x15: {name: "incrq", run: (*Codec).increment, extras: incrementExtras, traits: needsKey | quiet},
+	0x06: {name: "decr", run: (*Codec).increment, extras: incrementExtras, traits: needsKey, options: engine.Decrement},
+	0x16: {name: "decrq", run: (*Codec).increment, extras: incrementExtras, traits: needsKey | quiet, options: engine.Decrement},
 
 	0x07: {name: "quit", run: (*Codec).quit},
 	0x17: {name: "quitq", run: (*Codec).quit, traits: quiet},

@@ -18,7 +18,7 @@ func classicVerbs() []Verb {
 	}
 	count := func(name string, options engine.Options) Verb {
 		return Verb{Name: name, Usage: countUsage, MinArgs: 2, MaxArgs: 6, Noreply: true,
-			Run: func(c *Codec, args [][]byte) protocol.Step { return c.count(args, options) }}
+			Run: func(c *Codec, args [][]byte) protocol.Step { return c.increment(args, options) }}
 	}
 	return []Verb{
 		{Name: "get", Usage: "<key>...", start: getter(getStream{})},
@@ -121,8 +121,8 @@ func (c *Codec) finishStore(received bool) protocol.Step {
 	return c.Reply("STORED\r\n")
 }
 
-// count serves incr and decr. With Arcus's three extra words, a miss creates the counter.
-func (c *Codec) count(args [][]byte, options engine.Options) protocol.Step {
+// increment serves incr and decr. With Arcus's three extra words, a miss creates the counter.
+func (c *Codec) increment(args [][]byte, options engine.Options) protocol.Step {
 	if len(args) == 4 && c.dialect.TooManyWords != "" {
 		c.noreply = false
 		return c.Reply(c.dialect.TooManyWords)

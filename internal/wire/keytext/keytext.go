@@ -8,8 +8,8 @@ import (
 	"github.com/quiver-cache/quiver/engine"
 )
 
-// NullPrefix is how commands and replies spell the prefix of keys that have none.
-const NullPrefix = "<null>"
+// nullPrefix is how commands and replies spell the prefix of keys that have none.
+const nullPrefix = "<null>"
 
 // Plain reports whether text has neither a space nor a control byte.
 func Plain(text []byte) bool {
@@ -63,14 +63,14 @@ func AppendLine(dst, text []byte) []byte {
 // PrefixName returns a prefix as a reply spells it.
 func PrefixName(prefix []byte) string {
 	if len(prefix) == 0 {
-		return NullPrefix
+		return nullPrefix
 	}
 	return Word(prefix)
 }
 
 // ParsePrefix returns the prefix that a word of a command names.
 func ParsePrefix(word []byte) []byte {
-	if string(word) == NullPrefix {
+	if string(word) == nullPrefix {
 		return nil
 	}
 	return word

@@ -6,7 +6,7 @@ import (
 	"github.com/quiver-cache/quiver/reactor"
 )
 
-// socket is a connection's transport: a plain stream, a TLS stream or one UDP
+// socket is a connection's transport: a plain socket, one with TLS, or one UDP
 // request. Its calls have the contract of [reactor.Socket].
 type socket interface {
 	Read(first, second []byte) (int, error)
@@ -17,8 +17,8 @@ type socket interface {
 	Close() error
 }
 
-// stream is a socket from the listener.
-type stream struct {
+// acceptedSocket is a socket from the listener.
+type acceptedSocket struct {
 	reactor.Socket
 	loop  *reactor.Loop
 	watch reactor.Watch
@@ -26,15 +26,15 @@ type stream struct {
 	job   dispatch.Job
 }
 
-func (s *stream) Want(events reactor.Events) error { return s.loop.Want(s.watch, events) }
+func (s *acceptedSocket) Want(events reactor.Events) error { return s.loop.Want(s.watch, events) }
 
-func (s *stream) Close() error {
+func (s *acceptedSocket) Close() error {
 	s.leave()
 	return s.Socket.Close()
 }
 
 // leave frees the connection's place before the peer can see the close, and ask for it again.
-func (s *stream) leave() {
+func (s *acceptedSocket) leave() {
 	s.conn.worker.recorder.Connections.Add(-1)
 	s.conn.session.Closed()
 	s.loop.Remove(s.watch)
@@ -59,10 +59,10 @@ func (w *Worker) serve(job dispatch.Job, encrypted *secure.Socket) {
 		job.Drop()
 		return
 	}
-	c.stream = stream{Socket: job.Socket, loop: w.loop, watch: watch, conn: c, job: job}
-	var sock socket = &c.stream
+	c.accepted = acceptedSocket{Socket: job.Socket, loop: w.loop, watch: watch, conn: c, job: job}
+	var sock socket = &c.accepted
 	if encrypted != nil {
-		sock = &tlsStream{encrypted, &c.stream}
+		sock = &tlsSocket{encrypted, &c.accepted}
 	}
 	c.session.Begin(int(job.Socket), job.Peer, job.Endpoint.Addr())
 	w.enlist(c, sock, job.Endpoint.Tag)

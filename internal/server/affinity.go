@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// workerCPUs lists the CPUs that the process may use, or none if workers are not pinned.
+// workerCPUs lists the CPUs that the process may use, or none if workers may run on any.
 func (s *Server) workerCPUs() ([]int, error) {
 	if !s.config.PinWorkers {
 		return nil, nil
@@ -25,9 +25,9 @@ func (s *Server) workerCPUs() ([]int, error) {
 	return cpus, nil
 }
 
-// pinned makes run keep to one thread, and that thread to one CPU. The runtime
+// onCPU makes run keep to one thread, and that thread to one CPU. The runtime
 // never clones a locked thread, so no other inherits the restriction.
-func (s *Server) pinned(cpu int, run func() error) func() error {
+func (s *Server) onCPU(cpu int, run func() error) func() error {
 	return func() error {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
