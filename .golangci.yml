@@ -15,12 +15,12 @@ linters:
       # module and then allow parts of it. A name covers the packages below it, unless it ends in $.
       rules:
         reactor:
-          files: ["${config-path}/reactor/*.go"]
+          files: ["${config-path}/reactor/*.go", "!$test"]
           deny:
             - pkg: github.com/quiver-cache/quiver
               desc: the reactor knows nothing of caching
         dispatch:
-          files: ["${config-path}/dispatch/*.go"]
+          files: ["${config-path}/dispatch/*.go", "!$test"]
           list-mode: lax
           allow:
             - github.com/quiver-cache/quiver/reactor

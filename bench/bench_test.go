@@ -20,6 +20,7 @@ import (
 
 	"github.com/quiver-cache/quiver/bench/internal/fake"
 	"github.com/quiver-cache/quiver/bench/internal/report"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 )
 
@@ -67,12 +68,8 @@ func invoke(t *testing.T, line string, more ...string) (string, error) {
 func readReport(t *testing.T, dir string) (r report.Report, tables map[string]*report.Table) {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join(dir, "report.json"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := json.Unmarshal(data, &r); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
+	must.Succeed(t, json.Unmarshal(data, &r))
 	tables = map[string]*report.Table{}
 	for _, table := range r.Tables {
 		tables[table.Name] = table
@@ -84,13 +81,9 @@ const brief = " --timeout 1m --rounds 2 --round-time 5ms --keys 2 --connections 
 
 func TestRunAtAFixedRate(t *testing.T) {
 	out, err := invoke(t, "run --json --timeout 1m --rate 2000 --duration 50ms --keys 10 --sets 0 --multiget 2 --zipf 1 --server", (&fake.Server{}).Start(t))
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	var r runResult
-	if err := json.Unmarshal([]byte(out), &r); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, json.Unmarshal([]byte(out), &r))
 	// The fake charges a millisecond for each request, and for one stats.
 	if r.Requests != 100 || r.Hits != 200 || int(r.PerCPUSecond) != 990 || r.Lag == nil {
 		t.Errorf("got %s", out)
@@ -111,9 +104,7 @@ func TestReport(t *testing.T) {
 		--density-memory 1 --value-sizes 500,1000 --collections 1 --patterns scan --memory 1,2 --trace-requests 20000
 		--scenarios steady,evicting,growing,load --window 20ms --scenario-rounds 1 --item-counts 10,100 --connection-counts 1,5
 		--workers 1,2 --out`, dir, child("whole"), child("half"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	_, tables := readReport(t, dir)
 	for name, rows := range map[string]int{
 		"depth": 2, "density": 2, "elements": 5, "misses-scan": 2, "latency-p99": 3, "load": 5, "growth-items": 2, "growth-connections": 2, "sweep": 2,
@@ -136,9 +127,7 @@ func TestReport(t *testing.T) {
 func TestCompareLeavesOutServersWithoutCollections(t *testing.T) {
 	dir := t.TempDir()
 	out, err := invoke(t, "compare --workload btree,single"+brief+"--out", dir, child("whole"), child("half"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	_, tables := readReport(t, dir)
 	single, btree := tables["speed"].Rows[0].Cells, tables["speed"].Rows[1].Cells
 	if len(single["half"].Samples) != 2 || single["half"].Advantage == nil || len(btree) != 1 || !strings.Contains(out, "half has no collections") {

@@ -15,17 +15,11 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/sys/unix"
 
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
 )
 
 const patience = 30 * time.Second
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // rig is a running dispatcher whose workers are the test.
 type rig struct {
@@ -40,24 +34,24 @@ func start(t *testing.T, limit int, refusal string, encrypted bool) *rig {
 	r := &rig{t: t, woken: make(chan int, 100)}
 	var err error
 	r.endpoint, err = ListenTCP(netip.MustParseAddrPort("127.0.0.1:0"), 64)
-	check(t, err)
+	must.Succeed(t, err)
 	r.endpoint.Encrypted = encrypted
 	for i := range 3 {
 		r.queues = append(r.queues, NewQueue(func() { r.woken <- i }))
 	}
 	r.Dispatcher, err = New(Config{Endpoints: []*Endpoint{r.endpoint}, Queues: r.queues, MaxConnections: limit, Refusal: refusal, Log: zerolog.Nop()})
-	check(t, err)
+	must.Succeed(t, err)
 	ran := make(chan error, 1)
 	go func() { ran <- r.Run() }()
-	t.Cleanup(func() { check(t, errors.Join(r.Stop(), <-ran)) })
+	t.Cleanup(func() { must.Succeed(t, errors.Join(r.Stop(), <-ran)) })
 	return r
 }
 
 func (r *rig) dial() net.Conn {
 	conn, err := net.Dial("tcp", r.endpoint.Addr().String())
-	check(r.t, err)
+	must.Succeed(r.t, err)
 	r.t.Cleanup(func() { _ = conn.Close() })
-	check(r.t, conn.SetDeadline(time.Now().Add(patience)))
+	must.Succeed(r.t, conn.SetDeadline(time.Now().Add(patience)))
 	return conn
 }
 
@@ -94,7 +88,7 @@ func TestSocketsGoRoundRobinReadyForUse(t *testing.T) {
 		status, err1 := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
 		flags, err2 := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
 		noDelay, err3 := unix.GetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY)
-		check(t, errors.Join(err1, err2, err3))
+		must.Succeed(t, errors.Join(err1, err2, err3))
 		if worker != i%3 || job.Peer.String() != conn.LocalAddr().String() || status&unix.O_NONBLOCK == 0 || flags&unix.FD_CLOEXEC == 0 || noDelay == 0 {
 			t.Errorf("connection %d: worker %d, peer %v, status %#x, flags %#x, nodelay %d", i, worker, job.Peer, status, flags, noDelay)
 		}
@@ -159,13 +153,13 @@ func TestFewSurplusClientsGetAHandshake(t *testing.T) {
 func TestRunningOutOfDescriptorsOnlyPauses(t *testing.T) {
 	r := start(t, 10, "full", false)
 	client, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	check(t, err)
+	must.Succeed(t, err)
 	defer unix.Close(client)
 	var limit unix.Rlimit
-	check(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
-	restore := func() { check(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit)) }
+	must.Succeed(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
+	restore := func() { must.Succeed(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit)) }
 	defer restore()
-	check(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Max: limit.Max}))
+	must.Succeed(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Max: limit.Max}))
 	_ = unix.Connect(client, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: r.endpoint.Addr().(*net.TCPAddr).Port})
 	r.awaitPaused(true)
 	restore()
@@ -201,7 +195,7 @@ func TestAQueueKeepsOrderUntilItsLastDrain(t *testing.T) {
 func TestAUnixSocketReplacesOnlyADeadOne(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "s")
 	first, err := ListenUnix(path, 0o766, 8)
-	check(t, err)
+	must.Succeed(t, err)
 	if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o766 {
 		t.Errorf("%v, %v", info, err)
 	}
@@ -210,9 +204,9 @@ func TestAUnixSocketReplacesOnlyADeadOne(t *testing.T) {
 	}
 	first.Close()
 	second, err := ListenUnix(path, 0o700, 8)
-	check(t, err)
+	must.Succeed(t, err)
 	second.Close()
-	check(t, errors.Join(os.Remove(path), os.WriteFile(path, nil, 0o600)))
+	must.Succeed(t, errors.Join(os.Remove(path), os.WriteFile(path, nil, 0o600)))
 	if _, err := ListenUnix(path, 0o700, 8); !errors.Is(err, unix.EADDRINUSE) {
 		t.Errorf("over a file: %v", err)
 	}

@@ -11,31 +11,26 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 type handlerFunc func(Events)
 
 func (f handlerFunc) Ready(events Events) { f(events) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func newLoop(t *testing.T, onWake func()) *Loop {
 	loop, err := New(onWake)
-	check(t, err)
-	t.Cleanup(func() { check(t, loop.Close()) })
+	must.Succeed(t, err)
+	t.Cleanup(func() { must.Succeed(t, loop.Close()) })
 	return loop
 }
 
 func pair(t *testing.T) (a, b Socket) {
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
-	check(t, err)
+	must.Succeed(t, err)
 	a, b = Socket(fds[0]), Socket(fds[1])
-	t.Cleanup(func() { check(t, errors.Join(a.Close(), b.Close())) })
+	t.Cleanup(func() { must.Succeed(t, errors.Join(a.Close(), b.Close())) })
 	return a, b
 }
 
@@ -44,23 +39,23 @@ func TestEventsFollowTheInterestAndRepeat(t *testing.T) {
 	a, b := pair(t)
 	var got Events
 	watch, err := loop.Add(a, Readable, handlerFunc(func(events Events) { got = events }))
-	check(t, err)
+	must.Succeed(t, err)
 	expect := func(interest, want Events) {
 		t.Helper()
 		got = 0
-		check(t, errors.Join(loop.Want(watch, interest), loop.Wait(0)))
+		must.Succeed(t, errors.Join(loop.Want(watch, interest), loop.Wait(0)))
 		if loop.Dispatch(); got != want {
 			t.Errorf("waiting for %#x gave %#x, want %#x", interest, got, want)
 		}
 	}
 	expect(Readable, 0)
 	_, err = b.Write([][]byte{{1}})
-	check(t, err)
+	must.Succeed(t, err)
 	expect(Readable, Readable)
 	expect(Readable, Readable)
 	expect(Readable|Writable, Readable|Writable)
 	expect(0, 0)
-	check(t, errors.Join(a.CloseWrite(), b.CloseWrite()))
+	must.Succeed(t, errors.Join(a.CloseWrite(), b.CloseWrite()))
 	expect(0, unix.EPOLLHUP)
 }
 
@@ -69,7 +64,7 @@ func TestAnEventDoesNotReachTheNextOwnerOfItsWatch(t *testing.T) {
 	a, b := pair(t)
 	stale := handlerFunc(func(Events) { t.Error("a stale event was delivered") })
 	first, err := loop.Add(a, Writable, stale)
-	check(t, errors.Join(err, loop.Wait(0)))
+	must.Succeed(t, errors.Join(err, loop.Wait(0)))
 	loop.Remove(first)
 	if _, err := loop.Add(-1, Readable, stale); !errors.Is(err, unix.EBADF) {
 		t.Errorf("adding a bad descriptor: %v", err)
@@ -96,7 +91,7 @@ func TestNoWakeupIsLost(t *testing.T) {
 		})
 	}
 	for deadline := time.Now().Add(30 * time.Second); seen < wakers*each; loop.Dispatch() {
-		if check(t, loop.Wait(time.Second)); time.Now().After(deadline) {
+		if must.Succeed(t, loop.Wait(time.Second)); time.Now().After(deadline) {
 			t.Fatalf("the last wakeup saw %d", seen)
 		}
 	}
@@ -120,7 +115,7 @@ func TestASignalOnlyEndsAWaitEarly(t *testing.T) {
 		// A busy loop's wait is short, so that one may have to be repeated until it is interrupted.
 		for interrupted := false; !interrupted; interrupted = loop.busy == unannounced {
 			loop.OwnsProcessor, loop.busy = unannounced, unannounced
-			check(t, loop.Wait(-1))
+			must.Succeed(t, loop.Wait(-1))
 			loop.Dispatch()
 		}
 	}
@@ -128,7 +123,7 @@ func TestASignalOnlyEndsAWaitEarly(t *testing.T) {
 
 func TestAVectorCrossesASmallBuffer(t *testing.T) {
 	a, b := pair(t)
-	check(t, unix.SetsockoptInt(int(a), unix.SOL_SOCKET, unix.SO_SNDBUF, 4096))
+	must.Succeed(t, unix.SetsockoptInt(int(a), unix.SOL_SOCKET, unix.SO_SNDBUF, 4096))
 	var pieces [][]byte
 	for i := range 2000 { // More than IOV_MAX.
 		pieces = append(pieces, bytes.Repeat([]byte{byte(i)}, 1+i%97))
@@ -147,7 +142,7 @@ func TestAVectorCrossesASmallBuffer(t *testing.T) {
 			}
 		}
 		n, err := b.Read(first, second)
-		check(t, err)
+		must.Succeed(t, err)
 		got = append(got, append(bytes.Clone(first), second...)[:n]...)
 	}
 	if !bytes.Equal(got, want) || !blocked {
@@ -161,7 +156,7 @@ func TestSocketErrors(t *testing.T) {
 	if _, err := b.Read(nil, space); !errors.Is(err, ErrWouldBlock) {
 		t.Errorf("reading nothing: %v", err)
 	}
-	check(t, a.CloseWrite())
+	must.Succeed(t, a.CloseWrite())
 	if _, err := b.Read(space, nil); !errors.Is(err, io.EOF) {
 		t.Errorf("reading the end: %v", err)
 	}

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 func runIn(t *testing.T, dir, program string, args ...string) string {
@@ -38,7 +40,7 @@ func TestEachWayOfInstallingGivesAServer(t *testing.T) {
 	}
 	const unit = "/root/usr/lib/systemd/system/quiver.service"
 	for _, setting := range []string{`ExecStart=(\S+)`, `EnvironmentFile=-(\S+)`} {
-		must(os.Stat(dir + "/root" + find(t, dir+unit, setting)))
+		must.Get(os.Stat(dir + "/root" + find(t, dir+unit, setting)))
 	}
 
 	for _, prefix := range []string{"a prefix", tarball, "root/usr"} {
@@ -47,7 +49,7 @@ func TestEachWayOfInstallingGivesAServer(t *testing.T) {
 }
 
 func checkInstallation(t *testing.T, prefix, version string) {
-	if pages := must(filepath.Glob(prefix + "/share/man/man1/quiver.1*")); len(pages) != 1 {
+	if pages := must.Get(filepath.Glob(prefix + "/share/man/man1/quiver.1*")); len(pages) != 1 {
 		t.Errorf("manual pages: %v", pages)
 	}
 	for _, command := range []string{"quiver", "quiverctl"} {
@@ -55,11 +57,11 @@ func checkInstallation(t *testing.T, prefix, version string) {
 		if got := runIn(t, prefix, path, "--version"); got != command+" "+version {
 			t.Errorf("%s --version: %s", command, got)
 		}
-		binary := must(elf.Open(path))
+		binary := must.Get(elf.Open(path))
 		if slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
 			t.Errorf("%s is not static", command)
 		}
-		check(t, binary.Close())
+		must.Succeed(t, binary.Close())
 	}
 	q := prepare(t, "-p", "-1")
 	q.Path = prefix + "/bin/quiver"

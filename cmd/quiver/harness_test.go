@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
@@ -16,20 +17,6 @@ func TestMain(m *testing.M) {
 		serveWithFault()
 	}
 	quivertest.Main(m)
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // instance is one run of the command, with ways to reach the files in its directory.
@@ -51,11 +38,11 @@ func (q *instance) start() *instance {
 func (q *instance) path(name string) string { return filepath.Join(q.Dir, name) }
 
 func (q *instance) read(name string) string {
-	return strings.TrimSpace(string(must(os.ReadFile(q.path(name)))))
+	return strings.TrimSpace(string(must.Get(os.ReadFile(q.path(name)))))
 }
 
 func (q *instance) write(name, content string) {
-	check(q.t, os.WriteFile(q.path(name), []byte(content), 0o600))
+	must.Succeed(q.t, os.WriteFile(q.path(name), []byte(content), 0o600))
 }
 
 // expect sends a request on a new connection and checks how the reply begins.
@@ -71,6 +58,6 @@ func (q *instance) expect(request, want string) {
 // startWithMetrics is start that returns where metrics are served.
 func (q *instance) startWithMetrics() string {
 	var metrics struct{ Address string }
-	check(q.t, json.Unmarshal([]byte(q.Start().AwaitLog("serving metrics")), &metrics))
+	must.Succeed(q.t, json.Unmarshal([]byte(q.Start().AwaitLog("serving metrics")), &metrics))
 	return metrics.Address
 }

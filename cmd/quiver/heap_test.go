@@ -7,15 +7,17 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 // collectorLimit asks a running server for the limit that its runtime has.
 func collectorLimit(metricsAddress string) float64 {
-	response := must(http.Get("http://" + metricsAddress + "/metrics"))
+	response := must.Get(http.Get("http://" + metricsAddress + "/metrics"))
 	defer response.Body.Close()
-	_, rest, _ := strings.Cut(string(must(io.ReadAll(response.Body))), "\ngo_gc_gomemlimit_bytes ")
+	_, rest, _ := strings.Cut(string(must.Get(io.ReadAll(response.Body))), "\ngo_gc_gomemlimit_bytes ")
 	value, _, _ := strings.Cut(rest, "\n")
-	return must(strconv.ParseFloat(value, 64))
+	return must.Get(strconv.ParseFloat(value, 64))
 }
 
 func TestTheCollectorKeepsToWhatTheLimitsAllow(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"github.com/kballard/go-shellquote"
 	"golang.org/x/sys/unix"
 
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
 )
 
@@ -32,13 +33,13 @@ func TestCommandLinesOfCommonDeployments(t *testing.T) {
 		"Arcus":   "-E lib/default_engine.so -X lib/syslog_logger.so -X lib/ascii_scrub.so -v -R5 -U 0 -D: -b 8192 -m100 -p -1 -c 1000 -t 6 -o 60",
 	} {
 		t.Run(name, func(t *testing.T) {
-			prepare(t, must(shellquote.Split(line))...).start().expect("set k 0 0 1\r\nv", "STORED")
+			prepare(t, must.Get(shellquote.Split(line))...).start().expect("set k 0 0 1\r\nv", "STORED")
 		})
 	}
 }
 
 func TestAFailedStartIsOneLineAndAnExitCode(t *testing.T) {
-	busy := must(net.Listen("tcp", "127.0.0.1:0"))
+	busy := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	defer busy.Close()
 	type failure struct {
 		line, want string
@@ -81,7 +82,7 @@ func TestAStopSignalExitsCleanly(t *testing.T) {
 		if got := q.read("pid"); got != strconv.Itoa(q.Process.Pid) {
 			t.Errorf("pid file %q, want %d", got, q.Process.Pid)
 		}
-		check(t, q.Process.Signal(signal))
+		must.Succeed(t, q.Process.Signal(signal))
 		q.AwaitLog("stopping")
 		if code := q.Wait(); code != 0 {
 			t.Errorf("%v: exit code %d", signal, code)
@@ -101,7 +102,7 @@ func TestHangupReloadsUsers(t *testing.T) {
 		{"b:2", "reloaded the users", "b 2", "a 1"},
 	} {
 		q.write("users", step.file)
-		check(t, q.Process.Signal(syscall.SIGHUP))
+		must.Succeed(t, q.Process.Signal(syscall.SIGHUP))
 		q.AwaitLog(step.logged)
 		q.expect("set k 0 0 3\r\n"+step.admitted, "STORED")
 		q.expect("set k 0 0 3\r\n"+step.refused, "CLIENT_ERROR authentication failure")
@@ -112,7 +113,7 @@ func TestAnEditOfTheUsersNeedsNoSignal(t *testing.T) {
 	q := prepare(t, "-p", "-1", "-Y", "users")
 	q.write("users", "a:1")
 	q.start()
-	q.write("users", "b@"+must(os.Hostname())+":2")
+	q.write("users", "b@"+must.Get(os.Hostname())+":2")
 	q.AwaitLog("reloaded the users")
 	q.expect("set k 0 0 3\r\nb 2", "STORED")
 	q.expect("set k 0 0 3\r\na 1", "CLIENT_ERROR authentication failure")
@@ -120,7 +121,7 @@ func TestAnEditOfTheUsersNeedsNoSignal(t *testing.T) {
 
 func TestALimitAboveTheMachinesMemoryGetsAWarning(t *testing.T) {
 	var machine unix.Sysinfo_t
-	check(t, unix.Sysinfo(&machine))
+	must.Succeed(t, unix.Sysinfo(&machine))
 	above := uint64(machine.Totalram)*uint64(machine.Unit)>>20 + 1
 	for limit, want := range map[uint64]bool{2: false, above: true} {
 		// This engine reserves nothing, whatever the system's rule for overcommitting.
@@ -139,25 +140,27 @@ func TestADaemonListensWhenItsParentExits(t *testing.T) {
 	// This also waits for the daemon to let go of the output.
 	out, err := q.CombinedOutput()
 	if pid, err := os.ReadFile(q.path("pid")); err == nil {
-		defer func() { check(t, syscall.Kill(must(strconv.Atoi(strings.TrimSpace(string(pid)))), syscall.SIGKILL)) }()
+		defer func() {
+			must.Succeed(t, syscall.Kill(must.Get(strconv.Atoi(strings.TrimSpace(string(pid)))), syscall.SIGKILL))
+		}()
 	}
 	if err != nil || !strings.Contains(string(out), "loopback only") {
 		t.Fatalf("%v, output %q", err, out)
 	}
 	q.Addr = "127.0.0.1:" + strings.Fields(q.read("ports"))[2]
 	q.expect("version", "VERSION ")
-	if pid := must(strconv.Atoi(q.read("pid"))); must(unix.Getsid(pid)) != pid {
+	if pid := must.Get(strconv.Atoi(q.read("pid"))); must.Get(unix.Getsid(pid)) != pid {
 		t.Error("the daemon has no session of its own")
 	}
 }
 
 func TestUnixSocketHasItsModeAndIsReplaced(t *testing.T) {
 	q := prepare(t, "-s", "socket", "-a", "666")
-	stale := must(net.ListenUnix("unix", &net.UnixAddr{Name: q.path("socket")}))
+	stale := must.Get(net.ListenUnix("unix", &net.UnixAddr{Name: q.path("socket")}))
 	stale.SetUnlinkOnClose(false)
-	check(t, stale.Close())
+	must.Succeed(t, stale.Close())
 	q.start()
-	if mode := must(os.Stat(q.path("socket"))).Mode().Perm(); mode != 0o666 {
+	if mode := must.Get(os.Stat(q.path("socket"))).Mode().Perm(); mode != 0o666 {
 		t.Errorf("mode %o", mode)
 	}
 	q.Addr = q.path("socket")
@@ -166,17 +169,17 @@ func TestUnixSocketHasItsModeAndIsReplaced(t *testing.T) {
 
 func TestEveryThreadRunsAsTheRightUser(t *testing.T) {
 	// -u takes effect only for root.
-	want := must(user.Current())
+	want := must.Get(user.Current())
 	if os.Geteuid() == 0 {
-		want = must(user.Lookup("nobody"))
+		want = must.Get(user.Lookup("nobody"))
 	}
 	q := prepare(t, "-p", "-1", "-u", "nobody", "-t", "3").start()
-	threads := must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", q.Process.Pid)))
+	threads := must.Get(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", q.Process.Pid)))
 	if len(threads) < 2 {
 		t.Fatalf("threads: %v", threads)
 	}
 	for _, thread := range threads {
-		status := string(must(os.ReadFile(thread)))
+		status := string(must.Get(os.ReadFile(thread)))
 		if !strings.Contains(status, "Uid:"+strings.Repeat("\t"+want.Uid, 4)+"\n") {
 			t.Errorf("%s does not belong to %s:\n%s", thread, want.Username, status)
 		}
@@ -186,19 +189,19 @@ func TestEveryThreadRunsAsTheRightUser(t *testing.T) {
 func TestLockingMemoryDoesNotFaultItIn(t *testing.T) {
 	q := prepare(t, "-p", "-1", "-k", "-m", "1024").start()
 	q.expect("set k 0 0 1\r\nv", "STORED")
-	statm := strings.Fields(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/statm", q.Process.Pid)))))
-	if resident := must(strconv.Atoi(statm[1])) * os.Getpagesize(); resident > 512<<20 {
+	statm := strings.Fields(string(must.Get(os.ReadFile(fmt.Sprintf("/proc/%d/statm", q.Process.Pid)))))
+	if resident := must.Get(strconv.Atoi(statm[1])) * os.Getpagesize(); resident > 512<<20 {
 		t.Errorf("%d bytes are resident", resident)
 	}
 }
 
 func TestSystemdHearsOfReadinessAndStopping(t *testing.T) {
 	q := prepare(t, "-p", "-1")
-	systemd := must(net.ListenUnixgram("unixgram", &net.UnixAddr{Name: q.path("notify")}))
+	systemd := must.Get(net.ListenUnixgram("unixgram", &net.UnixAddr{Name: q.path("notify")}))
 	defer systemd.Close()
-	check(t, systemd.SetDeadline(time.Now().Add(wait.Timeout)))
+	must.Succeed(t, systemd.SetDeadline(time.Now().Add(wait.Timeout)))
 	q.Env = append(q.Env, "NOTIFY_SOCKET="+q.path("notify"))
-	check(t, q.start().Process.Signal(syscall.SIGTERM))
+	must.Succeed(t, q.start().Process.Signal(syscall.SIGTERM))
 	for _, want := range []string{fmt.Sprint("READY=1\nMAINPID=", q.Process.Pid), "STOPPING=1"} {
 		message := make([]byte, 100)
 		if n, err := systemd.Read(message); err != nil || string(message[:n]) != want {

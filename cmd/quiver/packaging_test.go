@@ -12,13 +12,14 @@ import (
 
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/server"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 )
 
 // find returns the first group of a pattern that a file must match.
 func find(t *testing.T, file, pattern string) string {
 	t.Helper()
-	match := regexp.MustCompile("(?m)" + pattern).FindStringSubmatch(string(must(os.ReadFile(file))))
+	match := regexp.MustCompile("(?m)" + pattern).FindStringSubmatch(string(must.Get(os.ReadFile(file))))
 	if match == nil {
 		t.Fatalf("nothing in %s matches %s", file, pattern)
 	}
@@ -29,12 +30,12 @@ func find(t *testing.T, file, pattern string) string {
 func fetch(t *testing.T, path string) string {
 	t.Helper()
 	s := servertest.Start(t, func(cfg *config.Config, _ *server.Options) { cfg.MetricsAddress = "127.0.0.1:0" })
-	response := must(http.Get("http://" + s.MetricsAddr().String() + path))
+	response := must.Get(http.Get("http://" + s.MetricsAddr().String() + path))
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		t.Fatalf("%s: %s", path, response.Status)
 	}
-	return string(must(io.ReadAll(response.Body)))
+	return string(must.Get(io.ReadAll(response.Body)))
 }
 
 func TestTheDashboardAsksOnlyForWhatIsServed(t *testing.T) {
@@ -46,7 +47,7 @@ func TestTheDashboardAsksOnlyForWhatIsServed(t *testing.T) {
 			Targets []struct{ Expr, LegendFormat string }
 		}
 	}
-	check(t, json.Unmarshal(must(os.ReadFile("grafana.json")), &dashboard))
+	must.Succeed(t, json.Unmarshal(must.Get(os.ReadFile("grafana.json")), &dashboard))
 	page := fetch(t, "/metrics")
 	for _, variable := range dashboard.Templating.List {
 		if variable.Type == "query" {
@@ -97,9 +98,9 @@ func checkQuery(t *testing.T, page, query, legend string) {
 func TestTheKubernetesExampleFitsTheImageAndTheServer(t *testing.T) {
 	const example = "kubernetes.yaml"
 	var args []string
-	check(t, json.Unmarshal([]byte(find(t, example, `args: (.*)`)), &args))
+	must.Succeed(t, json.Unmarshal([]byte(find(t, example, `args: (.*)`)), &args))
 	command, err := config.Parse(args, []string{find(t, "Dockerfile", `^ENV (QUIVER_.*)`)})
-	check(t, err)
+	must.Succeed(t, err)
 	cfg := command.Config
 	if want := ":" + find(t, example, `memcache, containerPort: (\d+)`); len(cfg.Listeners) != 1 || cfg.Listeners[0].Address != want {
 		t.Errorf("listeners %v, want only %s", cfg.Listeners, want)
@@ -107,7 +108,7 @@ func TestTheKubernetesExampleFitsTheImageAndTheServer(t *testing.T) {
 	if want := "0.0.0.0:" + find(t, example, `metrics, containerPort: (\d+)`); cfg.MetricsAddress != want {
 		t.Errorf("metrics at %s, want %s", cfg.MetricsAddress, want)
 	}
-	if limit := int64(must(strconv.Atoi(find(t, example, `limits: {memory: (\d+)Mi`)))) << 20; limit <= cfg.Limits.MemoryBytes+server.HeapBytes(&cfg, cfg.MaxConnections) {
+	if limit := int64(must.Get(strconv.Atoi(find(t, example, `limits: {memory: (\d+)Mi`)))) << 20; limit <= cfg.Limits.MemoryBytes+server.HeapBytes(&cfg, cfg.MaxConnections) {
 		t.Errorf("%d bytes cannot hold the cache and its buffers", limit)
 	}
 	for _, probe := range []string{"readiness", "liveness"} {
@@ -117,7 +118,7 @@ func TestTheKubernetesExampleFitsTheImageAndTheServer(t *testing.T) {
 
 func TestThePackagesDefaultsStayOnLoopback(t *testing.T) {
 	command, err := config.Parse(strings.Fields(find(t, "debian/default", `^OPTIONS="(.*)"`)), nil)
-	check(t, err)
+	must.Succeed(t, err)
 	if listeners := command.Config.Listeners; len(listeners) != 1 || listeners[0].Address != "127.0.0.1:11211" || len(command.Notices) > 0 {
 		t.Errorf("listeners %v, notices %q", listeners, command.Notices)
 	}

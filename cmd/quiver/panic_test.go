@@ -11,6 +11,7 @@ import (
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/engine/engines"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
 
@@ -41,7 +42,7 @@ func (faultyEngine) Changed(change *engine.Change) {
 func serveWithFault() {
 	sound := engines.ByName[engines.Default].New
 	engines.ByName[engines.Default] = engines.Choice{New: func(settings engine.Config) (engine.Engine, error) {
-		faulty := faultyEngine{must(sound(settings)), os.Getenv(withFault) == "stats"}
+		faulty := faultyEngine{must.Get(sound(settings)), os.Getenv(withFault) == "stats"}
 		faulty.SetFeed(faulty)
 		return faulty, nil
 	}}
@@ -51,7 +52,7 @@ func serveWithFault() {
 func TestAPanicEndsTheProcessAndSavesNothing(t *testing.T) {
 	start := func(t *testing.T, fault string) (*instance, string) {
 		q := prepare(t, "-p", "-1", "-t", "1", "--metrics", "127.0.0.1:0", "--snapshot", "cache")
-		q.Path, q.Env = must(os.Executable()), append(q.Env, withFault+"="+fault)
+		q.Path, q.Env = must.Get(os.Executable()), append(q.Env, withFault+"="+fault)
 		metrics := q.startWithMetrics()
 		q.expect("set k 0 0 1\r\nv", "STORED")
 		return q, metrics
@@ -88,11 +89,11 @@ func TestAPanicEndsTheProcessAndSavesNothing(t *testing.T) {
 }
 
 func TestNothingRecoversFromAPanic(t *testing.T) {
-	check(t, filepath.WalkDir("../..", func(path string, _ fs.DirEntry, err error) error {
+	must.Succeed(t, filepath.WalkDir("../..", func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
 			return err
 		}
-		source := must(os.ReadFile(path))
+		source := must.Get(os.ReadFile(path))
 		var s scanner.Scanner
 		s.Init(token.NewFileSet().AddFile(path, -1, len(source)), source, nil, 0)
 		for _, kind, text := s.Scan(); kind != token.EOF; _, kind, text = s.Scan() {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/quiver-cache/quiver/internal/cluster/ring"
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 	"github.com/quiver-cache/quiver/internal/tests/zktest"
 )
@@ -20,9 +21,7 @@ import (
 // scriptedMember answers each request line that it knows.
 func scriptedMember(t *testing.T, replies map[string]string) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {

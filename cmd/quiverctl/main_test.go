@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
@@ -208,9 +209,7 @@ func TestANeedlessLoginStoresNothing(t *testing.T) {
 
 func TestASilentServerTimesOut(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	defer listener.Close()
 	shellFor(t, listener.Addr().String()).fails("timeout", "stats", "--timeout", "20ms")
 }

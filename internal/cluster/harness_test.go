@@ -84,13 +84,6 @@ func (s *service) requireListed(nodes ...*quivertest.Server) {
 	}
 }
 
-func (s *service) check(err error) {
-	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
-}
-
 func (s *service) requireExit(node *quivertest.Server, code int, message string) {
 	s.Helper()
 	if got := node.Wait(); got != code || !strings.Contains(node.Log(), message) {

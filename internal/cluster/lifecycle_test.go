@@ -23,6 +23,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/server"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
@@ -56,9 +57,9 @@ func TestLifeCycle(t *testing.T) {
 func joinsAService(s *service) {
 	node := s.start("-m", "32", "--zookeeper-timeout", "100")
 	hostname, err := os.Hostname()
-	s.check(err)
+	must.Succeed(s, err)
 	data, stat, err := s.admin.Get(s.cacheList() + "/" + node.Addr + "-" + hostname)
-	s.check(err)
+	must.Succeed(s, err)
 	if string(data) != "32MB" || stat.EphemeralOwner == 0 {
 		s.Errorf("the znode holds %q, and its owner is %d", data, stat.EphemeralOwner)
 	}
@@ -77,7 +78,7 @@ func (s *service) requireLogged(node *quivertest.Server, want ...string) {
 		for _, entry := range slices.Sorted(slices.Values(s.children(day))) {
 			if strings.HasPrefix(entry, node.Addr+"-") {
 				data, _, err := s.admin.Get(day + "/" + entry)
-				s.check(err)
+				must.Succeed(s, err)
 				got = append(got, string(data))
 			}
 		}
@@ -131,7 +132,7 @@ func leavesBeforeClosing(s *service) {
 	node := s.start()
 	c := s.dial(node.Addr)
 	c.expect("ready", "READY")
-	s.check(node.Process.Signal(syscall.SIGTERM))
+	must.Succeed(s, node.Process.Signal(syscall.SIGTERM))
 	_, _ = c.conn.Conn.Line() // Until the node closes.
 	s.requireListed()
 	s.requireExit(node, 0, "stopping")
@@ -164,15 +165,15 @@ func servesWhileZooKeeperIsAway(s *service) {
 
 func (s *service) deleteMembers() {
 	for _, name := range s.children(s.cacheList()) {
-		s.check(s.admin.Delete(s.cacheList()+"/"+name, -1))
+		must.Succeed(s, s.admin.Delete(s.cacheList()+"/"+name, -1))
 	}
 }
 
 func stopsOnExpiry(s *service) {
 	node := s.start(brief)
-	s.check(node.Process.Signal(syscall.SIGSTOP))
+	must.Succeed(s, node.Process.Signal(syscall.SIGSTOP))
 	wait.Until(s, "the session has expired", func() bool { return len(s.listed()) == 0 })
-	s.check(node.Process.Signal(syscall.SIGCONT))
+	must.Succeed(s, node.Process.Signal(syscall.SIGCONT))
 	s.requireExit(node, 75, "session has expired")
 	s.requireListed()
 }
@@ -205,12 +206,12 @@ func pausesOnExpiry(s *service) {
 func pausesWhenDeleted(s *service) {
 	node := s.start("--metrics", "0")
 	var metrics struct{ Address string }
-	s.check(json.Unmarshal([]byte(node.AwaitLog("serving metrics")), &metrics))
+	must.Succeed(s, json.Unmarshal([]byte(node.AwaitLog("serving metrics")), &metrics))
 	requireStatus := func(route string, want int) {
 		s.Helper()
 		response, err := http.Get("http://" + metrics.Address + route)
-		s.check(err)
-		s.check(response.Body.Close())
+		must.Succeed(s, err)
+		must.Succeed(s, response.Body.Close())
 		if response.StatusCode != want {
 			s.Errorf("%s: status %d, want %d", route, response.StatusCode, want)
 		}
@@ -233,7 +234,7 @@ func waitsForACrashedRun(s *service) {
 	addr, earlier := zktest.FreeAddr(s), s.zooKeeper.Connect()
 	zktest.Create(s, s.admin, s.cacheList())
 	_, err := earlier.Create(s.cacheList()+"/"+addr+"-old", nil, zk.FlagEphemeral, zookeeper.OpenACL)
-	s.check(err)
+	must.Succeed(s, err)
 
 	impatient := s.launch(addr, "--service", s.code)
 	impatient.AwaitLog("to lapse")
@@ -324,12 +325,12 @@ func beatsBehindTLSAndALogin(s *service) {
 		"-Z", "-o", "ssl_verify_mode=2,ssl_chain_cert="+cert+",ssl_key="+key+",ssl_ca_cert="+cert)...)
 	node.Env = append(node.Env, "MEMCACHED_SASL_PWDB="+quivertest.File(s, "ann:secret\n"))
 	var metrics struct{ Address string }
-	s.check(json.Unmarshal([]byte(node.Start().AwaitLog("serving metrics")), &metrics))
+	must.Succeed(s, json.Unmarshal([]byte(node.Start().AwaitLog("serving metrics")), &metrics))
 	wait.Until(s, "the metrics show the ping item and the link", func() bool {
 		response, err := http.Get("http://" + metrics.Address + "/metrics")
-		s.check(err)
+		must.Succeed(s, err)
 		var page strings.Builder
-		s.check(response.Write(&page))
+		must.Succeed(s, response.Write(&page))
 		return strings.Contains(page.String(), "\nquiver_curr_items 1\n") && strings.Contains(page.String(), "\nquiver_zookeeper_connected 1\n")
 	})
 	s.requireListed(node)

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/quiver-cache/quiver/client"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
 	"github.com/quiver-cache/quiver/internal/tests/zktest"
@@ -145,7 +146,7 @@ func TestThreeNodesUnderLoad(t *testing.T) {
 	const timeout = "--zookeeper-timeout=4s"
 	a, b := s.start(timeout), s.start(timeout)
 	c, err := client.New(t.Context(), client.Config{ZooKeeper: []string{zooKeeper.Addr}, Service: s.code})
-	s.check(err)
+	must.Succeed(s, err)
 	defer c.Close()
 
 	l := &load{service: s, client: c}

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 var update = flag.Bool("update", false, "rewrite the reference in docs/configuration.md")
@@ -45,17 +47,13 @@ func referenceMarkdown() string {
 
 func TestReferencePageMatchesTheTable(t *testing.T) {
 	page, err := os.ReadFile(referencePage)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	prose, got, found := strings.Cut(string(page), referenceMarker)
 	if !found {
 		t.Fatalf("%s lacks the line %s", referencePage, referenceMarker)
 	}
 	if *update {
-		if err := os.WriteFile(referencePage, []byte(prose+referenceMarker+referenceMarkdown()), 0o644); err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, os.WriteFile(referencePage, []byte(prose+referenceMarker+referenceMarkdown()), 0o644))
 	} else if diff := cmp.Diff(referenceMarkdown(), got); diff != "" {
 		t.Errorf("the page is stale; run this test with -update (-table +page):\n%s", diff)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/kballard/go-shellquote"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 var engineFiles = map[string]string{
@@ -36,9 +37,7 @@ func readFake(path string) (string, error) {
 func parseLine(t *testing.T, line string) (*Command, error) {
 	t.Helper()
 	words, err := shellquote.Split(line)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	variables := 0
 	for variables < len(words) && strings.Contains(words[variables], "=") && words[variables][0] != '-' {
 		variables++
@@ -261,9 +260,7 @@ func TestEngineFileIsBoundedText(t *testing.T) {
 		"max_map_size=1":                           "line 1",
 	} {
 		path := filepath.Join(t.TempDir(), "engine.conf")
-		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, os.WriteFile(path, []byte(content), 0o600))
 		if _, err := Parse([]string{"--engine-config", "config_file=" + path}, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error %v, want %q", err, want)
 		}

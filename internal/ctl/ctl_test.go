@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/rivo/uniseg"
 
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/textconn"
 )
 
@@ -114,9 +115,7 @@ func FuzzNoReplyControlsTheTerminal(f *testing.F) {
 		if s, err := takeSample(conn()); err == nil {
 			f := newFrame("", &sample{}, s)
 			for _, out := range []Output{out, {io.Discard, true}} {
-				if err := printFrame(out, f); err != nil {
-					t.Fatal(err)
-				}
+				must.Succeed(t, printFrame(out, f))
 			}
 		}
 		requirePrintable(t, output.String())

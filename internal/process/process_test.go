@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 func TestExitCodeSurvivesWrapping(t *testing.T) {
@@ -25,15 +27,11 @@ func TestExitCodeSurvivesWrapping(t *testing.T) {
 
 func TestASuccessorsPIDFileIsLeftAlone(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "pid")
-	if err := errors.Join(os.WriteFile(path, []byte("0\n"), 0o600), RemovePIDFile(path)); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, errors.Join(os.WriteFile(path, []byte("0\n"), 0o600), RemovePIDFile(path)))
 	if _, err := os.Stat(path); err != nil {
 		t.Fatal(err)
 	}
-	if err := errors.Join(WritePIDFile(path), RemovePIDFile(path), RemovePIDFile(path)); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, errors.Join(WritePIDFile(path), RemovePIDFile(path), RemovePIDFile(path)))
 	if left, err := os.ReadDir(filepath.Dir(path)); err != nil || len(left) > 0 {
 		t.Errorf("left behind %v: %v", left, err)
 	}
@@ -41,9 +39,7 @@ func TestASuccessorsPIDFileIsLeftAlone(t *testing.T) {
 
 func TestOnlyARegularFileIsReplaced(t *testing.T) {
 	link := filepath.Join(t.TempDir(), "link")
-	if err := os.Symlink("target", link); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, os.Symlink("target", link))
 	if WritePIDFile(link) == nil {
 		t.Error("wrote to a symbolic link")
 	}
@@ -56,9 +52,7 @@ func TestPortFile(t *testing.T) {
 		&net.UDPAddr{IP: net.IPv6loopback, Port: 2},
 		&net.UnixAddr{Name: "socket"},
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	if got, err := os.ReadFile(path); string(got) != "TCP INET: 1\nUDP INET6: 2\n" {
 		t.Errorf("file %q: %v", got, err)
 	}

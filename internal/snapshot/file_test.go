@@ -20,23 +20,10 @@ import (
 	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/record"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 const epoch = recordtest.Epoch
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func cacheAt(store engine.Engine, now engine.Time, flushes ...record.Control) Cache {
 	cache := Cache{Engine: store, Workers: 3, Now: func() engine.Time { return now }}
@@ -63,7 +50,7 @@ func quiet() *meter { return (&Options{Log: zerolog.Nop(), Interval: time.Hour})
 
 func streamOf(cache Cache) []byte {
 	var stream bytes.Buffer
-	must(write(&stream, cache, quiet()))
+	must.Get(write(&stream, cache, quiet()))
 	return stream.Bytes()
 }
 
@@ -89,7 +76,7 @@ func open(t *testing.T, path string) *place {
 	p := &place{t: t}
 	var err error
 	p.File, err = Open(t.Context(), path, Options{Log: zerolog.New(&p.log)})
-	check(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(p.Close)
 	return p
 }
@@ -99,14 +86,14 @@ func fresh(t *testing.T) *place { return open(t, filepath.Join(t.TempDir(), "cac
 func (p *place) load(configure ...func(*engine.Config)) Cache {
 	p.t.Helper()
 	cache := cacheAt(recordtest.New(p.t, "default", configure...), epoch)
-	check(p.t, p.Load(p.t.Context(), &cache))
+	must.Succeed(p.t, p.Load(p.t.Context(), &cache))
 	return cache
 }
 
 func (p *place) requireFiles(want ...string) {
 	p.t.Helper()
 	var names []string
-	for _, entry := range must(os.ReadDir(filepath.Dir(p.path))) {
+	for _, entry := range must.Get(os.ReadDir(filepath.Dir(p.path))) {
 		names = append(names, entry.Name())
 	}
 	if !slices.Equal(names, want) {
@@ -130,9 +117,9 @@ func TestSaveThenLoadChangesNothing(t *testing.T) {
 		w.Keys = 60
 		w.Run(4000)
 		recordtest.Fill(source.NewHandle(), "long", engine.BTree, 3000, 200)
-		check(t, p.Save(cacheAt(source, w.Now)))
+		must.Succeed(t, p.Save(cacheAt(source, w.Now)))
 		loaded := cacheAt(recordtest.New(t, engines.Names()[seed/2], func(c *engine.Config) { c.Workers = 1 }), w.Now)
-		check(t, p.Load(t.Context(), &loaded))
+		must.Succeed(t, p.Load(t.Context(), &loaded))
 		recordtest.Read(source).RequireEqual(t, recordtest.Read(loaded.Engine))
 		if bound := source.ReserveCAS(0); loaded.Engine.ReserveCAS(0) < bound {
 			t.Errorf("seed %d: new CAS values start below %d", seed, bound)
@@ -142,8 +129,8 @@ func TestSaveThenLoadChangesNothing(t *testing.T) {
 
 func TestASnapshotIsPrivateAndLoadsOnce(t *testing.T) {
 	p := fresh(t)
-	check(t, p.Save(cacheAt(filled(t, 2000), epoch)))
-	if mode := must(os.Stat(p.path)).Mode(); mode != 0o600 {
+	must.Succeed(t, p.Save(cacheAt(filled(t, 2000), epoch)))
+	if mode := must.Get(os.Stat(p.path)).Mode(); mode != 0o600 {
 		t.Errorf("the mode is %v", mode)
 	}
 	first, second := p.load(), p.load()
@@ -152,7 +139,7 @@ func TestASnapshotIsPrivateAndLoadsOnce(t *testing.T) {
 	}
 	p.requireFiles("cache.loaded", "cache.lock")
 	p.requireLog(`"of":2000,"message":"saving the cache"`, `"of":2000,"message":"loading the cache"`, "saved the cache", `"items":2000,"expired":0`)
-	check(t, p.Save(first))
+	must.Succeed(t, p.Save(first))
 	p.requireFiles("cache", "cache.lock")
 }
 
@@ -189,14 +176,14 @@ func TestAFileThatCannotBeTrustedIsSetAsideUnchanged(t *testing.T) {
 	p := fresh(t)
 	for i, c := range cases {
 		p.log.Reset()
-		check(t, os.WriteFile(p.path, c.content, 0o600))
+		must.Succeed(t, os.WriteFile(p.path, c.content, 0o600))
 		if cache := p.load(); cache.Engine.Stats().Items != 0 || flushesOf(cache) != nil {
 			t.Errorf("%s: something was loaded", c.reason)
 		}
 		p.requireLog(c.reason, fmt.Sprintf(`"renamed":"%s.refused.%d"`, p.path, i+1))
 	}
 	for i, c := range cases {
-		if !bytes.Equal(must(os.ReadFile(fmt.Sprint(p.path, ".refused.", i+1))), c.content) {
+		if !bytes.Equal(must.Get(os.ReadFile(fmt.Sprint(p.path, ".refused.", i+1))), c.content) {
 			t.Errorf("%s: the file has changed", c.reason)
 		}
 	}
@@ -207,7 +194,7 @@ func TestASmallerCacheKeepsWhatFits(t *testing.T) {
 	want := recordtest.Read(source)
 	for _, noEviction := range []bool{false, true} {
 		p := fresh(t)
-		check(t, p.Save(cacheAt(source, epoch)))
+		must.Succeed(t, p.Save(cacheAt(source, epoch)))
 		got := recordtest.Read(p.load(func(c *engine.Config) { c.MemoryBytes, c.NoEviction = 3<<20, noEviction }).Engine)
 		if want.RequireRightOrAbsent(t, got); len(got) < 2000 {
 			t.Errorf("3 MiB kept only %d items", len(got))
@@ -254,14 +241,14 @@ func TestTimePassesForASavedCache(t *testing.T) {
 		{"after a prefix's flush", prefix, saved + 50, "- 190 ever ever -", "- 190 ever ever -"},
 	} {
 		stream, loaded := streamOf(cacheAt(source, saved, c.flushes...)), cacheAt(recordtest.New(t, "default"), c.now)
-		must(read(t.Context(), bytes.NewReader(stream), &loaded, quiet()))
+		must.Get(read(t.Context(), bytes.NewReader(stream), &loaded, quiet()))
 		if got := strings.Join(expiries(loaded.Engine), " "); got != c.loaded || fmt.Sprint(flushesOf(loaded)) != fmt.Sprint(c.flushes) {
 			t.Errorf("loaded %s: %s and %v, want %s", c.name, got, flushesOf(loaded), c.loaded)
 		}
 		live := recordtest.New(t, "default")
 		restore := NewRestore(live, live.NewHandle(), c.now)
 		for reader := record.NewReader(bytes.NewReader(stream)); !restore.Done(); {
-			check(t, restore.Apply(must(reader.Next())))
+			must.Succeed(t, restore.Apply(must.Get(reader.Next())))
 		}
 		if got := strings.Join(expiries(live), " "); got != c.restored {
 			t.Errorf("restored %s: %s, want %s", c.name, got, c.restored)
@@ -272,25 +259,25 @@ func TestTimePassesForASavedCache(t *testing.T) {
 // A kill leaves the directory as it is at that moment, so each moment is copied and started from.
 func TestNoMomentOfASaveLoadsWrongly(t *testing.T) {
 	p, moments := fresh(t), 0
-	check(t, p.Save(cacheAt(filled(t, 1), epoch)))
+	must.Succeed(t, p.Save(cacheAt(filled(t, 1), epoch)))
 	p.load()
 	p.Busy = func() {
 		moments++
 		dir := t.TempDir()
-		check(t, os.CopyFS(dir, os.DirFS(filepath.Dir(p.path))))
+		must.Succeed(t, os.CopyFS(dir, os.DirFS(filepath.Dir(p.path))))
 		next := open(t, filepath.Join(dir, "cache"))
 		if next.requireFiles("cache.lock"); next.load().Engine.Stats().Items != 0 {
 			t.Errorf("moment %d loads items", moments)
 		}
 	}
-	if check(t, p.Save(cacheAt(filled(t, 3000), epoch))); moments < 5 {
+	if must.Succeed(t, p.Save(cacheAt(filled(t, 3000), epoch))); moments < 5 {
 		t.Errorf("only %d moments", moments)
 	}
 }
 
 func TestAStoppedLoadLeavesTheFile(t *testing.T) {
 	p := fresh(t)
-	check(t, p.Save(cacheAt(filled(t, 2000), epoch)))
+	must.Succeed(t, p.Save(cacheAt(filled(t, 2000), epoch)))
 	ctx, cancel := context.WithCancel(t.Context())
 	p.Busy = cancel
 	if err := p.Load(ctx, new(cacheAt(recordtest.New(t, "default"), epoch))); !errors.Is(err, context.Canceled) {
@@ -302,7 +289,7 @@ func TestAStoppedLoadLeavesTheFile(t *testing.T) {
 }
 
 func TestAFullDiskFailsTheSave(t *testing.T) {
-	full := must(os.OpenFile("/dev/full", os.O_WRONLY, 0))
+	full := must.Get(os.OpenFile("/dev/full", os.O_WRONLY, 0))
 	defer full.Close()
 	store := filled(t, 10)
 	recordtest.Fill(store.NewHandle(), "pinned", engine.List, 2000, 1000)
@@ -313,7 +300,7 @@ func TestAFullDiskFailsTheSave(t *testing.T) {
 
 func TestAPlaceThatCannotBeUsedIsRefused(t *testing.T) {
 	dir := t.TempDir()
-	check(t, errors.Join(syscall.Mkfifo(dir+"/pipe", 0o600), os.Symlink("loop", dir+"/loop")))
+	must.Succeed(t, errors.Join(syscall.Mkfifo(dir+"/pipe", 0o600), os.Symlink("loop", dir+"/loop")))
 	open(t, dir+"/taken")
 	for path, want := range map[string]string{
 		dir: "not a regular file", dir + "/": "not a regular file", dir + "/pipe": "not a regular file", dir + "/loop": "too many levels",
@@ -327,10 +314,10 @@ func TestAPlaceThatCannotBeUsedIsRefused(t *testing.T) {
 
 func TestALinkKeepsPointingAtTheSnapshot(t *testing.T) {
 	dir := t.TempDir()
-	check(t, errors.Join(os.Mkdir(dir+"/disk", 0o700), os.Symlink("disk/real", dir+"/link")))
+	must.Succeed(t, errors.Join(os.Mkdir(dir+"/disk", 0o700), os.Symlink("disk/real", dir+"/link")))
 	p := open(t, dir+"/link")
-	check(t, p.Save(cacheAt(filled(t, 1), epoch)))
-	if p.requireFiles("real", "real.lock"); must(os.Readlink(dir+"/link")) != "disk/real" {
+	must.Succeed(t, p.Save(cacheAt(filled(t, 1), epoch)))
+	if p.requireFiles("real", "real.lock"); must.Get(os.Readlink(dir+"/link")) != "disk/real" {
 		t.Error("the link was replaced")
 	}
 }
@@ -340,12 +327,12 @@ func TestASuccessorWaitsForTheSave(t *testing.T) {
 	old.Stopping()
 	saveOnce := func() {
 		if old.lock != nil {
-			check(t, old.Save(cacheAt(filled(t, 3), epoch)))
+			must.Succeed(t, old.Save(cacheAt(filled(t, 3), epoch)))
 			old.Close()
 			old.lock = nil
 		}
 	}
-	next := &place{t: t, File: must(Open(t.Context(), old.path, Options{Busy: saveOnce}))}
+	next := &place{t: t, File: must.Get(Open(t.Context(), old.path, Options{Busy: saveOnce}))}
 	defer next.Close()
 	if next.load().Engine.Stats().Items != 3 {
 		t.Error("the successor is cold")
@@ -363,12 +350,12 @@ func BenchmarkSmallItems(b *testing.B) {
 	stream := streamOf(cacheAt(source, epoch))
 	b.Run("save", func(b *testing.B) {
 		for b.SetBytes(int64(len(stream))); b.Loop(); {
-			must(write(io.Discard, cacheAt(source, epoch), quiet()))
+			must.Get(write(io.Discard, cacheAt(source, epoch), quiet()))
 		}
 	})
 	b.Run("load", func(b *testing.B) {
 		for b.SetBytes(int64(len(stream))); b.Loop(); {
-			must(read(b.Context(), bytes.NewReader(stream), new(cacheAt(recordtest.New(b, "default", roomy), epoch)), quiet()))
+			must.Get(read(b.Context(), bytes.NewReader(stream), new(cacheAt(recordtest.New(b, "default", roomy), epoch)), quiet()))
 		}
 	})
 }

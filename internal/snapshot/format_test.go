@@ -18,6 +18,7 @@ import (
 	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/record"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 var update = flag.Bool("update", false, "write the golden file and its listing, if the file is missing")
@@ -70,12 +71,12 @@ func listing(cache Cache) string {
 func TestFormat1StillLoads(t *testing.T) {
 	if _, err := os.Stat(goldenFile); err != nil && *update {
 		cache := sample(t, true)
-		check(t, errors.Join(os.WriteFile(goldenFile, streamOf(cache), 0o644), os.WriteFile(goldenListing, []byte(listing(cache)), 0o644)))
+		must.Succeed(t, errors.Join(os.WriteFile(goldenFile, streamOf(cache), 0o644), os.WriteFile(goldenListing, []byte(listing(cache)), 0o644)))
 	}
 	for _, name := range engines.Names() {
 		cache := cacheAt(recordtest.New(t, name), epoch)
-		must(read(t.Context(), bytes.NewReader(must(os.ReadFile(goldenFile))), &cache, quiet()))
-		if diff := cmp.Diff(string(must(os.ReadFile(goldenListing))), listing(cache)); diff != "" {
+		must.Get(read(t.Context(), bytes.NewReader(must.Get(os.ReadFile(goldenFile))), &cache, quiet()))
+		if diff := cmp.Diff(string(must.Get(os.ReadFile(goldenListing))), listing(cache)); diff != "" {
 			t.Errorf("%s (-golden +loaded):\n%s", name, diff)
 		}
 	}
@@ -102,7 +103,7 @@ func TestNoPartOfAFileLoads(t *testing.T) {
 func FuzzLoad(f *testing.F) {
 	stream := streamOf(sample(f, false))
 	f.Add(stream)
-	f.Add(must(record.NewReader(bytes.NewReader(stream)).Next()))
+	f.Add(must.Get(record.NewReader(bytes.NewReader(stream)).Next()))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		for _, file := range [][]byte{input, new(record.Encoder).Append(nil, input[:min(len(input), record.MaxFrameBytes)])} {
 			cache := cacheAt(recordtest.New(t, "default", func(c *engine.Config) { c.MemoryBytes, c.StickyBytes = 4<<20, 1<<20 }), epoch)

@@ -14,18 +14,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/quiver-cache/quiver/internal/snapshot"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
 
 func TestMain(m *testing.M) { quivertest.Main(m) }
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // talk returns all the replies to some lines, on one line.
 func talk(t *testing.T, server *quivertest.Server, lines ...string) string {
@@ -107,7 +101,7 @@ func TestAKillDuringASaveLeavesAllOrNothing(t *testing.T) {
 		}
 		value := strings.Repeat(fmt.Sprint(round%10), 2000)
 		fill(t, server, items, value)
-		check(t, server.Process.Signal(syscall.SIGTERM))
+		must.Succeed(t, server.Process.Signal(syscall.SIGTERM))
 		// The first kill comes just after the rename. It leaves an older snapshot for the others to get wrong.
 		for deadline := time.Now().Add(time.Minute); !saved() && (round == 0 || !partial()); {
 			if time.Now().After(deadline) {
@@ -133,8 +127,8 @@ func TestASaveThatFindsNoRoomFailsClearly(t *testing.T) {
 	dir := t.TempDir()
 	server := quivertest.Start(t, "-e", dir+"/cache")
 	fill(t, server, 100, strings.Repeat("v", 2000))
-	check(t, unix.Prlimit(server.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 100_000, Max: 100_000}, nil))
-	check(t, server.Process.Signal(syscall.SIGTERM))
+	must.Succeed(t, unix.Prlimit(server.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 100_000, Max: 100_000}, nil))
+	must.Succeed(t, server.Process.Signal(syscall.SIGTERM))
 	expect(t, fmt.Sprint(server.Wait()), "71")
 	server.AwaitLog("the cache was not saved to " + dir + "/cache: write")
 	left, _ := filepath.Glob(dir + "/*")
@@ -157,12 +151,12 @@ func TestAStartThatFailsOrIsStoppedKeepsTheSnapshot(t *testing.T) {
 	first.Stop()
 
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	must.Succeed(t, err)
 	defer taken.Close()
 	fails("71", "cannot listen", "-l", taken.Addr().String(), "-e", path)
 
 	saving, err := snapshot.Open(t.Context(), path, snapshot.Options{})
-	check(t, err)
+	must.Succeed(t, err)
 	saving.Stopping()
 	waiting := quivertest.Prepare(t, "-p", "-1", "-e", path)
 	waiting.Launch()
@@ -174,7 +168,7 @@ func TestAStartThatFailsOrIsStoppedKeepsTheSnapshot(t *testing.T) {
 
 func TestMemcachedsOwnFileIsLeftBeside(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "memory")
-	check(t, os.WriteFile(path, make([]byte, 1<<20), 0o600))
+	must.Succeed(t, os.WriteFile(path, make([]byte, 1<<20), 0o600))
 	server := quivertest.Start(t, "-e", path)
 	server.AwaitLog(path + ".refused.1")
 	expect(t, talk(t, server, "add k 0 0 1", "v"), "STORED")

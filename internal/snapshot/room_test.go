@@ -9,6 +9,7 @@ import (
 	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/record"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 // withoutOrigin rewrites a stream as the first release wrote it.
@@ -30,7 +31,7 @@ func withoutOrigin(stream []byte) (early []byte) {
 func loadInto(t *testing.T, store engine.Engine, stream []byte) engine.Engine {
 	t.Helper()
 	limits := store.Limits()
-	must(read(t.Context(), bytes.NewReader(stream), new(cacheAt(store, epoch)), quiet()))
+	must.Get(read(t.Context(), bytes.NewReader(stream), new(cacheAt(store, epoch)), quiet()))
 	if store.Limits() != limits {
 		t.Errorf("the load left the limits %+v, want %+v", store.Limits(), limits)
 	}
@@ -83,7 +84,7 @@ func TestWhatRaisedLimitsLetInLoadsAgain(t *testing.T) {
 		source := start()
 		flags, raised := source.Limits(), engine.DefaultLimits(24<<20)
 		raised.StickyBytes = 1 << 20
-		check(t, source.SetLimits(raised))
+		must.Succeed(t, source.SetLimits(raised))
 		h := source.NewHandle()
 		for kind := engine.List; kind <= engine.BTree; kind++ {
 			recordtest.Fill(h, fmt.Sprint("c", kind), kind, 600, 2000)
@@ -92,7 +93,7 @@ func TestWhatRaisedLimitsLetInLoadsAgain(t *testing.T) {
 		cache := cacheAt(source, epoch)
 		cache.Flags = flags
 		loaded := loadInto(t, start(), streamOf(cache))
-		check(t, loaded.SetLimits(raised)) // A capacity that follows the limit is part of the contents.
+		must.Succeed(t, loaded.SetLimits(raised)) // A capacity that follows the limit is part of the contents.
 		want := recordtest.Read(source)
 		want.RequireEqual(t, recordtest.Read(loaded))
 		if len(want) != 5 || source.Stats().Bytes < flags.MemoryBytes {

@@ -17,6 +17,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/snapshot"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
@@ -32,7 +33,7 @@ func dump(t *testing.T, s *servertest.Server) []byte {
 	conn := s.Dial()
 	expect(t, conn.Ask("snapshot dump\r\nmn"), "OK")
 	_, err := snapshot.Relay(&stream, conn, func(uint64, uint64) {})
-	check(t, err)
+	must.Succeed(t, err)
 	expect(t, conn.Line(), "MN")
 	return stream.Bytes()
 }
@@ -96,12 +97,12 @@ func TestDelayedFlushesFireAfterARestart(t *testing.T) {
 	conn.Send("set k 0 0 1\r\nv\r\nset p:k 0 0 1\r\nv\r\nflush_prefix p 10\r\nflush_all 20\r\n")
 	conn.Receive("STORED\r\nSTORED\r\nOK\r\nOK\r\n")
 	file, err := snapshot.Open(t.Context(), filepath.Join(t.TempDir(), "cache"), snapshot.Options{Interval: time.Hour})
-	check(t, err)
+	must.Succeed(t, err)
 	defer file.Close()
-	check(t, old.Cache.Save(file))
+	must.Succeed(t, old.Cache.Save(file))
 
 	next := startWith(t, "default")
-	check(t, next.Cache.Load(t.Context(), file))
+	must.Succeed(t, next.Cache.Load(t.Context(), file))
 	conn = next.Dial()
 	for _, want := range []string{"HD HD", "HD EN", "EN EN"} {
 		expect(t, conn.Ask("mg k")+" "+conn.Ask("mg p:k"), want)

@@ -9,15 +9,15 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 // serve sends the replies to one client, and returns a function that gives all
 // that the client has sent, once it has closed the connection.
 func serve(t *testing.T, replies string) (address string, received func() string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	t.Cleanup(func() { listener.Close() })
 	input := make(chan []byte, 1)
 	go func() {
@@ -63,9 +63,7 @@ func TestAskReturnsRefusalsAsErrors(t *testing.T) {
 	} {
 		address, _ := serve(t, reply)
 		c, err := Dialer{Timeout: time.Minute, LoginHint: "a hint"}.Dial(t.Context(), address)
-		if err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, err)
 		if _, err := c.Ask("mn"); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: error %v, want one with %q", reply, err, want)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/quiver-cache/quiver/bench/internal/fake"
 	"github.com/quiver-cache/quiver/bench/internal/workload"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 const patience = time.Minute
@@ -24,9 +25,7 @@ func fillAndRun(t *testing.T, target Target, spec workload.Spec, plan Plan) (Res
 		return Result{}, err
 	}
 	pool, err := target.Open(t.Context(), 4, 2, spec.Mix)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	defer pool.Close()
 	return pool.Run(t.Context(), plan)
 }
@@ -44,9 +43,7 @@ func TestRightServersPass(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			target := Target{(&fake.Server{Chatty: c.chatty}).Start(t), patience}
 			r, err := fillAndRun(t, target, c.spec, Plan{Depth: 8, Duration: 10 * time.Millisecond})
-			if err != nil {
-				t.Fatal(err)
-			}
+			must.Succeed(t, err)
 			if r.Requests < 4*8 || r.Requests%8 != 0 || r.Hits == 0 || r.Misses != 0 || r.Latency.TotalCount() != r.Requests {
 				t.Errorf("%d requests, %d hits, %d misses, %d latencies", r.Requests, r.Hits, r.Misses, r.Latency.TotalCount())
 			}
@@ -91,9 +88,7 @@ func TestWrongServersFail(t *testing.T) {
 func TestSilenceEndsARun(t *testing.T) {
 	target := Target{(&fake.Server{Alter: func([]byte) []byte { return []byte{} }}).Start(t), patience}
 	pool, err := target.Open(t.Context(), 1, 1, small.Mix)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	defer pool.Close()
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -125,14 +120,10 @@ func TestFixedRateCountsTheWaitBehindAStall(t *testing.T) {
 			return mix(e)
 		}
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	defer pool.Close()
 	r, err := pool.Run(t.Context(), Plan{Rate: requests / duration.Seconds(), Duration: duration})
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	if median := Micros(r.Latency, 50); r.Requests != requests || median < 49_000 {
 		t.Errorf("%d requests with a median of %v microseconds", r.Requests, median)
 	}
@@ -154,9 +145,7 @@ func TestLookAsideCountsFirstSightsOnly(t *testing.T) {
 
 func TestUnixSocket(t *testing.T) {
 	listener, err := net.Listen("unix", filepath.Join(t.TempDir(), "s"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	defer listener.Close()
 	go (&fake.Server{}).Serve(listener)
 	r, err := fillAndRun(t, Target{listener.Addr().String(), patience}, small, Plan{Rate: 1000, Duration: 20 * time.Millisecond})

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -38,22 +40,16 @@ func sample() *Report {
 func read(t *testing.T, path ...string) []byte {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join(path...))
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	return data
 }
 
 func TestWrite(t *testing.T) {
 	dir := t.TempDir()
-	if err := sample().Write(dir); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, sample().Write(dir))
 	for _, name := range []string{"report.json", "report.md"} {
 		if *update {
-			if err := os.WriteFile(filepath.Join("testdata", name), read(t, dir, name), 0o666); err != nil {
-				t.Fatal(err)
-			}
+			must.Succeed(t, os.WriteFile(filepath.Join("testdata", name), read(t, dir, name), 0o666))
 		}
 		if diff := cmp.Diff(string(read(t, "testdata", name)), string(read(t, dir, name))); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)

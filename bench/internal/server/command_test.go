@@ -7,14 +7,14 @@ import (
 	"testing"
 
 	"github.com/kballard/go-shellquote"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 func TestCommandLines(t *testing.T) {
 	self := shellquote.Join(os.Args[0])
 	commands, err := ParseCommands([]string{self + " -o a=b", "x=" + self + " 'a b' --at={host}:{port} {memory}mb", "x=" + self + " {port}"})
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	for i, want := range []string{
 		"server.test|-o|a=b|-l|127.0.0.1|-p|9|-U|0|-t|2|-m|64|-c|10272",
 		"x|a b|--at=127.0.0.1:9|64mb",

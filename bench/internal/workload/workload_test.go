@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/ulikunitz/xz"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 func hit(id, size int) string {
@@ -118,9 +120,7 @@ func TestPickerFollowsZipfsLaw(t *testing.T) {
 
 func TestParseSizes(t *testing.T) {
 	sizes, err := ParseSizes("32 - 1024")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	var all []int
 	for id := range 10_001 {
 		all = append(all, sizes.Of(id))
@@ -140,15 +140,11 @@ func compress(t *testing.T, plain string) []byte {
 	t.Helper()
 	var b bytes.Buffer
 	w, err := xz.NewWriter(&b)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	if _, err := w.Write([]byte(plain)); err != nil {
 		t.Fatal(err)
 	}
-	if err := w.Close(); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, w.Close())
 	return b.Bytes()
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/engine/simple"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 func newRunner(t *testing.T, dir string) *Runner {
@@ -47,13 +48,9 @@ func TestFilesStayInsideTheDirectory(t *testing.T) {
 func TestCommandLogSplitsAtLinesAndEnds(t *testing.T) {
 	dir := t.TempDir()
 	l := &commandLog{Runner: newRunner(t, dir), status: CommandLogStatus{Stem: "log", Files: commandLogFiles - 2}}
-	if err := l.nextFile(); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, l.nextFile())
 	l.room = len("one\ntw")
-	if err := l.write([]byte("one\ntwo\n")); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, l.write([]byte("one\ntwo\n")))
 	defer l.file.Close()
 	l.room = len("three\n")
 	if err := l.write([]byte("three\nfour\n")); !errors.Is(err, errLogFull) || l.status.Logged != 3 {
@@ -78,9 +75,7 @@ func (endlessHandle) Scan(uint64, int, func(*engine.Item)) (uint64, int) { retur
 func TestOneRunAtATimeAndStop(t *testing.T) {
 	dir := t.TempDir()
 	r := newRunner(t, dir)
-	if err := errors.Join(r.StartScrub(), r.StartDump(AllPrefixes, "keys")); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, errors.Join(r.StartScrub(), r.StartDump(AllPrefixes, "keys")))
 	if scrub, dump := r.StartScrub(), r.StartDump(AllPrefixes, "other"); !errors.Is(scrub, ErrBusy) || !errors.Is(dump, ErrBusy) {
 		t.Errorf("second starts gave %v and %v", scrub, dump)
 	}
@@ -93,9 +88,7 @@ func TestOneRunAtATimeAndStop(t *testing.T) {
 
 func TestScrubCountsWhatItFrees(t *testing.T) {
 	e, err := simple.New(engine.Config{Limits: engine.DefaultLimits(1 << 20), Now: 100})
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	h := e.NewHandle()
 	for i := range byte(100) {
 		req, draft := engine.Request{Key: []byte{i}, Expiry: 101 + engine.Time(i%4)}, engine.Draft{}
@@ -106,9 +99,7 @@ func TestScrubCountsWhatItFrees(t *testing.T) {
 	e.Tick(101)
 	r := newRunner(t, "")
 	r.engine = e
-	if err := r.StartScrub(); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, r.StartScrub())
 	_ = r.longs.Wait()
 	if _, status := r.Scrub(); status != (ScrubStatus{Visited: 100, Cleaned: 25}) || e.Stats().Items != 75 {
 		t.Errorf("%+v, and %d items are left", status, e.Stats().Items)

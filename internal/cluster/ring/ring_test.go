@@ -6,13 +6,13 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 func TestOwnersMatchTheJavaClient(t *testing.T) {
 	text, err := os.ReadFile("testdata/ketama-vectors.tsv")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	rows := 0
 	for line := range strings.Lines(string(text)) {
 		if strings.HasPrefix(line, "#") {

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 // answer grants a session with a timeout, or says with 0 that it has expired.
@@ -31,9 +33,7 @@ type fake struct {
 
 func startFake(t *testing.T, reply []byte) *fake {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	t.Cleanup(func() { listener.Close() })
 	f := &fake{addr: listener.Addr().String(), conns: make(chan net.Conn, 100)}
 	_, f.port, _ = net.SplitHostPort(f.addr)
@@ -112,9 +112,7 @@ func TestASessionOutlastsDNSButNotItsExpiry(t *testing.T) {
 			}
 			return fakeDNS(ctx, host)
 		})
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	expect := func(want ...zk.State) {
 		t.Helper()
 		for _, state := range want {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/zktest"
 )
 
@@ -16,9 +17,7 @@ func TestChangesFollowsAListThroughItsCreationAndAReconnection(t *testing.T) {
 	server := zktest.Start(t)
 	admin, proxy, path := server.Connect(), zktest.NewProxy(t, server.Addr), Plain.CacheList("s")
 	s, err := Connect(t.Context(), Config{Servers: []string{proxy.Addr}, SessionTimeout: time.Minute})
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	defer s.Close()
 	if _, err := s.WatchList(Plain, path); !errors.Is(err, zk.ErrNoNode) {
 		t.Fatalf("a missing list gave %v", err)

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/quiver-cache/quiver/internal/observe/report"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 var update = flag.Bool("update", false, "rewrite the reference in docs/monitoring.md")
@@ -22,9 +23,7 @@ const (
 
 func readPage(t *testing.T, path string) string {
 	content, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	return string(content)
 }
 
@@ -41,9 +40,7 @@ func reference(t *testing.T) string {
 	registry := prometheus.NewRegistry()
 	newHistograms(registry)
 	gathered, err := registry.Gather()
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	for _, f := range gathered {
 		var labels []string
 		for _, label := range f.GetMetric()[0].GetLabel() {
@@ -63,9 +60,7 @@ func TestReferencePage(t *testing.T) {
 	written, _, _ := strings.Cut(page, referenceMarker)
 	want := written + referenceMarker + reference(t)
 	if *update {
-		if err := os.WriteFile(monitoringPage, []byte(want), 0o644); err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, os.WriteFile(monitoringPage, []byte(want), 0o644))
 	} else if diff := cmp.Diff(want, page); diff != "" {
 		t.Errorf("the page is stale; run this test with -update (-tables +page):\n%s", diff)
 	}

@@ -10,23 +10,21 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 const hostile = "a\x1b]0;title\a\r\nb\u009b\u202e\x7f"
 
 func TestAFileGetsOneJSONLineAtEveryLevel(t *testing.T) {
 	file, err := os.Create(filepath.Join(t.TempDir(), "log"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	defer file.Close()
 	log := New(file)
 	log.Logger.Trace().Msg(hostile)
 	log.queue.flush(nil)
 	content, err := os.ReadFile(file.Name())
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	var event struct{ Level, Message, Time string }
 	if err := json.Unmarshal(content, &event); err != nil || event.Level != "trace" || event.Message != hostile || event.Time == "" {
 		t.Errorf("log %q: %v", content, err)
@@ -65,9 +63,7 @@ func TestAStalledReaderCostsLinesNotTime(t *testing.T) {
 	var written, reported uint64
 	for decoder := json.NewDecoder(reader); decoder.More(); {
 		var event struct{ Lines uint64 }
-		if err := decoder.Decode(&event); err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, decoder.Decode(&event))
 		reported += event.Lines
 		if event.Lines == 0 {
 			written++

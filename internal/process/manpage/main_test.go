@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 func TestTheTypesetPageShowsEveryEntryAsWritten(t *testing.T) {
@@ -16,9 +17,7 @@ func TestTheTypesetPageShowsEveryEntryAsWritten(t *testing.T) {
 		{Usage: `--a\fIb`, Description: `.SH "quoted" and 'quoted'`},
 	}})
 	var source, warnings bytes.Buffer
-	if err := write(&source, "1.2.3-rc1", sections); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, write(&source, "1.2.3-rc1", sections))
 	groff := exec.Command("groff", "-man", "-ww", "-Tutf8", "-P-cbou", "-rLL=2000n")
 	groff.Stdin, groff.Stderr = &source, &warnings
 	typeset, err := groff.Output()

@@ -14,6 +14,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe"
 	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/wire"
 )
 
@@ -40,9 +41,7 @@ func newRig(t testing.TB, dialect config.Dialect, newEngine func(engine.Config) 
 		r.engine, err = newEngine(settings)
 		return r.engine, err
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	s := protocol.NewSession(protocol.DialectOf(dialect), nil, hub, items.NewHandle(func(job func()) bool { job(); return true }), wire.NewPool(wire.NewBudget(cfg.BufferBytes)), nil)
 	s.Begin(0, netip.AddrPort{}, nil)
 	r.items, r.Codec = items, New(s, new(Scratch), NewVerbs())

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 func TestALoginFileAsPeopleTypeIt(t *testing.T) {
@@ -20,9 +22,7 @@ func TestALoginFileAsPeopleTypeIt(t *testing.T) {
 		"ann:" + strings.Repeat("x", 5e3): refused,
 	} {
 		path := filepath.Join(t.TempDir(), "login")
-		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, os.WriteFile(path, []byte(content), 0o600))
 		account, err := LoadAccount(path)
 		if (err != nil) != (want == refused) || err == nil && account.Token() != want {
 			t.Errorf("%.30q: %v, want %q", content, err, want)

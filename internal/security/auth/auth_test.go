@@ -6,22 +6,20 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 func write(t *testing.T, path, content string) string {
 	t.Helper()
-	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
 func load(t *testing.T, content string) *Users {
 	t.Helper()
 	users, err := Load(write(t, filepath.Join(t.TempDir(), "users"), content))
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	return users
 }
 
@@ -79,9 +77,7 @@ func TestAUserAtThisHostLogsInByThePlainName(t *testing.T) {
 		{"@box:pw", "box", "", None},
 	} {
 		loaded, err := parse(c.file, c.host)
-		if err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, err)
 		var users Users
 		users.current.Store(loaded)
 		if got := users.Verify([]byte(c.user), []byte("pw")); got != c.want {
@@ -130,9 +126,7 @@ func TestReloadIsAllOrNothing(t *testing.T) {
 	}
 	check(Full, None)
 	write(t, users.path, "new:x")
-	if err := users.Reload(); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, users.Reload())
 	check(None, Full)
 	write(t, users.path, "# new:x")
 	if err := users.Reload(); err != nil || len(users.Warnings()) != 1 {

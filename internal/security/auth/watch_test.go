@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 func TestAnEditIsReportedOnceItHasSettled(t *testing.T) {
@@ -13,9 +15,7 @@ func TestAnEditIsReportedOnceItHasSettled(t *testing.T) {
 	w := Watch(path)
 	polls := func(event string, err error, want ...bool) {
 		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, err)
 		for i, edited := range want {
 			if w.Edited() != edited {
 				t.Fatalf("%s: poll %d should give %v", event, i, edited)

@@ -16,14 +16,8 @@ import (
 	"time"
 
 	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // issue writes a new self-signed certificate and its key to one file.
 func issue(t *testing.T, path string) tls.Certificate {
@@ -31,12 +25,10 @@ func issue(t *testing.T, path string) tls.Certificate {
 	public, private, err := ed25519.GenerateKey(nil)
 	template := &x509.Certificate{DNSNames: []string{"cache"}, NotAfter: time.Now().Add(time.Hour)}
 	content := append(
-		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, template, template, public, private))}),
-		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(private))})...)
-	if err := errors.Join(err, os.WriteFile(path, content, 0o600)); err != nil {
-		t.Fatal(err)
-	}
-	return must(tls.X509KeyPair(content, content))
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: must.Get(x509.CreateCertificate(rand.Reader, template, template, public, private))}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must.Get(x509.MarshalPKCS8PrivateKey(private))})...)
+	must.Succeed(t, errors.Join(err, os.WriteFile(path, content, 0o600)))
+	return must.Get(tls.X509KeyPair(content, content))
 }
 
 func newOptions(t *testing.T) (options config.TLSOptions, server, client tls.Certificate) {
@@ -55,11 +47,11 @@ func trusting(server tls.Certificate, own ...tls.Certificate) *tls.Config {
 
 // connect succeeds if the client receives a byte that the server sends after the handshake.
 func connect(server, client *tls.Config) (resumed bool, err error) {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	defer listener.Close()
-	clientSide := must(net.Dial("tcp", listener.Addr().String()))
+	clientSide := must.Get(net.Dial("tcp", listener.Addr().String()))
 	defer clientSide.Close()
-	serverSide := must(listener.Accept())
+	serverSide := must.Get(listener.Accept())
 	go func() {
 		defer serverSide.Close()
 		_, _ = tls.Server(serverSide, server).Write([]byte{1})
@@ -72,7 +64,7 @@ func connect(server, client *tls.Config) (resumed bool, err error) {
 func TestEachSecurityAdmitsItsClients(t *testing.T) {
 	options, server, known := newOptions(t)
 	options.ClientAuth = tls.VerifyClientCertIfGiven
-	store := must(Load(options))
+	store := must.Get(Load(options))
 	stranger := issue(t, filepath.Join(t.TempDir(), "stranger"))
 	for security, want := range map[config.Security][3]bool{
 		config.BasicTLS:  {true, true, true},
@@ -93,7 +85,7 @@ func TestEachSecurityAdmitsItsClients(t *testing.T) {
 func TestAskingWithoutAuthoritiesAdmitsNoCertificate(t *testing.T) {
 	options, server, known := newOptions(t)
 	options.ClientAuth, options.ClientCAFile = tls.VerifyClientCertIfGiven, ""
-	store := must(Load(options))
+	store := must.Get(Load(options))
 	for name, c := range map[string]struct {
 		client   *tls.Config
 		admitted bool
@@ -111,11 +103,9 @@ func TestAskingWithoutAuthoritiesAdmitsNoCertificate(t *testing.T) {
 func TestAByteOrderMarkHidesNoCertificate(t *testing.T) {
 	options, server, known := newOptions(t)
 	for _, path := range []string{options.ChainFile, options.ClientCAFile} {
-		if err := os.WriteFile(path, append([]byte("\ufeff"), must(os.ReadFile(path))...), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, os.WriteFile(path, append([]byte("\ufeff"), must.Get(os.ReadFile(path))...), 0o600))
 	}
-	if _, err := connect(must(Load(options)).Config(config.MutualTLS), trusting(server, known)); err != nil {
+	if _, err := connect(must.Get(Load(options)).Config(config.MutualTLS), trusting(server, known)); err != nil {
 		t.Error(err)
 	}
 }
@@ -127,9 +117,9 @@ func TestVersionAndResumptionFollowTheOptions(t *testing.T) {
 			options.MinVersion = tls.VersionTLS13
 		}
 		options.SessionCache = !strict
-		settings, client := must(Load(options)).Config(config.TLS), trusting(server)
-		must(connect(settings, client))
-		if resumed := must(connect(settings, client)); resumed != options.SessionCache {
+		settings, client := must.Get(Load(options)).Config(config.TLS), trusting(server)
+		must.Get(connect(settings, client))
+		if resumed := must.Get(connect(settings, client)); resumed != options.SessionCache {
 			t.Errorf("session cache %v, but resumed %v", options.SessionCache, resumed)
 		}
 		client.MaxVersion = tls.VersionTLS12
@@ -141,13 +131,11 @@ func TestVersionAndResumptionFollowTheOptions(t *testing.T) {
 
 func TestReloadIsAllOrNothing(t *testing.T) {
 	options, first, _ := newOptions(t)
-	store := must(Load(options))
+	store := must.Get(Load(options))
 	settings, loadedAt := store.Config(config.TLS), store.LastRefresh()
 
 	second := issue(t, options.ChainFile)
-	if err := os.WriteFile(options.ClientCAFile, []byte("broken"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, os.WriteFile(options.ClientCAFile, []byte("broken"), 0o600))
 	if err := store.Reload(); err == nil || !strings.Contains(err.Error(), "ssl_ca_cert") {
 		t.Fatalf("reloading a bad file: %v", err)
 	}
@@ -156,9 +144,7 @@ func TestReloadIsAllOrNothing(t *testing.T) {
 	}
 
 	issue(t, options.ClientCAFile)
-	if err := store.Reload(); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, store.Reload())
 	if _, err := connect(settings, trusting(second)); err != nil || !store.LastRefresh().After(loadedAt) {
 		t.Fatalf("the reload did not take effect: %v", err)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/observe/report"
 	"github.com/quiver-cache/quiver/internal/protocol/admin"
 	"github.com/quiver-cache/quiver/internal/server"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
@@ -43,9 +44,7 @@ func FuzzAdmin(f *testing.F) {
 		s := servertest.Start(t, func(cfg *config.Config, _ *server.Options) {
 			cfg.Listeners = []config.Listener{{Network: "unix", Address: filepath.Join(dir, "s")}}
 			cfg.DumpDir, cfg.AllowShutdown, cfg.TrackSizes = filepath.Join(dir, "dumps"), true, true
-			if err := os.Mkdir(cfg.DumpDir, 0o700); err != nil {
-				t.Fatal(err)
-			}
+			must.Succeed(t, os.Mkdir(cfg.DumpDir, 0o700))
 			if arcus {
 				asArcus(cfg)
 			}

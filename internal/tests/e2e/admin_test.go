@@ -18,6 +18,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/security/auth"
 	"github.com/quiver-cache/quiver/internal/server"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
@@ -71,7 +72,7 @@ func TestNoKeyBreaksAListing(t *testing.T) {
 	const encoded = "a%20b%0D%0AEND%3Ak"
 	dir := t.TempDir()
 	_, c := startWith(t, func(cfg *config.Config) { cfg.DumpDir, cfg.DetailOn = dir, true })
-	expectReplies(t, c, "ms YSBiDQpFTkQ6aw== 1 b T60 F5\r\nv", "HD")
+	c.Expect("ms YSBiDQpFTkQ6aw== 1 b T60 F5\r\nv", "HD")
 	metadata := c.Lines("lru_crawler metadump all")
 	expectMatch(t, strings.Join(metadata, "|"), `^OK\|key=`+encoded+` exp=1767225660 la=1767225600 cas=\d+ fetch=no cls=\d+ size=\d+ flags=5 $`)
 	class := regexp.MustCompile(`cls=(\d+)`).FindStringSubmatch(metadata[1])[1]
@@ -98,9 +99,7 @@ func dumpToFile(t *testing.T, c *texttest.Conn, dir, prefix string) string {
 	expectReplies(t, c, "dump start key "+prefix+" keys", "OK")
 	wait.Until(t, "the dump has ended", func() bool { return statsOf(t, c, "dump")["dumper:status"] == "stopped" })
 	content, err := os.ReadFile(filepath.Join(dir, "keys"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	return string(content)
 }
 
@@ -127,9 +126,9 @@ func TestASlowReaderOfADumpStallsNobody(t *testing.T) {
 	s, c := startWith(t, func(cfg *config.Config) { cfg.Workers = 1 })
 	storeKeys(c, "%0200d", items, 1)
 	slow := s.Dial()
-	expectReplies(t, slow, "mn", "MN")
+	slow.Expect("mn", "MN")
 	narrowServer(t, s)
-	expectReplies(t, slow, "lru_crawler metadump all", "OK")
+	slow.Expect("lru_crawler metadump all", "OK")
 	awaitState(t, s, "mwrite")
 	if held := s.Buffers.Bytes(); held > 1<<20 {
 		t.Errorf("buffers hold %d bytes", held)
@@ -194,9 +193,7 @@ func TestAReaderMayOnlyReadStats(t *testing.T) {
 		if err == nil {
 			opts.Users, err = auth.Load(cfg.AuthFile)
 		}
-		if err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, err)
 	})
 	c := s.Dial()
 	expectReplies(t, c, "stats", "CLIENT_ERROR unauthenticated", "set auth 0 0 13\r\nreader secret", "STORED", "ready", "READY")
@@ -237,10 +234,10 @@ func TestShutdown(t *testing.T) {
 	}
 	expectStats(t, c, "", "accepting_conns=0 max_connections=1024 rejected_connections=0 listen_disabled_num=0")
 	expectStats(t, c, "settings", "dialect=arcus")
-	expectReplies(t, c, "shutdown now", "CLIENT_ERROR bad command line format")
-	expectReplies(t, c, "shutdown", "OK")
+	c.Expect("shutdown now", "CLIENT_ERROR bad command line format")
+	c.Expect("shutdown", "OK")
 	awaitShutdown(t, s)
-	expectReplies(t, c, "shutdown 5", "DENIED")
+	c.Expect("shutdown 5", "DENIED")
 }
 
 func TestRefreshCertsKeepsTheOldOnesAfterAFailure(t *testing.T) {
@@ -248,9 +245,7 @@ func TestRefreshCertsKeepsTheOldOnesAfterAFailure(t *testing.T) {
 	s := servertest.Start(t, rig.configure)
 	c := rig.dial(s)
 	c.Expect("mn", "MN")
-	if err := os.WriteFile(rig.options.ChainFile, []byte("damaged"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, os.WriteFile(rig.options.ChainFile, []byte("damaged"), 0o600))
 	c.Send("refresh_certs\r\nmn\r\n")
 	c.Receive("SERVER_ERROR failed. refer to the reason in server log.\r\nMN\r\n")
 	rig.dial(s).Expect("mn", "MN")
@@ -283,16 +278,14 @@ func TestRandomAdministrationKeepsTheConnectionInStep(t *testing.T) {
 				batch += "|"
 			}
 			perform(c, batch+"set probe 0 0 1|v")
-			expectReplies(t, c, "mg probe s", "HD s1")
+			c.Expect("mg probe s", "HD s1")
 		}
 	}
 }
 
 func TestTheManualNamesEverySetting(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/administration.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	_, c := startWith(t, func(*config.Config) {})
 	c.Ask("help config")
 	names, ok := strings.CutPrefix(c.Line(), "names: ")

@@ -20,6 +20,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/security/auth"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/binarytest"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 )
 
@@ -31,9 +32,7 @@ func requireLogin(t *testing.T) func(*config.Config, *server.Options) {
 		if err == nil {
 			opts.Users, err = auth.Load(cfg.AuthFile)
 		}
-		if err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, err)
 	}
 }
 

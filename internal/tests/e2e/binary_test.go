@@ -7,6 +7,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/binarytest"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
@@ -14,9 +15,7 @@ import (
 func readPacket(t *testing.T, c *texttest.Conn) binarytest.Packet {
 	t.Helper()
 	reply, err := binarytest.ReadReply(c)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	return reply
 }
 

@@ -25,6 +25,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/server"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
@@ -37,9 +38,7 @@ func dialNarrow(t *testing.T, addr net.Addr) *texttest.Conn {
 		return raw.Control(func(fd uintptr) { narrowSocket(t, int(fd)) })
 	}}
 	conn, err := dialer.Dial(addr.Network(), addr.String())
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	_ = conn.SetDeadline(time.Now().Add(wait.Timeout)) // For tests that use the socket itself.
 	return texttest.New(t, conn)
 }
@@ -114,9 +113,7 @@ func TestNothingIsHeldAfterAnyWayOfClosing(t *testing.T) {
 
 func openDescriptors(t *testing.T) int {
 	entries, err := os.ReadDir("/proc/self/fd")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	return len(entries)
 }
 
@@ -297,9 +294,7 @@ func TestIdleConnectionsHoldNoBuffer(t *testing.T) {
 
 func TestPinnedWorkersHaveOneCPUEach(t *testing.T) {
 	var allowed unix.CPUSet
-	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, unix.SchedGetaffinity(0, &allowed))
 	s := servertest.Start(t, func(cfg *config.Config, _ *server.Options) { cfg.PinWorkers, cfg.Workers = true, 3 })
 	used := map[unix.CPUSet]bool{}
 	s.Cache.OnWorkers(func(*cache.Handle) {

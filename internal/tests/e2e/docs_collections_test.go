@@ -6,14 +6,13 @@ import (
 	"testing"
 
 	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 )
 
 func TestCollectionExamplesInTheManual(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/collections.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	// Prose becomes empty lines, so that a failure names its line of the page.
 	lines, inExample := strings.Split(string(page), "\n"), false
 	for i, line := range lines {

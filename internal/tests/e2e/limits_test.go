@@ -10,6 +10,7 @@ import (
 
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/server"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 )
 
@@ -95,9 +96,7 @@ func withCommas(n int) string {
 
 func TestEachLimitIsWhereTheManualSays(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/limits.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	servers := map[config.Dialect]*servertest.Server{}
 	for _, dialect := range []config.Dialect{config.Memcached, config.Arcus} {
 		servers[dialect] = servertest.Start(t, func(cfg *config.Config, _ *server.Options) { cfg.Dialect = dialect })

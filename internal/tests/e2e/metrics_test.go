@@ -9,6 +9,7 @@ import (
 
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/server"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 )
 
@@ -18,9 +19,7 @@ func fetchRoute(t *testing.T, s *servertest.Server, route string, wantStatus int
 	t.Helper()
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Get("http://" + s.MetricsAddr().String() + route)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	if err != nil || response.StatusCode != wantStatus {
@@ -52,7 +51,7 @@ func TestMetricsSurviveAResetAndHoldNoKey(t *testing.T) {
 func TestHealthAndReadiness(t *testing.T) {
 	s, c := startWith(t, withMetrics)
 	fetchRoute(t, s, "/readyz", http.StatusOK)
-	expectReplies(t, c, "shutdown 600", "OK")
+	c.Expect("shutdown 600", "OK")
 	fetchRoute(t, s, "/readyz", http.StatusServiceUnavailable)
 	fetchRoute(t, s, "/healthz", http.StatusOK)
 

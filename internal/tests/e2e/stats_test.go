@@ -144,13 +144,13 @@ func TestCollectionCounting(t *testing.T) {
 	}
 	perform(c, "bop mget 3 2 0..9 5|b c|bop smget 1 1 0..9 5 unique|b|flush_prefix <null>")
 	expectStats(t, c, "", "cmd_bop_mget=1 bop_mget_oks=1 cmd_bop_smget=1 bop_smget_oks=1 cmd_flush_prefix=1")
-	expectReplies(t, c, "stats prefixlist operation <null>", "END")
+	c.Expect("stats prefixlist operation <null>", "END")
 }
 
 func TestDetailInTheMemcachedDialect(t *testing.T) {
 	_, c := startWith(t, func(cfg *config.Config) { cfg.DetailOn, cfg.DetailDelimiter = true, '/' })
 	perform(c, "set a/1 0 0 1|v|get a/1 a/2 bare b:1|delete a/3|stats detail off|get a/1")
-	expectReplies(t, c, "stats detail dump", "PREFIX a get 2 hit 1 set 1 del 1")
+	c.Expect("stats detail dump", "PREFIX a get 2 hit 1 set 1 del 1")
 	c.Receive("END\r\n")
 	expectReplies(t, c, "stats reset", "RESET", "stats detail dump", "END")
 }
@@ -190,7 +190,7 @@ func TestConnsAndWorkersCoverEveryWorker(t *testing.T) {
 	addresses := []string{"tcp:" + c.Socket().LocalAddr().String()}
 	for range 39 {
 		other := s.Dial()
-		expectReplies(t, other, "get k", "END")
+		other.Expect("get k", "END")
 		addresses = append(addresses, "tcp:"+other.Socket().LocalAddr().String())
 	}
 	s.Advance(5 * time.Second)
@@ -215,7 +215,7 @@ func TestConnsListsEachOfManyConnectionsOnce(t *testing.T) {
 	want := []string{"tcp:" + c.Socket().LocalAddr().String()}
 	for range others {
 		other := s.Dial()
-		expectReplies(t, other, "mn", "MN")
+		other.Expect("mn", "MN")
 		want = append(want, "tcp:"+other.Socket().LocalAddr().String())
 	}
 	var got []string
@@ -240,5 +240,5 @@ func TestHotKeys(t *testing.T) {
 	if got := statsOf(t, c, "hotkeys"); got["requests"] != "0" || len(got) != 2 {
 		t.Errorf("later there is %v", got)
 	}
-	expectReplies(t, c, "stats hotkeys 0", "CLIENT_ERROR usage: stats hotkeys [1..100]")
+	c.Expect("stats hotkeys 0", "CLIENT_ERROR usage: stats hotkeys [1..100]")
 }

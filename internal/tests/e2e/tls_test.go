@@ -24,6 +24,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/security/certs"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/binarytest"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
@@ -38,9 +39,7 @@ func selfSigned(t *testing.T, path string) tls.Certificate {
 	content := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...)
 	pair, err4 := tls.X509KeyPair(content, content)
-	if err := errors.Join(err1, err2, err3, err4, os.WriteFile(path, content, 0o600)); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, errors.Join(err1, err2, err3, err4, os.WriteFile(path, content, 0o600)))
 	return pair
 }
 
@@ -109,9 +108,7 @@ func TestSettingsDescribeTLS(t *testing.T) {
 	const ciphers = "ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-RSA-AES256-GCM-SHA384"
 	command, err := config.Parse([]string{"-Z", "-o", "ssl_chain_cert=/a chain,ssl_key=/key,ssl_ca_cert=/ca," +
 		"ssl_verify_mode=2,ssl_session_cache,ssl_min_version=3,ssl_ciphers=" + ciphers}, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	_, c = startWith(t, func(cfg *config.Config) { cfg.TLS = command.Config.TLS })
 	expectStats(t, c, "settings", "ssl_enabled=yes ssl_chain_cert=%2Fa%20chain ssl_key=/key ssl_verify_mode=2 "+
 		"ssl_ciphers="+ciphers+" ssl_ca_cert=/ca ssl_session_cache=yes ssl_min_version=tlsv1.3")

@@ -7,6 +7,7 @@ import (
 	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/server"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 	"github.com/quiver-cache/quiver/internal/tests/transcript"
 )
@@ -15,9 +16,7 @@ func TestTranscripts(t *testing.T) {
 	for dir, dialect := range map[string]config.Dialect{"memcached": config.Memcached, "arcus": config.Arcus} {
 		for _, name := range transcript.Names(dir) {
 			cases, err := transcript.Load(name)
-			if err != nil {
-				t.Fatal(err)
-			}
+			must.Succeed(t, err)
 			for _, engine := range engines.Names() {
 				for _, split := range []bool{false, true} {
 					t.Run(fmt.Sprintf("%s/%s/split=%t", name, engine, split), func(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/server"
 	"github.com/quiver-cache/quiver/internal/tests/binarytest"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
@@ -29,9 +30,7 @@ func startUDP(t *testing.T, address string) (tcp *texttest.Conn, udp udpClient) 
 		cfg.Workers, cfg.Listeners = 1, append(cfg.Listeners, config.Listener{Network: "udp", Address: address})
 	})
 	conn, err := net.DialUDP("udp", nil, s.Addrs()[1].(*net.UDPAddr))
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	_ = conn.SetReadBuffer(1 << 20)
 	return dialNarrow(t, s.Addrs()[0]), udpClient{texttest.New(t, conn), t}
 }

@@ -46,7 +46,7 @@ func TestWatchersGetTheirKinds(t *testing.T) {
 	fetches.Close()
 	changes.Close()
 	wait.Until(t, "nothing is wanted", func() bool { return s.Hub.Events.Wanted() == 0 })
-	expectReplies(t, c, "watch nonsense", "ERROR")
+	c.Expect("watch nonsense", "ERROR")
 }
 
 func TestWatchersSeeTheWholeSizeOfWhatIsStored(t *testing.T) {
@@ -83,8 +83,8 @@ func TestWatchingConnections(t *testing.T) {
 		{"error", func(c *texttest.Conn) { c.Send("GET / HTTP/1.1\r\n") }},
 		{"error", func(c *texttest.Conn) { c.Send(strings.Repeat("x", 3000)) }},
 		{"error", func(c *texttest.Conn) { c.Send(binarytest.Packet{Opcode: binarytest.SetQ}.Request()) }},
-		{"normal", func(c *texttest.Conn) { expectReplies(t, c, "watch evictions", "OK") }},
-		{"normal", func(c *texttest.Conn) { expectReplies(t, c, "mn", "MN") }},
+		{"normal", func(c *texttest.Conn) { c.Expect("watch evictions", "OK") }},
+		{"normal", func(c *texttest.Conn) { c.Expect("mn", "MN") }},
 	} {
 		c := s.Dial()
 		expectEvents(t, watcher, `conn_new`+fields+`cfd=\d+`)
@@ -96,7 +96,7 @@ func TestWatchingConnections(t *testing.T) {
 
 func TestAWatcherOutlastsTheIdleTimeout(t *testing.T) {
 	s, idle := startWith(t, func(cfg *config.Config) { cfg.IdleTimeout = 5 * time.Second })
-	expectReplies(t, idle, "mn", "MN")
+	idle.Expect("mn", "MN")
 	watcher := startWatching(t, s, "connevents")
 	s.Settle()
 	s.Advance(10 * time.Second)
@@ -128,7 +128,7 @@ func TestWatchersAreLimited(t *testing.T) {
 func TestCommandLogHasCommandsButNoData(t *testing.T) {
 	dir := t.TempDir()
 	_, c := startWith(t, func(cfg *config.Config) { cfg.DumpDir = dir })
-	expectReplies(t, c, "cmdlog start ..", "SERVER_ERROR failed. refer to the reason in server log.")
+	c.Expect("cmdlog start ..", "SERVER_ERROR failed. refer to the reason in server log.")
 	expectMatch(t, proseOf(c, "cmdlog start"), `^command logging started`)
 	expectMatch(t, proseOf(c, "cmdlog start"), `already started`)
 	perform(c, "set k 0 0 6|secret|user secret|get a\x1b\rb")

@@ -15,6 +15,8 @@ import (
 	"slices"
 	"sync"
 	"testing"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 const commands = "github.com/quiver-cache/quiver/cmd/"
@@ -41,9 +43,7 @@ func Main(m *testing.M) {
 func Binary(t testing.TB, command string) string {
 	t.Helper()
 	path, err := Build(command)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	return path
 }
 

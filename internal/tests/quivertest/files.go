@@ -12,13 +12,15 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 // File returns the path of a new file, such as a credentials file, that ends with the test.
 func File(t testing.TB, content string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "file")
-	check(t, os.WriteFile(path, []byte(content), 0o600))
+	must.Succeed(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
@@ -27,16 +29,16 @@ func File(t testing.TB, content string) string {
 func Certificate(t testing.TB) (certFile, keyFile string) {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(t, err)
+	must.Succeed(t, err)
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "quivertest"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
 		IsCA: true, BasicConstraintsValid: true,
 	}
 	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	check(t, err)
+	must.Succeed(t, err)
 	private, err := x509.MarshalPKCS8PrivateKey(key)
-	check(t, err)
+	must.Succeed(t, err)
 	write := func(kind string, der []byte) string {
 		return File(t, string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
 	}

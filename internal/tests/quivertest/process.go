@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
 )
 
@@ -40,9 +41,9 @@ func Prepare(t testing.TB, args ...string) *Server {
 	t.Helper()
 	// Not t.TempDir: the user of -u must be able to enter, and socket paths must be short.
 	dir, err := os.MkdirTemp("", "quiver")
-	check(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	check(t, os.Chmod(dir, 0o777))
+	must.Succeed(t, os.Chmod(dir, 0o777))
 	cmd := exec.Command(Binary(t, "quiver"), args...)
 	cmd.Dir, cmd.Env = dir, []string{"GORACE=halt_on_error=1 atexit_sleep_ms=0"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -54,7 +55,7 @@ func (s *Server) Start() *Server {
 	s.t.Helper()
 	s.Launch()
 	var ready struct{ Listen []string }
-	check(s.t, json.Unmarshal([]byte(s.AwaitLog(`"ready"`)), &ready))
+	must.Succeed(s.t, json.Unmarshal([]byte(s.AwaitLog(`"ready"`)), &ready))
 	_, s.Addr, _ = strings.Cut(ready.Listen[0], " ")
 	return s
 }
@@ -63,10 +64,10 @@ func (s *Server) Start() *Server {
 func (s *Server) Launch() {
 	s.t.Helper()
 	log, err := os.Create(s.logPath)
-	check(s.t, err)
+	must.Succeed(s.t, err)
 	defer log.Close()
 	s.Stdout, s.Stderr = log, log
-	check(s.t, s.Cmd.Start())
+	must.Succeed(s.t, s.Cmd.Start())
 	go func() {
 		_ = s.Cmd.Wait() // ProcessState has the outcome.
 		close(s.exited)
@@ -85,7 +86,7 @@ func (s *Server) Launch() {
 func (s *Server) Log() string {
 	s.t.Helper()
 	log, err := os.ReadFile(s.logPath)
-	check(s.t, err)
+	must.Succeed(s.t, err)
 	return string(log)
 }
 
@@ -140,11 +141,4 @@ func (s *Server) Kill() {
 	s.ended = true
 	_ = s.Process.Kill() // It may have exited already.
 	<-s.exited
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

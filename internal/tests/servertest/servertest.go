@@ -18,6 +18,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/server"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/transcript"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
@@ -60,9 +61,7 @@ func Start(t testing.TB, configure func(*config.Config, *server.Options)) *Serve
 	if s.Server, err = server.New(&cfg, opts); err != nil {
 		t.Fatal(err)
 	}
-	if err := s.Start(); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, s.Start())
 	t.Cleanup(func() {
 		defer func() {
 			if err := s.Stop(); err != nil {
@@ -166,9 +165,7 @@ func (s *Server) Replay(cases []transcript.Case, split bool) {
 func (s *Server) Script(text string) {
 	s.t.Helper()
 	cases, err := transcript.Parse(text)
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	must.Succeed(s.t, err)
 	s.Replay(cases, false)
 }
 
@@ -176,9 +173,7 @@ func (s *Server) Script(text string) {
 func (s *Server) Dial() *texttest.Conn {
 	s.t.Helper()
 	conn, err := net.Dial("tcp", s.Addr())
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	must.Succeed(s.t, err)
 	_ = conn.SetDeadline(time.Now().Add(wait.Timeout)) // For tests that use the socket itself.
 	return texttest.New(s.t, countedSocket{conn.(*net.TCPConn), &s.sent})
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/server"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 )
 
@@ -76,9 +77,7 @@ func record(t *testing.T, addr string, kind rune, seed uint64) []porcupine.Opera
 			return nil
 		})
 	}
-	if err := running.Wait(); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, running.Wait())
 	slices.SortFunc(history, func(a, b porcupine.Operation) int { return int(a.Call - b.Call) })
 	return history
 }
@@ -131,9 +130,7 @@ func TestACorruptedHistoryIsRejected(t *testing.T) {
 		for i := range int64(60) {
 			cmd := g.command(key)
 			reply, err := l.ask(cmd.request)
-			if err != nil {
-				t.Fatal(err)
-			}
+			must.Succeed(t, err)
 			history = append(history, porcupine.Operation{Input: cmd, Call: 2 * i, Output: reply, Return: 2*i + 1})
 		}
 		if !porcupine.CheckOperations(sequential, history) {

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
 	"github.com/quiver-cache/quiver/internal/tests/zktest"
 )
@@ -87,9 +88,7 @@ func runClients(t *testing.T, master, replica *node) (total tally) {
 		}
 	}
 	stop()
-	if err := group.Wait(); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, group.Wait())
 	for _, c := range clients {
 		total.add(c.tally)
 	}

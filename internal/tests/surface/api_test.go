@@ -12,6 +12,8 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 const module = "github.com/quiver-cache/quiver/"
@@ -20,7 +22,7 @@ func goList(t *testing.T, args ...string) []string {
 	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
 	cmd.Stderr = os.Stderr
 	output, err := cmd.Output()
-	check(t, err)
+	must.Succeed(t, err)
 	return strings.Split(strings.TrimSpace(string(output)), "\n")
 }
 
@@ -35,7 +37,7 @@ func TestExportedAPI(t *testing.T) {
 	var lines []string
 	for _, path := range public {
 		pkg, err := compiled.Import(path)
-		check(t, err)
+		must.Succeed(t, err)
 		api := api{pkg: pkg}
 		for _, name := range pkg.Scope().Names() {
 			if token.IsExported(name) {

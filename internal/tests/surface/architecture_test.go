@@ -7,12 +7,14 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 func TestTheArchitectureNamesEveryPackageAndOnlyFilesThatExist(t *testing.T) {
 	const root = "../../../"
 	page, err := os.ReadFile(root + "docs/architecture.md")
-	check(t, err)
+	must.Succeed(t, err)
 	// A path that ends in /... stands for the packages below it too.
 	var named []string
 	for _, path := range regexp.MustCompile("`((?:bench|client|cmd|dispatch|engine|internal|reactor|statemachine)(?:/[^`]*)?|[^` ]+\\.(?:go|yml))`").FindAllSubmatch(page, -1) {

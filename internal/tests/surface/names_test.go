@@ -11,6 +11,7 @@ import (
 
 	"github.com/quiver-cache/quiver/bench"
 	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 )
 
@@ -32,12 +33,12 @@ func TestFlags(t *testing.T) {
 	}
 	lines = append(lines, commandTree("quiverctl", func(args []string) string {
 		help, err := exec.CommandContext(t.Context(), quivertest.Binary(t, "quiverctl"), args...).Output()
-		check(t, err)
+		must.Succeed(t, err)
 		return string(help)
 	})...)
 	lines = append(lines, commandTree("quiver-bench", func(args []string) string {
 		var help strings.Builder
-		check(t, bench.Run(t.Context(), args, &help, &help))
+		must.Succeed(t, bench.Run(t.Context(), args, &help, &help))
 		return help.String()
 	})...)
 	compare(t, "flags.txt", lines)
@@ -70,7 +71,7 @@ func commandTree(command string, run func(args []string) string) []string {
 // The page's reference is generated, and package metrics tests that it is current.
 func TestStatsAndMetrics(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/monitoring.md")
-	check(t, err)
+	must.Succeed(t, err)
 	_, reference, _ := strings.Cut(string(page), "<!-- The rest is generated")
 	var lines []string
 	for row := range strings.Lines(reference) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 )
 
@@ -16,24 +17,17 @@ var update = flag.Bool("update", false, "rewrite the files in testdata")
 
 func TestMain(m *testing.M) { quivertest.Main(m) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // compare wants a file of testdata to hold these lines, in any order.
 func compare(t *testing.T, name string, lines []string) {
 	t.Helper()
 	path := "testdata/" + name
 	lines = slices.Compact(slices.Sorted(slices.Values(lines)))
 	if *update {
-		check(t, os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o644))
+		must.Succeed(t, os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o644))
 		return
 	}
 	content, err := os.ReadFile(path)
-	check(t, err)
+	must.Succeed(t, err)
 	recorded := strings.Split(strings.TrimSpace(string(content)), "\n")
 	for _, line := range recorded {
 		if !slices.Contains(lines, line) {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 func TestEveryEmbeddedTranscriptLoads(t *testing.T) {
@@ -73,19 +75,13 @@ func TestPatterns(t *testing.T) {
 // dialEcho connects to a server that repeats lines until it reads "quit".
 func dialEcho(t *testing.T) net.Conn {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	defer listener.Close()
 	client, err := net.Dial("tcp", listener.Addr().String())
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	t.Cleanup(func() { client.Close() })
 	server, err := listener.Accept()
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	go func() {
 		defer server.Close()
 		for in := bufio.NewReader(server); ; {

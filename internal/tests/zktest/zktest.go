@@ -19,6 +19,8 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 const (
@@ -57,9 +59,7 @@ admin.enableServer=false
 forceSync=no
 preAllocSize=64
 `, Tick.Milliseconds(), s.dir, port)
-	if err := os.WriteFile(filepath.Join(s.dir, "zoo.cfg"), []byte(config), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, os.WriteFile(filepath.Join(s.dir, "zoo.cfg"), []byte(config), 0o600))
 	t.Cleanup(s.Stop)
 	s.Restart()
 	return s
@@ -76,9 +76,7 @@ func FreeAddr(t testing.TB) string {
 func listen(t testing.TB) net.Listener {
 	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	return l
 }
 
@@ -102,9 +100,7 @@ func (s *Server) Restart() {
 		"org.apache.zookeeper.server.ZooKeeperServerMain", filepath.Join(s.dir, "zoo.cfg"))
 	cmd.Stdout, cmd.Stderr = &output, &output
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // A test that times out runs no cleanup.
-	if err := cmd.Start(); err != nil {
-		s.t.Fatal(err)
-	}
+	must.Succeed(s.t, cmd.Start())
 	exited := make(chan struct{})
 	s.process, s.exited = cmd.Process, exited
 	go func() {
@@ -139,9 +135,7 @@ func (s *Server) serving() bool {
 func (s *Server) Connect() *zk.Conn {
 	s.t.Helper()
 	conn, events, err := zk.Connect([]string{s.Addr}, 30*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	must.Succeed(s.t, err)
 	s.t.Cleanup(conn.Close)
 	for deadline := time.After(startTimeout); conn.State() != zk.StateHasSession; {
 		select {

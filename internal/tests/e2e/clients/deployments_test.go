@@ -11,6 +11,7 @@ import (
 
 	"github.com/bradfitz/gomemcache/memcache"
 
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 	"github.com/quiver-cache/quiver/internal/tests/zktest"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
@@ -38,7 +39,7 @@ func TestTheLokiAndMimirChartsWhoseUserDoesNotExist(t *testing.T) {
 	s := startUnprivileged(t, "-m 8192", "--extended=modern,track_sizes", "-I 5m", "-c 16384", "-v", "-u 11211")
 	before := s.Log()
 	texttest.Dial(t, s.Addr).Close() // The charts' probe.
-	check(t, connect(t, s.Addr).Set(&memcache.Item{Key: "chunk", Value: make([]byte, 4<<20)}))
+	must.Succeed(t, connect(t, s.Addr).Set(&memcache.Item{Key: "chunk", Value: make([]byte, 4<<20)}))
 	hasLines(t, run(t, "memcstat", "--servers="+s.Addr, "--args=settings"), "maxbytes: 8589934592", "item_size_max: 5242880", "maxconns: 16384")
 	if s.Stop(); strings.Count(s.Log(), "\n") != strings.Count(before, "\n")+1 {
 		t.Error("the log has more than the stop after the start")
@@ -48,10 +49,10 @@ func TestTheLokiAndMimirChartsWhoseUserDoesNotExist(t *testing.T) {
 func TestRHELsTwoLoopbackAddresses(t *testing.T) {
 	_, port, _ := net.SplitHostPort(zktest.FreeAddr(t))
 	quivertest.Prepare(t, "-p", port, "-u", "nobody", "-m", "64", "-c", "1024", "-l", "127.0.0.1,::1").Start()
-	check(t, connect(t, "127.0.0.1:"+port).Set(&memcache.Item{Key: "k"}))
+	must.Succeed(t, connect(t, "127.0.0.1:"+port).Set(&memcache.Item{Key: "k"}))
 	// Where IPv6 is switched off, the line must still start.
 	if l, err := net.Listen("tcp", "[::1]:0"); err == nil {
-		check(t, l.Close())
-		check(t, connect(t, "[::1]:"+port).Delete("k"))
+		must.Succeed(t, l.Close())
+		must.Succeed(t, connect(t, "[::1]:"+port).Delete("k"))
 	}
 }

@@ -11,18 +11,12 @@ import (
 
 	"github.com/bradfitz/gomemcache/memcache"
 
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
 )
 
 func TestMain(m *testing.M) { quivertest.Main(m) }
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // run returns all that a program writes. It must exist, and succeed.
 func run(t *testing.T, program string, args ...string) string {
@@ -63,9 +57,9 @@ func startUsed(t *testing.T, flags ...string) *quivertest.Server {
 	t.Helper()
 	s := quivertest.Start(t, flags...)
 	c := connect(t, s.Addr)
-	check(t, c.Set(&memcache.Item{Key: "small", Value: []byte("hello"), Flags: 7}))
-	check(t, c.Set(&memcache.Item{Key: "user:100%", Value: make([]byte, 3000), Expiration: 3600}))
+	must.Succeed(t, c.Set(&memcache.Item{Key: "small", Value: []byte("hello"), Flags: 7}))
+	must.Succeed(t, c.Set(&memcache.Item{Key: "user:100%", Value: make([]byte, 3000), Expiration: 3600}))
 	_, err := c.GetMulti([]string{"small", "user:100%", "absent"})
-	check(t, err)
+	must.Succeed(t, err)
 	return s
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/bradfitz/gomemcache/memcache"
 
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 )
 
@@ -24,7 +25,7 @@ func TestGomemcache(t *testing.T) {
 	holds := func(key, want string) *memcache.Item {
 		t.Helper()
 		got, err := c.Get(key)
-		check(t, err)
+		must.Succeed(t, err)
 		if string(got.Value) != want || got.Flags != 1<<31 {
 			t.Fatalf("%s holds %.50q with flags %d, want %.50q", key, got.Value, got.Flags, want)
 		}
@@ -34,15 +35,15 @@ func TestGomemcache(t *testing.T) {
 		return &memcache.Item{Key: key, Value: []byte(value), Flags: 1 << 31}
 	}
 
-	check(t, c.Ping())
+	must.Succeed(t, c.Ping())
 	gives(c.Replace(item("k", "x")), memcache.ErrNotStored)
-	check(t, c.Add(item("k", "b")))
+	must.Succeed(t, c.Add(item("k", "b")))
 	gives(c.Add(item("k", "x")), memcache.ErrNotStored)
-	check(t, c.Append(item("k", "\r\nEND\r\n")))
-	check(t, c.Prepend(item("k", "a")))
+	must.Succeed(t, c.Append(item("k", "\r\nEND\r\n")))
+	must.Succeed(t, c.Prepend(item("k", "a")))
 	read := holds("k", "ab\r\nEND\r\n")
 	read.Value = []byte("9")
-	check(t, c.CompareAndSwap(read))
+	must.Succeed(t, c.CompareAndSwap(read))
 	gives(c.CompareAndSwap(read), memcache.ErrCASConflict)
 	if n, err := c.Increment("k", 2); n != 11 {
 		t.Errorf("increment: %d, %v", n, err)
@@ -51,23 +52,23 @@ func TestGomemcache(t *testing.T) {
 		t.Errorf("decrement: %d, %v", n, err)
 	}
 	holds("k", "0")
-	check(t, c.Touch("k", -1))
+	must.Succeed(t, c.Touch("k", -1))
 	gives(c.Delete("k"), memcache.ErrCacheMiss)
 
 	large := string(bytes.Repeat([]byte("0123456789"), 90_000))
-	check(t, c.Set(item("large", large)))
+	must.Succeed(t, c.Set(item("large", large)))
 	holds("large", large)
 
 	keys := []string{"absent"}
 	for i := range 500 {
 		keys = append(keys, strconv.Itoa(i))
-		check(t, c.Set(item(keys[i+1], keys[i+1])))
+		must.Succeed(t, c.Set(item(keys[i+1], keys[i+1])))
 	}
 	found, err := c.GetMulti(keys)
 	if len(found) != 500 || string(found["499"].Value) != "499" {
 		t.Errorf("%d keys found, %v", len(found), err)
 	}
-	check(t, c.FlushAll())
+	must.Succeed(t, c.FlushAll())
 	_, err = c.Get("large")
 	gives(err, memcache.ErrCacheMiss)
 }

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
 	"github.com/quiver-cache/quiver/internal/tests/zktest"
@@ -60,10 +61,10 @@ func TestThePrometheusExporterReportsItUp(t *testing.T) {
 	})
 
 	response, err := (&http.Client{Timeout: wait.Timeout}).Get("http://" + web + "/metrics")
-	check(t, err)
+	must.Succeed(t, err)
 	defer response.Body.Close()
 	page, err := io.ReadAll(response.Body)
-	check(t, err)
+	must.Succeed(t, err)
 	hasLines(t, string(page), "memcached_up 1", "memcached_current_items 2", "memcached_max_connections 1024",
 		`memcached_commands_total{command="get",status="hit"} 2`, `memcached_commands_total{command="set",status="hit"} 2`,
 		`memcached_slab_current_items{slab="\d+"} [12]`)
