@@ -210,8 +210,9 @@ func (s *shard) trimProbation(bytes int64) (trimmed bool) {
 		if q.count < 2 {
 			break
 		}
-		// Tags take 4 bytes each, so this is a 64th of the shard's share of the memory.
-		bloated := int(s.reportBytes.Load()) * clockPrecision / 64 / 4
+		// Tags take 4 bytes each, so this is a 24th of the shard's share of the memory. Waiting
+		// that long pays: a segment whose items have all been rewritten is dropped unread.
+		bloated := int(s.reportBytes.Load()) * clockPrecision / 24 / 4
 		switch {
 		case s.byStage[q.oldest].items == 0:
 			s.popProbation()
@@ -221,7 +222,7 @@ func (s *shard) trimProbation(bytes int64) (trimmed bool) {
 			if e := s.popProbation(); e.item != 0 {
 				s.promote(e.item)
 			}
-		case q.tags.length > max(6*bloated, 3*s.items.count) && s.canEnqueue():
+		case q.tags.length > max(2*bloated, 3*s.items.count) && s.canEnqueue():
 			// Only touches can make this many stale tags. Requeue the live items to get past them.
 			if e := s.popProbation(); e.item != 0 {
 				h, size := s.header(e.item), s.itemBytes(e.item)
