@@ -41,8 +41,8 @@ func (q *instance) read(name string) string {
 	return strings.TrimSpace(string(must.Get(os.ReadFile(q.path(name)))))
 }
 
-func (q *instance) write(name, content string) {
-	must.Succeed(q.t, os.WriteFile(q.path(name), []byte(content), 0o600))
+func (q *instance) writeUsers(content string) {
+	must.Succeed(q.t, os.WriteFile(q.path("users"), []byte(content), 0o600))
 }
 
 // expect sends a request on a new connection and checks how the reply begins.

@@ -95,13 +95,13 @@ func TestAStopSignalExitsCleanly(t *testing.T) {
 
 func TestHangupReloadsUsers(t *testing.T) {
 	q := prepare(t, "-p", "-1", "-Y", "users")
-	q.write("users", "a:1")
+	q.writeUsers("a:1")
 	q.start()
 	for _, step := range []struct{ file, logged, admitted, refused string }{
 		{"broken", "keeping the earlier users", "a 1", "b 2"},
 		{"b:2", "reloaded the users", "b 2", "a 1"},
 	} {
-		q.write("users", step.file)
+		q.writeUsers(step.file)
 		must.Succeed(t, q.Process.Signal(syscall.SIGHUP))
 		q.AwaitLog(step.logged)
 		q.expect("set k 0 0 3\r\n"+step.admitted, "STORED")
@@ -111,9 +111,9 @@ func TestHangupReloadsUsers(t *testing.T) {
 
 func TestAnEditOfTheUsersNeedsNoSignal(t *testing.T) {
 	q := prepare(t, "-p", "-1", "-Y", "users")
-	q.write("users", "a:1")
+	q.writeUsers("a:1")
 	q.start()
-	q.write("users", "b@"+must.Get(os.Hostname())+":2")
+	q.writeUsers("b@" + must.Get(os.Hostname()) + ":2")
 	q.AwaitLog("reloaded the users")
 	q.expect("set k 0 0 3\r\nb 2", "STORED")
 	q.expect("set k 0 0 3\r\na 1", "CLIENT_ERROR authentication failure")
@@ -122,7 +122,7 @@ func TestAnEditOfTheUsersNeedsNoSignal(t *testing.T) {
 func TestALimitAboveTheMachinesMemoryGetsAWarning(t *testing.T) {
 	var machine unix.Sysinfo_t
 	must.Succeed(t, unix.Sysinfo(&machine))
-	above := uint64(machine.Totalram)*uint64(machine.Unit)>>20 + 1
+	above := uint64(machine.Totalram)*uint64(machine.Unit)>>20 + 1 //nolint:unconvert // Totalram is narrower on 32-bit machines.
 	for limit, want := range map[uint64]bool{2: false, above: true} {
 		// This engine reserves nothing, whatever the system's rule for overcommitting.
 		q := prepare(t, "-p", "-1", "-E", "simple", "-m", fmt.Sprint(limit))

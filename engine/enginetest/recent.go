@@ -42,8 +42,8 @@ func KeepsRecent(t *testing.T, build func(engine.Config) (engine.Engine, error),
 func (p *recency) checkVictim(item *engine.Item) {
 	p.evictions.Add(1)
 	age := p.written - p.changed[string(item.Key)]
-	if age < p.limits.MemoryBytes*int64(p.limits.KeepRecentPercent)/100 && !p.rig.t.Failed() {
-		p.rig.t.Errorf("%s was evicted after %d of %d bytes, among sizes from %d to %d", item.Key, age, p.limits.MemoryBytes, p.least, p.most)
+	if age < p.limits.MemoryBytes*int64(p.limits.KeepRecentPercent)/100 && !p.t.Failed() {
+		p.t.Errorf("%s was evicted after %d of %d bytes, among sizes from %d to %d", item.Key, age, p.limits.MemoryBytes, p.least, p.most)
 	}
 	delete(p.changed, string(item.Key))
 }
@@ -60,7 +60,7 @@ func (p *recency) run() {
 	phases := [][2]int{{1, 200 * scale}, {1000 * scale, 1000 * scale}, {1, 5000 * scale}, {1, largest}, {largest / 2, largest}}
 	for _, i := range append(p.random.Perm(len(phases)), p.random.Perm(len(phases))...) {
 		p.least, p.most = phases[i][0], min(phases[i][1], largest)
-		for end := p.written + p.limits.MemoryBytes*3/4; p.written < end && !p.rig.t.Failed(); {
+		for end := p.written + p.limits.MemoryBytes*3/4; p.written < end && !p.t.Failed(); {
 			p.step()
 		}
 	}

@@ -47,7 +47,7 @@ func (h *handle) SetAttributes(key []byte, attrs *engine.Attributes, which engin
 	s, tag := h.locate(key)
 	s = s.lock()
 	defer s.unlock()
-	s.makeRoom(0, 0)
+	s.makeRoom(0)
 	e := s.find(key, tag)
 	item := e.item
 	if item == 0 {

@@ -41,7 +41,7 @@ func (h *handle) Collection(req *engine.CollectionRequest, result *engine.Collec
 		s.takeDraft(req.Value, o.draft)
 	}
 	for range roomTries {
-		if o.changes() && !s.makeRoom(0, o.wantedPages) && o.wantedPages > 0 {
+		if o.changes() && !s.makeRoom(o.wantedPages) && o.wantedPages > 0 {
 			break
 		}
 		*result = engine.CollectionResult{}

@@ -55,7 +55,7 @@ func (h *handle) Get(req *engine.Request, item *engine.Item) engine.Status {
 
 func (s *shard) get(req *engine.Request, tag uint64, item *engine.Item) (ref, engine.Status) {
 	if req.Has(engine.Vivify | engine.Touch) {
-		s.makeRoom(0, 0)
+		s.makeRoom(0)
 	}
 	e := s.lookUp(req.Key, tag)
 	if e.item != 0 && s.dead(e.item) {
@@ -160,7 +160,7 @@ func (h *handle) Delete(req *engine.Request, item *engine.Item) engine.Status {
 	defer s.unlock()
 	keeps := req.Has(engine.Invalidate | engine.DropValue)
 	if keeps {
-		s.makeRoom(0, 0)
+		s.makeRoom(0)
 	}
 	e := s.find(req.Key, tag)
 	if e.item == 0 {
@@ -232,7 +232,7 @@ func (h *handle) Increment(req *engine.Request, item *engine.Item) (uint64, engi
 	s, tag := h.arrive(req.Key)
 	s = s.lock()
 	defer s.unlock()
-	s.makeRoom(0, 0)
+	s.makeRoom(0)
 	e := s.find(req.Key, tag)
 	number, flags, expiry, prior, marks := req.Initial, req.Flags, req.VivifyExpiry, engine.Never, engine.Created
 	var kept word

@@ -32,11 +32,11 @@ const (
 	shardsAskedToTidy = 4
 )
 
-// makeRoom sees that the shard has a chunk of class c, unless that is 0, and
-// pages spare pages beyond its reserve. It may evict, move chunks and let go of
+// makeRoom sees that the shard has so many spare pages beyond its reserve.
+// It may evict, move chunks and let go of
 // the lock meanwhile, so call it before looking anything up.
-func (s *shard) makeRoom(c class, pages int) bool {
-	return s.garbage == 0 && s.hasRoom(c, pages) || s.findRoom(c, pages, search{forRequest: true})
+func (s *shard) makeRoom(pages int) bool {
+	return s.garbage == 0 && s.hasRoom(0, pages) || s.findRoom(0, pages, search{forRequest: true})
 }
 
 func (s *shard) hasRoom(c class, pages int) bool {

@@ -333,7 +333,7 @@ func (s *shard) addStats(total *engine.Stats) {
 	total.TotalItems += s.totalItems
 	total.GetExpired += s.getExpired
 	total.GetFlushed += s.getFlushed
-	total.EvictionStats.Add(&s.evictions)
+	total.Add(&s.evictions)
 	for c := range s.classStats {
 		sum, own, pages := &total.Classes[c], &s.classStats[c], &s.classes[c]
 		sum.ChunkBytes, sum.ChunksPerPage = int64(chunkBytes[c]), int64(chunksPerPage[c])

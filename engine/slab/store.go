@@ -118,7 +118,7 @@ func (h *handle) Store(req *engine.Request, draft *engine.Draft, item *engine.It
 	s = s.lock()
 	s.takeDraft(draft, r)
 	written := s.uncountedBytes(r, ref(draft.Tail))
-	s.makeRoom(0, 0)
+	s.makeRoom(0)
 	if req.Mode == engine.ModeAppend || req.Mode == engine.ModePrepend {
 		status = s.join(req, r, written, item)
 	} else {
@@ -202,7 +202,7 @@ func (s *shard) join(req *engine.Request, draft ref, written int, item *engine.I
 		if len(s.spare) >= shape.pages() {
 			break
 		}
-		if !s.makeRoom(0, shape.pages()) {
+		if !s.makeRoom(shape.pages()) {
 			tries = 0
 		}
 		e = s.findForDraft(draft)

@@ -43,7 +43,7 @@ func (c *Client) Get(req *engine.Request, item *engine.Item) engine.Status {
 			return status
 		}
 	} else if c.Role != auth.Full || !c.takesWrites() {
-		req.Options &^= engine.Claim // A reader could win the right to refill, but not use it.
+		req.Options &^= engine.Claim // This client cannot store, so it must not win the right to refill the item.
 	}
 	var status engine.Status
 	if c.handle.recorder.Observed(events.Fetches | events.PrefixUse) {

@@ -25,7 +25,7 @@ func (c *Client) DropOutdated(refused *engine.Request, key []byte) {
 		return
 	}
 	drop := engine.Request{Key: key, CAS: refused.CAS}
-	if !refused.Has(engine.Invalidate) { // That accepts other CAS values too.
+	if !refused.Has(engine.Invalidate) { // A write that invalidates goes ahead with an older CAS value too.
 		drop.Options = refused.Options & engine.CompareCAS
 	}
 	c.handle.req = drop

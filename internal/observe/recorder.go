@@ -66,7 +66,7 @@ type Recorder struct {
 // one branch, taken when somebody wants one of the kinds or a sample is due.
 func (r *Recorder) Observed(kinds events.Kinds) bool {
 	r.countdown--
-	due := events.Kinds(r.countdown >> 31) // All ones below zero.
+	due := events.Kinds(r.countdown >> 31) // Every bit is set once the countdown is negative.
 	return due|r.events.Wanted()&kinds != 0
 }
 

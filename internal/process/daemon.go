@@ -50,7 +50,7 @@ func StartDaemon() (exitCode int, err error) {
 	if n, _ := ready.Read(make([]byte, 1)); n == 1 {
 		return 0, nil
 	}
-	_ = child.Wait() // The state below says it all.
+	_ = child.Wait() // ProcessState has the outcome.
 	if code := child.ProcessState.ExitCode(); code > 0 {
 		return code, nil
 	}

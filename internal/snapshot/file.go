@@ -68,7 +68,7 @@ func (f *File) prepare() error {
 	for _, entry := range entries {
 		number, ours := strings.CutPrefix(entry.Name(), filepath.Base(f.path)+temporarySuffix)
 		if ours && strings.Trim(number, "0123456789") == "" {
-			_ = os.Remove(filepath.Join(dir, entry.Name())) // It only takes room.
+			_ = os.Remove(filepath.Join(dir, entry.Name())) // If it stays, it only wastes disk space.
 		}
 	}
 	trial, err := Replace(f.path)
@@ -80,7 +80,7 @@ func (f *File) prepare() error {
 
 // Save writes a cache that nothing is changing any more.
 func (f *File) Save(cache Cache) error {
-	_ = os.Remove(f.path + loadedSuffix) // It only takes room.
+	_ = os.Remove(f.path + loadedSuffix) // If it stays, it only wastes disk space.
 	out, err := Replace(f.path)
 	if err != nil {
 		return err

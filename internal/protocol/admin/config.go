@@ -32,7 +32,7 @@ func (a *Admin) config(c *text.Codec, args [][]byte) protocol.Step {
 	name, settings := string(args[0]), a.settings()
 	i := slices.IndexFunc(settings, func(s setting) bool { return s.name == name })
 	switch {
-	case name == "get": // By this ElastiCache's clients know a plain server.
+	case name == "get": // ElastiCache's clients take ERROR to mean a server without discovery.
 		return c.Reply(replyError)
 	case i < 0 || len(args) > 2:
 		return c.Reply(replyBadFormat)

@@ -66,7 +66,7 @@ func (c *Codec) store(r request) protocol.Step {
 	if len(r.extras) > 0 {
 		c.req.Flags, c.req.Expiry = bigEndian.Uint32(r.extras), c.expiry(r.extras[4:])
 		if c.req.Has(engine.CompareCAS) {
-			c.req.Mode = engine.ModeSet // As in memcached, the condition takes the place of add's.
+			c.req.Mode = engine.ModeSet // As in memcached, a CAS value makes an add or a replace a cas.
 		}
 	}
 	onFailure := cache.KeepOld

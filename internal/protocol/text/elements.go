@@ -22,7 +22,7 @@ func selectsFew(req *engine.CollectionRequest) bool {
 	case req.Op == engine.OpReadPositions, req.Op == engine.OpRead && req.Type == engine.List:
 		span := max(req.Index-req.LastIndex, req.LastIndex-req.Index)
 		return (req.Index < 0) == (req.LastIndex < 0) && span < protocol.SmallSelection
-	case req.Op == engine.OpRead: // One that names its elements has reserved their places.
+	case req.Op == engine.OpRead: // A read by name has reserved memory for its elements already.
 		return len(req.Names) > 0 || req.Count > 0 && req.Count <= protocol.SmallSelection
 	default:
 		return true

@@ -167,7 +167,7 @@ func TestDataNeverRunsAsACommand(t *testing.T) {
 		switch {
 		case strings.Contains(output, "MN\r\n"):
 			fault = "the data ran"
-		case !strings.HasSuffix(output, string(wireForm(answer))) && !(r.closed && situation.closes):
+		case !strings.HasSuffix(output, string(wireForm(answer))) && (!r.closed || !situation.closes):
 			fault = "the connection is out of step"
 		case beyond > 0 && !hidden && !strings.Contains(output, "CLIENT_ERROR"):
 			fault = "the line was not refused"

@@ -194,7 +194,7 @@ func (c *Codec) metaCount(args [][]byte) protocol.Step {
 	}
 	c.req.Flags = 0
 	if c.req.CAS == 0 {
-		c.req.Options &^= engine.CompareCAS // For ma alone, C0 is no condition.
+		c.req.Options &^= engine.CompareCAS // Unlike the other commands, ma reads C0 as no CAS value.
 	}
 	number, status := c.cache.Increment(&c.req, &c.scratch.item)
 	if status != engine.OK {

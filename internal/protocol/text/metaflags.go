@@ -144,7 +144,7 @@ func (c *Codec) setMetaTime(name byte, at engine.Time) {
 // appendEcho appends the flags that a reply returns: the key and the opaque, and
 // those facts about the item that were asked for and are among wanted.
 func (c *Codec) appendEcho(line, key []byte, item *engine.Item, wanted letters) []byte {
-	expiry := item.PriorExpiry // A t reports the flags before it, not those after.
+	expiry := item.PriorExpiry // The flag t reports a new lifetime only if it follows the flag that set it.
 	for _, name := range c.meta.order[:c.meta.flagCount] {
 		switch {
 		case name == 'O':
