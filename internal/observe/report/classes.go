@@ -60,15 +60,7 @@ func inOneClass(of *Totals) *Totals {
 	for id, class := range of.Engine.Classes {
 		sum.ChunkBytes = max(sum.ChunkBytes, class.ChunkBytes)
 		sum.Pages += class.Pages
-		sum.Items += class.Items
-		sum.Bytes += class.Bytes
-		sum.Evicted += class.Evicted
-		sum.EvictedWithExpiry += class.EvictedWithExpiry
-		sum.EvictedUnfetched += class.EvictedUnfetched
-		sum.EvictedIdle = max(sum.EvictedIdle, class.EvictedIdle)
-		sum.Reclaimed += class.Reclaimed
-		sum.ExpiredUnfetched += class.ExpiredUnfetched
-		sum.OutOfMemory += class.OutOfMemory
+		sum.Add(&class)
 		for counter, count := range of.Classes[id] {
 			one.Classes[0][counter] += count
 		}
