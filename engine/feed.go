@@ -32,6 +32,15 @@ const (
 	PrefixFlushed
 )
 
+// Join is the part of a stored value that is new.
+type Join struct {
+	// Bytes is its length, and Front says that it begins the value instead of ending it.
+	Bytes int
+	Front bool
+	// PriorCAS is the CAS value of the item that was extended.
+	PriorCAS uint64
+}
+
 // Change is one entry of a [Feed].
 type Change struct {
 	Kind ChangeKind
@@ -40,6 +49,9 @@ type Change struct {
 	// Item has neither key nor value bytes. Value has those, in pieces.
 	Item  Item
 	Value [][]byte
+
+	// Joined is set if Stored was an append or a prepend.
+	Joined Join
 
 	Request *CollectionRequest
 	Size    int

@@ -82,6 +82,12 @@ func (s Socket) CloseWrite() error { return unix.Shutdown(int(s), unix.SHUT_WR) 
 // Close frees the descriptor, which Linux does even when it reports an error.
 func (s Socket) Close() error { return unix.Close(int(s)) }
 
+// Duplicate returns another descriptor for the same socket.
+func (s Socket) Duplicate() (Socket, error) {
+	duplicate, err := unix.FcntlInt(uintptr(s), unix.F_DUPFD_CLOEXEC, 0)
+	return Socket(duplicate), err
+}
+
 func iovec(b []byte) unix.Iovec {
 	v := unix.Iovec{Base: unsafe.SliceData(b)}
 	v.SetLen(len(b))

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"slices"
 
 	"github.com/quiver-cache/quiver/reactor"
 )
@@ -36,6 +37,14 @@ func (c *conn) abort(cause error) state {
 // closing releases every pin and buffer, and returns the connection to the free list.
 func (c *conn) closing() {
 	c.session.EndStream()
+	if c.session.TakeOver != nil {
+		c.handOver()
+	}
+	if c.confirming {
+		c.confirming = false
+		c.worker.confirming = slices.DeleteFunc(c.worker.confirming, func(other *conn) bool { return other == c })
+	}
+	c.session.Cache.ForgetReplies()
 	if c.codec != nil {
 		c.codec.Reset()
 		c.codec = nil

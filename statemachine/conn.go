@@ -14,7 +14,8 @@
 //	closing    releases everything
 //
 // Any state that uses the socket may also go to closing. Replies are sent when
-// they fill the vector, and before any wait or orderly close.
+// they fill the vector, and before any wait or orderly close. In a replication
+// group, mwrite first waits until the replicas have what the replies rest on.
 //
 // A state does one job and names its successor. What the bytes mean is left to
 // a codec. A connection stays with its worker for life.
@@ -69,6 +70,9 @@ type conn struct {
 	yielded bool
 	// parked says that the codec waits for Wake.
 	parked bool
+	// confirming says that the connection is in its worker's list of those whose replies wait.
+	confirming       bool
+	firstUnconfirmed unconfirmed
 	// sent is how many bytes have been written in this turn.
 	sent int
 	// need is what the connection waits for, other than its peer.
@@ -117,6 +121,10 @@ const turnBytes = 1 << 20
 // Ready implements [reactor.Handler].
 func (c *conn) Ready(events reactor.Events) {
 	if c.yielded {
+		return
+	}
+	if c.confirming {
+		c.ignoreWhileConfirming(events)
 		return
 	}
 	// Any other state learns of it from its next read or write.
@@ -182,5 +190,6 @@ func (c *conn) drive() {
 	}
 	c.worker.roundSteps -= steps - c.session.Cache.StepsLeft()
 	c.extraBytes += c.worker.buffers.ExtraBytes() - lentBefore
+	c.session.Cache.CloseDependency()
 	c.endTurn()
 }

@@ -57,8 +57,11 @@ func (c *conn) parseCmd() (next state, wait bool) {
 			return c.abort(err), false
 		}
 	}
-	if c.session.Cache.Held() {
-		return c.park()
+	if c.session.Cache.InGroup() {
+		if c.session.Held() {
+			return c.park()
+		}
+		c.markCommand()
 	}
 	if stream := c.session.Stream; stream != nil {
 		return c.follow(stream.Step())
@@ -95,6 +98,9 @@ func (c *conn) follow(step protocol.Step) (next state, wait bool) {
 			return stateNewCmd, false
 		}
 		return c.suspend(needBuffers, stateNewCmd)
+	case protocol.Detach:
+		c.session.End(protocol.EndedNormally)
+		return c.flushThen(stateClosing), false
 	default:
 		c.session.End(protocol.EndedInError)
 		c.lingerTicks = lingerTicks
@@ -146,12 +152,17 @@ func (c *conn) nread() (next state, wait bool) {
 	}
 }
 
-// finish has the codec end a command whose body has come, unless a switchover holds it.
+// finish has the codec end a command whose body has come, unless its group makes it wait.
 func (c *conn) finish() (next state, wait bool) {
 	c.parked = false
 	leaveQueue(&c.uploadTicket)
 	switch {
-	case !c.session.Cache.Held():
+	case !c.session.Cache.InGroup():
+		return c.follow(c.codec.Finish(true))
+	case c.session.Cache.Congested():
+		c.afterFlush = stateNread
+		return stateMwrite, false
+	case !c.session.Held():
 		return c.follow(c.codec.Finish(true))
 	case !c.session.Out.Empty():
 		return c.flushThen(stateNread), false
@@ -194,6 +205,10 @@ func (c *conn) write() state {
 // mwrite sends the reply vector, which releases its pins after the last byte.
 // While the peer is not reading, nothing more is executed for it.
 func (c *conn) mwrite() (next state, wait bool) {
+	if c.session.Cache.Unconfirmed() && c.confirm() {
+		return stateMwrite, true
+	}
+	c.firstUnconfirmed.replyBytes = 0
 	for !c.session.Out.Empty() {
 		n, err := 0, reactor.ErrWouldBlock
 		if c.bytes > 0 {
@@ -301,5 +316,6 @@ func (c *conn) receive(direct, space []byte) (int, error) {
 func (c *conn) account(counter stats.Counter, n int) {
 	c.worker.counters.Add(counter, n)
 	c.bytes -= n
+	c.session.Cache.Received()
 	c.session.LastActive = c.worker.handle.Now
 }

@@ -169,7 +169,7 @@ func (w *Worker) describeHolders(now time.Time) (own report, restless bool) {
 
 // stalledSince puts a connection that waits for the server behind all others.
 func (c *conn) stalledSince(now time.Time) time.Time {
-	if c.yielded || c.parked {
+	if c.yielded || c.parked || c.confirming {
 		return now.Add(maxAllowance)
 	}
 	return c.holder.stalledSince

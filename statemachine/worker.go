@@ -70,6 +70,8 @@ type Worker struct {
 	roundSteps int
 	// yielded connections have work left, and resume after the next poll.
 	yielded, resuming []*conn
+	// confirming connections have replies that wait for the replicas. Confirmed is a copy, to go through.
+	confirming, confirmed []*conn
 
 	// holders hold memory or wait for some. Visiting is a copy, to go through while they change.
 	holders, visiting []*conn
@@ -200,6 +202,11 @@ func (w *Worker) round(now engine.Time) {
 			w.survey(now)
 		}
 	}
+	if len(w.confirming) > 0 {
+		w.handle.EndRound()
+		w.resumeConfirmed()
+	}
+	w.handle.EndRound()
 	if w.maintaining {
 		w.maintaining = w.handle.Maintain()
 	}
@@ -242,7 +249,7 @@ func (w *Worker) tick(now engine.Time) {
 			if c.lingerTicks <= 0 {
 				c.closeNow()
 			}
-		case idle > 0 && now-c.session.LastActive > idle && !c.parked && !c.yielded && !c.need.suspends():
+		case idle > 0 && now-c.session.LastActive > idle && !c.parked && !c.confirming && !c.yielded && !c.need.suspends():
 			c.worker.counters.Inc(stats.IdleKicks)
 			c.session.End(protocol.EndedIdle)
 			c.closeNow()

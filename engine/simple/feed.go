@@ -21,8 +21,10 @@ func (c *cache) tell(change engine.Change) {
 	}
 }
 
-func (c *cache) tellStored(it *item) {
-	c.tell(engine.Change{Kind: engine.Stored, Key: it.key, Item: it.view(), Value: [][]byte{it.value}})
+func (c *cache) tellStored(it *item) { c.tellJoined(it, engine.Join{}) }
+
+func (c *cache) tellJoined(it *item, join engine.Join) {
+	c.tell(engine.Change{Kind: engine.Stored, Key: it.key, Item: it.view(), Value: [][]byte{it.value}, Joined: join})
 }
 
 // expel is unlink for an item that nothing replaces.

@@ -105,7 +105,11 @@ func (c *cache) commit(req *engine.Request, it, old *item, out *engine.Item) eng
 	if status == engine.OK {
 		*out = it.view()
 		it.marks &^= engine.Created
-		c.tellStored(it)
+		var join engine.Join
+		if old != nil && (req.Mode == engine.ModeAppend || req.Mode == engine.ModePrepend) {
+			join = engine.Join{Bytes: len(it.value) - len(old.value), Front: req.Mode == engine.ModePrepend, PriorCAS: old.cas}
+		}
+		c.tellJoined(it, join)
 		if old != nil {
 			out.PriorExpiry = old.expiry
 		}

@@ -57,11 +57,13 @@ func (s *shard) piecesOf(r ref) [][]byte {
 	return pieces
 }
 
-func (s *shard) tellStored(item ref) {
+func (s *shard) tellStored(item ref) { s.tellJoined(item, engine.Join{}) }
+
+func (s *shard) tellJoined(item ref, join engine.Join) {
 	if s.feed != nil {
 		change := s.feed.begin(engine.Stored, s.key(item))
 		s.describe(item, &change.Item)
-		change.Value = s.piecesOf(item)
+		change.Value, change.Joined = s.piecesOf(item), join
 		s.feed.Changed(change)
 	}
 }

@@ -218,13 +218,14 @@ func (s *shard) join(req *engine.Request, draft ref, written int, item *engine.I
 	}
 	s.wrote(written)
 	first, second := s.value(e.item), s.value(draft)
-	if req.Mode == engine.ModePrepend {
+	join := engine.Join{Bytes: second.Len, Front: req.Mode == engine.ModePrepend, PriorCAS: s.cas(e.item)}
+	if join.Front {
 		first, second = second, first
 	}
 	s.use(s.header(e.item))
 	e, status := s.create(e, s.key(draft), s.flags(e.item), s.header(e.item).expiry, s.newCAS(req), first, second)
 	if status == engine.OK {
-		s.tellStored(e.item)
+		s.tellJoined(e.item, join)
 		s.describe(e.item, item)
 	}
 	return status

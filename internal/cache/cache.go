@@ -10,14 +10,15 @@
 package cache
 
 import (
+	"errors"
 	"sync"
 	"sync/atomic"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache/changelog"
 	"github.com/quiver-cache/quiver/internal/cache/jobs"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe"
-	"github.com/quiver-cache/quiver/internal/record"
 )
 
 // Rules are the points on which the dialects disagree about what a command means.
@@ -44,6 +45,10 @@ type Cache struct {
 
 	flushes        delayedFlushes
 	changingLimits sync.Mutex
+	// stated has the limits without the margin, and is nil unless there is one.
+	stated atomic.Pointer[engine.Limits]
+	margin margin
+	member
 
 	pastDate, silentTooLarge notice
 }
@@ -56,15 +61,33 @@ func New(cfg *config.Config, rules Rules, hub *observe.Hub, newEngine func(engin
 	if !cfg.ForbidWatch {
 		settings.Evicted = hub.Evicted
 	}
-	store, err := newEngine(settings)
-	if err != nil {
+	c := &Cache{config: cfg, rules: rules, hub: hub}
+	inGroup := cfg.Cluster.Group != ""
+	if inGroup {
+		settings.Evicted, c.ship, c.flushes.stopped = c.noteEviction, func() {}, true
+		c.following.Store(true)
+	}
+	var err error
+	if c.engine, err = newEngine(settings); err != nil {
 		return nil, err
 	}
-	return &Cache{Jobs: jobs.New(store, cfg.DumpDir, hub.Log, hub.Clock), engine: store, config: cfg, rules: rules, hub: hub}, nil
+	if inGroup {
+		if c.log, err = changelog.New(cfg.Cluster.BacklogBytes); err != nil {
+			return nil, errors.Join(err, c.engine.Close())
+		}
+	}
+	c.Jobs = jobs.New(c.engine, cfg.DumpDir, hub.Log, hub.Clock)
+	return c, nil
 }
 
 // Close frees the cache. The workers and the jobs must have stopped.
-func (c *Cache) Close() error { return c.engine.Close() }
+func (c *Cache) Close() error {
+	err := c.engine.Close()
+	if c.log != nil {
+		err = errors.Join(err, c.log.Close())
+	}
+	return err
+}
 
 // Stats returns the engine's counters and gauges.
 func (c *Cache) Stats() engine.Stats { return c.engine.Stats() }
@@ -76,14 +99,23 @@ func (c *Cache) Memory() engine.Memory { return c.engine.Memory() }
 func (c *Cache) Evicts() bool { return !c.config.NoEviction }
 
 // Limits returns the limits in force.
-func (c *Cache) Limits() engine.Limits { return c.engine.Limits() }
+func (c *Cache) Limits() engine.Limits {
+	if stated := c.stated.Load(); stated != nil {
+		return *stated
+	}
+	return c.engine.Limits()
+}
 
 // ChangeLimits lets change edit the limits, and applies them unless it fails.
 // Concurrent changes of different limits do not undo each other.
 func (c *Cache) ChangeLimits(change func(*engine.Limits) error) error {
 	c.changingLimits.Lock()
 	defer c.changingLimits.Unlock()
-	return record.LimitsOf(c.engine)(change)
+	limits := c.Limits()
+	if err := change(&limits); err != nil {
+		return err
+	}
+	return c.applyLimits(limits, c.margin)
 }
 
 // OnWorkers runs job on each worker in turn, and waits for it. It reports false if

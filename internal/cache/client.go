@@ -21,8 +21,6 @@ type Client struct {
 	// ID is the connection's descriptor. Peer is not valid for a unix socket.
 	ID   int
 	Peer netip.AddrPort
-	// NeverHeld exempts the client from a gate's Hold.
-	NeverHeld bool
 
 	Upload Upload
 	// Counters are the worker's.
@@ -33,12 +31,15 @@ type Client struct {
 	waker  Waker
 	// steps is how many more the turn has.
 	steps int
-	held  bool
+
+	// leased says that the lease has been found valid since the last requests arrived.
+	inGroup, leased, held bool
+	dependency            dependency
 }
 
 // NewClient returns a client without a role, which may serve one connection after another.
 func (h *Handle) NewClient(waker Waker) Client {
-	return Client{Counters: &h.recorder.Counters, handle: h, cache: h.cache, waker: waker}
+	return Client{Counters: &h.recorder.Counters, handle: h, cache: h.cache, waker: waker, inGroup: h.gate != nil}
 }
 
 // A step is about the work of one get. So much of other work costs a step.
@@ -49,7 +50,7 @@ const (
 )
 
 // BeginTurn lets the client work for so many steps before its neighbours run.
-func (c *Client) BeginTurn(steps int) { c.steps = steps }
+func (c *Client) BeginTurn(steps int) { c.steps, c.leased = steps, false }
 
 // Charge counts work against the turn. All work that a connection causes goes through here.
 func (c *Client) Charge(steps int) { c.steps -= steps }

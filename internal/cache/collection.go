@@ -29,6 +29,9 @@ func (c *Client) Collection(req *engine.CollectionRequest, result *engine.Collec
 			*result = engine.CollectionResult{}
 			return status
 		}
+	} else if !c.MayRead() {
+		*result = engine.CollectionResult{}
+		return NoLease
 	}
 	if req.Type == engine.BTree && c.cache.config.ForcedOverflow.Covers(req.Key) {
 		req.Attrs.Overflow = c.cache.config.ForcedOverflow.Action
@@ -47,6 +50,10 @@ func (c *Client) operate(req *engine.CollectionRequest, result *engine.Collectio
 		status = c.handle.engine.Collection(req, result)
 	}
 	c.Charge(result.Visited/visitsPerStep + len(req.Names)/namesPerStep)
+	if c.inGroup && !changes(req) {
+		c.noteRead(req.Key)
+		c.handle.reportCollectionUse(req.Key)
+	}
 	return status
 }
 
@@ -64,6 +71,9 @@ func changes(req *engine.CollectionRequest) bool {
 // ReadTree reads one of the b+trees of a bop mget or smget, which count as one command.
 func (c *Client) ReadTree(req *engine.CollectionRequest, result *engine.CollectionResult) engine.Status {
 	c.Charge(1)
+	if !c.MayRead() { // These commands have no way to refuse one tree.
+		c.dependency.spoiled = true
+	}
 	return c.operate(req, result)
 }
 
@@ -81,7 +91,14 @@ func (c *Client) CountTreesRead(merged, ok bool) {
 
 // Attributes is the engine's Attributes, counted.
 func (c *Client) Attributes(key []byte, attrs *engine.Attributes) engine.Status {
-	return c.countAttributes(stats.GetAttr, key, c.handle.engine.Attributes(key, attrs))
+	if !c.MayRead() {
+		return NoLease
+	}
+	status := c.handle.engine.Attributes(key, attrs)
+	if c.inGroup {
+		c.noteRead(key)
+	}
+	return c.countAttributes(stats.GetAttr, key, status)
 }
 
 // Size returns a collection's number of elements, or 0. It is not counted.

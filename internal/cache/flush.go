@@ -2,21 +2,19 @@ package cache
 
 import (
 	"sync"
-	"sync/atomic"
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/record"
 )
 
-// delayedFlushes runs a schedule of flushes.
+// delayedFlushes runs the cache's clock, and a schedule of flushes.
 type delayedFlushes struct {
 	mu       sync.Mutex
 	now      engine.Time
 	schedule record.FlushSchedule
-	// suspended keeps them waiting past their time.
-	suspended bool
-	revision  atomic.Uint64
+	// stopped leaves both to the master of the cache's group.
+	stopped bool
 }
 
 // tick runs the flushes that are due. Every worker passes through here before it
@@ -25,46 +23,53 @@ func (c *Cache) tick(now engine.Time) {
 	f := &c.flushes
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if now <= f.now {
-		return
+	if now > f.now {
+		f.now = now
+		c.runDueFlushes()
 	}
-	f.now = now
-	c.engine.Tick(now)
-	c.runDueFlushes()
 }
 
-// runDueFlushes needs the flushes' lock.
+// runDueFlushes needs the flushes' lock. A flush is logged before its removal from
+// the schedule, so a failover between the two does not lose it.
 func (c *Cache) runDueFlushes() {
 	f := &c.flushes
-	if f.suspended {
+	if f.stopped {
 		return
 	}
+	c.engine.Tick(f.now)
+	c.logControl(record.Position, f.now, nil)
 	if f.schedule.All.Passed(f.now) {
 		f.schedule.All = engine.Never
-		f.revision.Add(1)
 		c.engine.Flush()
+		c.logControl(record.DelayedFlush, engine.Never, nil)
 	}
 	var due [][]byte
 	for prefix, at := range f.schedule.Prefixes {
 		if at.Passed(f.now) {
 			delete(f.schedule.Prefixes, prefix)
-			f.revision.Add(1)
 			due = append(due, []byte(prefix))
 		}
 	}
 	c.engine.FlushPrefixes(due)
+	for _, prefix := range due {
+		c.logControl(record.DelayedPrefixFlush, engine.Never, prefix)
+	}
 }
 
-func (c *Cache) suspendFlushes(suspended bool) {
+// logControl tells the replicas, if there can be any, of the clock or of the schedule.
+func (c *Cache) logControl(kind record.Kind, at engine.Time, prefix []byte) {
+	if c.log != nil && len(prefix) <= engine.MaxKeyBytes { // No key has a longer prefix.
+		c.log.Control(&record.Control{Kind: kind, Time: at, Data: prefix})
+	}
+}
+
+func (c *Cache) runClock(running bool) {
 	f := &c.flushes
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.suspended = suspended
+	f.stopped, f.now = !running, max(f.now, c.hub.Now())
 	c.runDueFlushes()
 }
-
-// FlushRevision changes whenever the schedule does.
-func (c *Cache) FlushRevision() uint64 { return c.flushes.revision.Load() }
 
 // FlushSchedule returns a copy. A flush that has left it has reached the engine.
 func (c *Cache) FlushSchedule() record.FlushSchedule {
@@ -78,7 +83,6 @@ func (c *Cache) SetFlushSchedule(schedule record.FlushSchedule) {
 	c.flushes.mu.Lock()
 	defer c.flushes.mu.Unlock()
 	c.flushes.schedule = schedule
-	c.flushes.revision.Add(1)
 }
 
 // flushTime returns when a flush with this delay is due, or Never for at once.
@@ -109,11 +113,11 @@ func (c *Client) Flush(delay int64) engine.Status {
 	f := &c.cache.flushes
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.revision.Add(1)
 	f.schedule.All = c.flushTime(delay)
 	if f.schedule.All == engine.Never {
 		c.cache.engine.Flush()
 	}
+	c.cache.logControl(record.DelayedFlush, f.schedule.All, nil)
 	return engine.OK
 }
 
@@ -136,7 +140,7 @@ func (c *Client) FlushPrefix(prefix []byte, delay int64) engine.Status {
 	}
 	if _, waiting := f.schedule.Prefixes[string(prefix)]; waiting {
 		delete(f.schedule.Prefixes, string(prefix))
-		f.revision.Add(1)
+		c.cache.logControl(record.DelayedPrefixFlush, engine.Never, prefix)
 	}
 	return engine.OK
 }
@@ -149,9 +153,9 @@ func (c *Cache) schedulePrefixFlush(prefix []byte, at engine.Time) engine.Status
 	f := &c.flushes
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.revision.Add(1)
 	if !f.schedule.AddPrefix(prefix, at) {
 		return engine.NoMemory
 	}
+	c.logControl(record.DelayedPrefixFlush, at, prefix)
 	return engine.OK
 }

@@ -1,6 +1,8 @@
 package cache
 
 import (
+	"sync/atomic"
+
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/observe"
 )
@@ -17,11 +19,17 @@ type Handle struct {
 	index int
 	post  func(job func()) bool
 
-	// gate is nil outside a replication group, and holding is its Hold.
-	gate    *Gate
-	holding bool
+	// gate is nil outside a replication group.
+	gate *Gate
 	// held are the clients to wake when the hold ends.
 	held []*Client
+	// wrote says that the round has admitted a write, and awaiting that replies wait for a commit.
+	wrote    bool
+	awaiting atomic.Bool
+	// usesLeft is how many more reads may be reported in this second, and reported
+	// remembers the collections among them.
+	usesLeft int
+	reported []uint64
 
 	// metaDeleter is the latest client to send md, for the sake of watchers.
 	metaDeleter *Client
@@ -39,7 +47,7 @@ func (c *Cache) NewHandle(post func(job func()) bool) *Handle {
 	index := len(c.handles)
 	h := &Handle{Now: c.hub.Now(), cache: c, engine: c.engine.NewHandle(), recorder: c.hub.Recorders[index], index: index, post: post}
 	if c.config.Cluster.Group != "" {
-		h.gate = ClosedGate
+		h.gate, h.usesLeft, h.reported = ClosedGate, usesPerSecond, make([]uint64, 4096)
 	}
 	c.handles = append(c.handles, h)
 	return h
@@ -50,7 +58,7 @@ func (h *Handle) Recorder() *observe.Recorder { return h.recorder }
 
 // Tick moves the worker's clock, and the cache's with it.
 func (h *Handle) Tick(now engine.Time) {
-	h.Now = now
+	h.Now, h.usesLeft = now, usesPerSecond
 	h.recorder.Tick()
 	h.cache.tick(now)
 }
@@ -59,9 +67,14 @@ func (h *Handle) Tick(now engine.Time) {
 func (h *Handle) Maintain() (more bool) { return h.engine.Maintain(h.index, len(h.cache.handles)) }
 
 // Ping stores a small item that no client has asked for, to show that the worker
-// and the engine are not stuck. A refusal shows that too.
+// and the engine are not stuck. A refusal shows that too. A replica only looks for it.
 func (h *Handle) Ping(key string) {
 	req := engine.Request{Key: []byte(key), Flags: 1}
+	if !h.takesWrites() {
+		req.Options = engine.Peek | engine.NoValue
+		h.engine.Get(&req, &h.item)
+		return
+	}
 	var draft engine.Draft
 	if h.engine.Allocate(&req, 1, &draft) == engine.OK && draft.Fill(h.engine, []byte("1")) == engine.OK {
 		h.engine.Store(&req, &draft, &h.item)

@@ -20,21 +20,15 @@ const (
 	Moved
 	// NoMaster says that this member may not, and knows of none that does.
 	NoMaster
+	// NoLease refuses a read, since this member may lack an acknowledged write.
+	NoLease
+	// Pending says that the replicas have yet to confirm what a reply rests on, and
+	// Unconfirmed that they will not. A write may then have had effect or not.
+	Pending
+	Unconfirmed
 	// Statuses bounds these and the engine's own, for tables.
 	Statuses
 )
-
-// AdmitWrite returns OK if the client may change the cache. Every operation
-// that could change it asks first, whatever the protocol.
-func (c *Client) AdmitWrite() engine.Status {
-	if c.Role != auth.Full {
-		return Denied
-	}
-	if c.handle.gate != nil {
-		return c.handle.gate.admit()
-	}
-	return engine.OK
-}
 
 // Get is the engine's Get, admitted and counted.
 func (c *Client) Get(req *engine.Request, item *engine.Item) engine.Status {
@@ -42,7 +36,9 @@ func (c *Client) Get(req *engine.Request, item *engine.Item) engine.Status {
 		if status := c.AdmitWrite(); status != engine.OK {
 			return status
 		}
-	} else if c.Role != auth.Full || !c.takesWrites() {
+	} else if !c.MayRead() {
+		return NoLease
+	} else if c.Role != auth.Full || !c.handle.takesWrites() {
 		req.Options &^= engine.Claim // This client cannot store, so it must not win the right to refill the item.
 	}
 	var status engine.Status
@@ -50,6 +46,12 @@ func (c *Client) Get(req *engine.Request, item *engine.Item) engine.Status {
 		status = c.observeGet(req, item)
 	} else {
 		status = c.handle.engine.Get(req, item)
+	}
+	if c.inGroup {
+		c.noteRead(req.Key)
+		if status == engine.OK && !req.Has(engine.Peek) && (item.Marks&engine.Fetched == 0 || item.Accessed/usePeriod != c.Now()/usePeriod) {
+			c.handle.reportUse(req.Key)
+		}
 	}
 	c.hideCAS(item)
 	hit := status == engine.OK && item.Marks&engine.Created == 0
@@ -65,8 +67,14 @@ func (c *Client) Get(req *engine.Request, item *engine.Item) engine.Status {
 
 // Peek describes an item of any type. It is not counted, and is no use of the item.
 func (c *Client) Peek(key []byte, item *engine.Item) engine.Status {
+	if !c.MayRead() {
+		return NoLease
+	}
 	c.handle.req = engine.Request{Key: key, Options: engine.Peek | engine.NoValue | engine.AnyType}
 	status := c.handle.engine.Get(&c.handle.req, item)
+	if c.inGroup {
+		c.noteRead(key)
+	}
 	c.hideCAS(item)
 	return status
 }

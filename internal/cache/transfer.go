@@ -3,7 +3,6 @@ package cache
 import (
 	"context"
 
-	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/record"
 	"github.com/quiver-cache/quiver/internal/snapshot"
 )
@@ -14,18 +13,22 @@ func (c *Cache) contents() snapshot.Cache {
 	return snapshot.Cache{Engine: c.engine, Flags: c.config.Limits, Workers: c.config.Workers, Now: c.hub.Now, Flushes: c.FlushSchedule()}
 }
 
-// Save writes the cache to a file. Nothing else may be using it.
-func (c *Cache) Save(file *snapshot.File) error { return file.Save(c.contents()) }
+// Save writes the cache to a file, with a label for the next Load. Nothing else may be using it.
+func (c *Cache) Save(file *snapshot.File, label uint64) error {
+	contents := c.contents()
+	contents.Label = label
+	return file.Save(contents)
+}
 
 // Load fills an empty cache from a file, before any worker runs.
-func (c *Cache) Load(ctx context.Context, file *snapshot.File) error {
+func (c *Cache) Load(ctx context.Context, file *snapshot.File) (label uint64, err error) {
 	contents := c.contents()
 	if err := file.Load(ctx, &contents); err != nil {
-		return err
+		return 0, err
 	}
 	c.SetFlushSchedule(contents.Flushes)
 	c.tick(c.hub.Now()) // The load may have taken long.
-	return nil
+	return contents.Label, nil
 }
 
 // NewDump returns the stream of the whole cache. The caller must Close it.
@@ -39,16 +42,9 @@ func (c *Client) NewRestore() *snapshot.Restore {
 	return snapshot.NewRestore(c.cache.engine, c.handle.engine, c.Now())
 }
 
-// NewExporter returns the records of every item, for a replica's copy. The caller must Close it.
-func (c *Client) NewExporter() *record.Exporter { return record.NewExporter(c.handle.engine) }
-
-// NewApplier applies a master's records, through a handle of its own that watch may wrap.
-func (c *Cache) NewApplier(watch func(engine.Handle) engine.Handle) *record.Applier {
-	return record.NewApplier(c.engine, watch(c.engine.NewHandle()))
-}
-
-// SetFeed starts telling feed of every change, or stops if it is nil.
-func (c *Cache) SetFeed(feed engine.Feed) { c.engine.SetFeed(feed) }
+// NewExporter returns the records of every item, for a replica's copy, through a handle
+// of its own. The caller must Close it.
+func (c *Cache) NewExporter() *record.Exporter { return record.NewExporter(c.engine.NewHandle()) }
 
 // ReserveCAS is [engine.Engine.ReserveCAS].
 func (c *Cache) ReserveCAS(floor uint64) uint64 { return c.engine.ReserveCAS(floor) }
@@ -57,4 +53,5 @@ func (c *Cache) ReserveCAS(floor uint64) uint64 { return c.engine.ReserveCAS(flo
 func (c *Cache) Clear() {
 	c.SetFlushSchedule(record.FlushSchedule{})
 	c.engine.Flush()
+	c.takeLosses()
 }

@@ -40,14 +40,30 @@ type Member interface {
 	Serve(ctx context.Context, s *Session) error
 }
 
+// Resident is a member that needs no session to be safe, as one of a replication group
+// does. Its node opens a new session whenever one ends, and neither pauses nor stops.
+type Resident interface {
+	Member
+	// Start comes before the first Serve.
+	Start(self zookeeper.Member)
+	// Leave hands over what the member must. Sessions go on until it has returned.
+	Leave() error
+}
+
 // Why a session, or a node, has ended.
 var (
-	ErrJoin    = errors.New("cannot join the cluster")
-	ErrExpired = errors.New("the ZooKeeper session has expired")
-	ErrRemoved = errors.New("the node's znode was deleted")
-	ErrStuck   = errors.New("the heartbeat found the server stuck")
-	ErrLeft    = errors.New("the node has left the cluster")
+	ErrJoin      = errors.New("cannot join the cluster")
+	ErrExpired   = errors.New("the ZooKeeper session has expired")
+	ErrForgotten = errors.New("ZooKeeper has lost its data, and with it the session")
+	ErrRemoved   = errors.New("the node's znode was deleted")
+	ErrStuck     = errors.New("the heartbeat found the server stuck")
+	ErrLeft      = errors.New("the node has left the cluster")
 )
+
+// noSessionError says that ZooKeeper could not be reached.
+type noSessionError struct{ error }
+
+func (e noSessionError) Unwrap() error { return e.error }
 
 // leaveGrace is how long a member may go on using its session once told to leave.
 const leaveGrace = 3 * time.Second
@@ -59,7 +75,9 @@ type Node struct {
 	hub    *observe.Hub
 	log    zerolog.Logger
 	member Member
-	self   zookeeper.Member
+	// resident is the member, or nil if that is not one.
+	resident Resident
+	self     zookeeper.Member
 
 	// ensemble is the list of ZooKeeper's servers, each as host:port. It is never empty.
 	ensemble atomic.Pointer[[]string]
@@ -73,6 +91,9 @@ type Node struct {
 	rejoining atomic.Bool
 	failStop  atomic.Bool
 	rejoins   chan chan<- error
+	departing sync.Once
+	// leaveErr is the resident's, and is set before life ends.
+	leaveErr error
 
 	life   context.Context
 	end    context.CancelCauseFunc
@@ -95,6 +116,7 @@ func New(cfg *config.Cluster, c *cache.Cache, hub *observe.Hub, addrs []net.Addr
 	n.scrubber = &scrubber{shardKey: cfg.ShardKey, start: c.Jobs.StartStaleScrub}
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.ensemble.Store(&cfg.Ensemble)
+	n.resident, _ = member.(Resident)
 	n.failStop.Store(true)
 	n.service.Store(&cfg.Service)
 	return n, nil
@@ -102,6 +124,9 @@ func New(cfg *config.Cluster, c *cache.Cache, hub *observe.Hub, addrs []net.Addr
 
 // Start begins to join. The server's workers must be running.
 func (n *Node) Start() {
+	if n.resident != nil {
+		n.resident.Start(n.self)
+	}
 	go func() { n.end(n.heartbeat.run(n.life)) }()
 	go func() {
 		defer close(n.done)
@@ -122,12 +147,33 @@ func (n *Node) Failed() <-chan struct{} { return n.failed }
 func (n *Node) Err() error { return context.Cause(n.life) }
 
 // Depart begins to leave, and returns at once.
-func (n *Node) Depart() { n.end(ErrLeft) }
+func (n *Node) Depart() {
+	if n.resident == nil {
+		n.end(ErrLeft)
+		return
+	}
+	n.departing.Do(func() {
+		go func() {
+			n.leaveErr = n.resident.Leave()
+			n.end(ErrLeft)
+		}()
+	})
+}
+
+// Addr returns the address that the node publishes.
+func (n *Node) Addr() string { return n.self.Addr }
 
 // Leave returns once the node's znodes are gone, or ZooKeeper has failed to answer.
-func (n *Node) Leave() {
-	n.Depart()
+// Its error says that a resident could not hand over.
+func (n *Node) Leave() error {
+	if n.life.Err() == nil {
+		n.Depart()
+	}
 	<-n.done
+	if !errors.Is(n.Err(), ErrLeft) {
+		return nil
+	}
+	return n.leaveErr
 }
 
 // runSessions runs one session after another, and returns why there will be no more.
@@ -137,6 +183,11 @@ func (n *Node) runSessions() error {
 		return fmt.Errorf("%w: %w", ErrJoin, err)
 	}
 	for n.life.Err() == nil {
+		if n.resident != nil || errors.Is(err, ErrForgotten) {
+			err = n.registerAgain(err)
+			joined = true
+			continue
+		}
 		if joined && errors.Is(err, ErrExpired) && n.failStop.Load() {
 			return err
 		}
@@ -153,11 +204,33 @@ func (n *Node) runSessions() error {
 	return n.Err()
 }
 
+// registerAgain tries until the member has served another session, and returns why that has ended.
+func (n *Node) registerAgain(cause error) error {
+	for reported := ""; n.life.Err() == nil; {
+		if _, unreachable := errors.AsType[noSessionError](cause); !unreachable && cause.Error() != reported {
+			reported = cause.Error()
+			n.log.Warn().Err(cause).Msg("registering again")
+		}
+		if n.resident == nil { // Clients may have sent its keys elsewhere meanwhile.
+			n.cache.Clear()
+		}
+		var joined bool
+		if joined, cause = n.runSession("rejoin", func() {}); joined {
+			return cause
+		}
+		select {
+		case <-n.life.Done():
+		case <-time.After(trialInterval):
+		}
+	}
+	return n.Err()
+}
+
 // runSession lets the member serve one session. The cause that it returns is never nil.
 func (n *Node) runSession(action string, announce func()) (joined bool, cause error) {
 	s, err := openSession(n, action, announce)
 	if err != nil {
-		return false, err
+		return false, noSessionError{err}
 	}
 	n.session.Store(s)
 	n.applyEnsemble() // It may have changed while the session was being opened.
@@ -181,7 +254,7 @@ func (n *Node) Rejoin() error {
 	defer n.rejoining.Store(false)
 	// This tests Ready, so that a client that has seen NOT_READY can rejoin even while
 	// the old session is still closing.
-	if n.Ready() {
+	if n.Ready() || n.resident != nil {
 		return errors.New("the node is not paused")
 	}
 	outcome := make(chan error, 1)

@@ -75,6 +75,12 @@ func (s *Session) logRemark(message string) {
 func (s *Session) serve(member Member) error {
 	// Closing fails any request for which the member still waits. A second Close does nothing.
 	defer context.AfterFunc(s.ctx, func() { time.AfterFunc(leaveGrace, s.Close) })()
+	// A plain node loses its cache by giving a session up, so it allows for servers that hang.
+	patience := max(s.Timeout()/2, minJoinWait)
+	if s.node.resident != nil {
+		patience = trialInterval
+	}
+	go s.endIfForgotten(patience)
 	s.end(cmp.Or(member.Serve(s.ctx, s), ErrRemoved))
 	return context.Cause(s.ctx)
 }
@@ -97,7 +103,7 @@ func (s *Session) SetRing(self string, members []string) {
 // request whose answer was lost may have taken effect.
 func Retry(ctx context.Context, request func() error) error {
 	for ctx.Err() == nil {
-		if err := request(); !unanswered(err) {
+		if err := request(); !Unanswered(err) {
 			return err
 		}
 		select {
@@ -108,9 +114,9 @@ func Retry(ctx context.Context, request func() error) error {
 	return context.Cause(ctx)
 }
 
-// unanswered reports whether a request may be tried again. That includes an expiry:
+// Unanswered reports whether a request may be tried again. That includes an expiry:
 // if it is real, the next handshake ends the session and so the retries.
-func unanswered(err error) bool {
+func Unanswered(err error) bool {
 	for _, lost := range []error{zk.ErrConnectionClosed, zk.ErrNoServer, zk.ErrClosing, zk.ErrSessionMoved, zk.ErrSessionExpired} {
 		if errors.Is(err, lost) {
 			return true

@@ -30,6 +30,9 @@ func (s *Session) Service(ctx context.Context, root zookeeper.Root) (string, err
 
 func (s *Session) findService(ctx context.Context, root zookeeper.Root) (string, error) {
 	if service := s.node.config.Service; service != "" {
+		if err := s.refuseMixing(ctx, root, service); err != nil {
+			return "", err
+		}
 		// The client list comes first, since a client that finds the cache list registers there.
 		return service, s.Ensure(ctx, root.ClientList(service), root.CacheList(service), root.ServerLog())
 	}
@@ -49,9 +52,32 @@ func (s *Session) findService(ctx context.Context, root zookeeper.Root) (string,
 			return "", fmt.Errorf("%s must have one child, the service code, but has %d", root.Mapping(id), len(children))
 		}
 		service := zookeeper.ParseMapping(children[0])
-		return service, zookeeper.CheckService(service)
+		if err := zookeeper.CheckService(service); err != nil {
+			return "", err
+		}
+		return service, s.refuseMixing(ctx, root, service)
 	}
 	return "", fmt.Errorf("no mapping names this node's service; give --service, or create %s/CODE", root.Mapping(s.Self.Addr))
+}
+
+// refuseMixing keeps groups and plain nodes out of each other's service. A client that
+// finds a list of groups, even an empty one, ignores the plain nodes.
+func (s *Session) refuseMixing(ctx context.Context, root zookeeper.Root, service string) error {
+	other := zookeeper.Plain.CacheList(service)
+	if root == zookeeper.Plain {
+		other = zookeeper.Replicated.CacheList(service)
+	}
+	var exists bool
+	var stat *zk.Stat
+	switch err := Retry(ctx, func() (err error) { exists, stat, err = s.Exists(other); return err }); {
+	case err != nil || !exists:
+		return err
+	case root == zookeeper.Plain:
+		return fmt.Errorf("the service %s is one of replication groups; give --group, or stop them and delete %s", service, other)
+	case stat.NumChildren > 0:
+		return fmt.Errorf("the service %s has nodes without a group, listed in %s; stop them, or give another --service", service, other)
+	}
+	return nil
 }
 
 // mappingIDs yields the names under which an operator may have mapped the node.

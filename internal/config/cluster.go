@@ -45,6 +45,8 @@ type Cluster struct {
 	Group, LoginFile string
 	// BacklogBytes is a power of two.
 	BacklogBytes int
+	// Async acknowledges a write without waiting for the replicas.
+	Async bool
 }
 
 // Enabled reports whether the server joins a cluster.

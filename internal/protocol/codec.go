@@ -4,6 +4,7 @@ import (
 	"net"
 	"net/netip"
 
+	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/wire"
 )
@@ -28,6 +29,8 @@ const (
 	// NeedBuffers takes the next step once the buffer budget has room, or with
 	// Session.WaitedInVain. See [Session.AwaitBuffers].
 	NeedBuffers
+	// Detach sends what is queued, and gives the connection to Session.TakeOver.
+	Detach
 )
 
 // Codec is one connection's protocol.
@@ -77,6 +80,9 @@ type Codecs interface {
 	Choose(listener int, first byte) Codec
 	// AppendFailure appends the reply to a UDP request that cannot be served.
 	AppendFailure(dst []byte, listener int, request []byte, reason string) []byte
+	// AppendRefusal appends the error that takes the place of a request's reply. The
+	// request need not be whole.
+	AppendRefusal(dst []byte, listener int, request []byte, status engine.Status) []byte
 }
 
 // Factory makes a session and its codecs for the worker that has this handle and these buffers.

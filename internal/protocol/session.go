@@ -7,6 +7,7 @@
 package protocol
 
 import (
+	"bytes"
 	"cmp"
 	"net"
 	"net/netip"
@@ -36,6 +37,8 @@ type Session struct {
 	Buffered int
 	// Skip is how many bytes to swallow before the next command.
 	Skip int64
+	// TakeOver gets the connection of a Detach step. It must not wait.
+	TakeOver func(net.Conn)
 	// InputEnded says that the peer will send nothing more.
 	InputEnded bool
 
@@ -74,7 +77,7 @@ func NewSession(dialect *Dialect, users *auth.Users, hub *observe.Hub, handle *c
 // Begin readies the session for a new connection, or for one UDP request.
 func (s *Session) Begin(id int, peer netip.AddrPort, listener net.Addr) {
 	s.Listener, s.Skip, s.InputEnded, s.LastActive, s.ending = listener, 0, false, s.Cache.Now(), ""
-	s.Cache.ID, s.Cache.Peer, s.Cache.NeverHeld, s.Cache.Role = id, peer, !s.CanWait(), auth.Full
+	s.Cache.ID, s.Cache.Peer, s.Cache.Role = id, peer, auth.Full
 	if s.users != nil {
 		s.Cache.Role = auth.None
 	}
@@ -84,6 +87,19 @@ func (s *Session) Begin(id int, peer netip.AddrPort, listener net.Addr) {
 func (s *Session) CanWait() bool {
 	_, datagram := s.Listener.(*net.UDPAddr)
 	return !datagram
+}
+
+// PeerCommand opens a connection from another member of the replication group.
+const PeerCommand = "replicate"
+
+// Held reports whether the session must execute nothing until it is woken. A peer may
+// log in and open its link meanwhile, since the hold may be waiting for just that.
+func (s *Session) Held() bool {
+	if !s.Cache.Holding() || !s.CanWait() || !s.LoggedIn() || bytes.HasPrefix(s.In.Bytes(), []byte(PeerCommand+" ")) {
+		return false
+	}
+	s.Cache.WakeAfterHold()
+	return true
 }
 
 // LoggedIn reports whether the session has a role. It always has if no login is needed.

@@ -40,6 +40,13 @@ type Applier struct {
 	Control func(*Control) error
 	// Widen, if set, is used to raise the limits while a collection that is beyond them is stored.
 	Widen ChangeLimits
+	// Shift, if set, turns each expiry of the source's into one on this engine's clock.
+	Shift func(engine.Time) engine.Time
+	// Lost, if set, is told of each key that the source has and the engine lacks.
+	Lost func(key []byte)
+	// Copying says that changes are mixed with an export, so some are for keys that
+	// have not come yet, or that came with the change made.
+	Copying bool
 	Counts
 
 	engine      engine.Engine
@@ -52,6 +59,7 @@ type Applier struct {
 
 	// These are fields because locals would escape through the interface.
 	keys      [lookahead][]byte
+	prefixes  [][]byte
 	control   Control
 	req       engine.Request
 	item      engine.Item
@@ -88,6 +96,7 @@ func NewApplier(store engine.Engine, handle engine.Handle) *Applier {
 // Apply applies whole records, and keeps nothing of them. If one is malformed it
 // stops there with ErrDamaged. After any error it has called Abandon.
 func (a *Applier) Apply(records []byte) error {
+	defer a.flushPrefixes()
 	for len(records) > 0 {
 		n := a.prefetch(records)
 		if n == 0 {
@@ -137,7 +146,7 @@ func (a *Applier) prefetch(records []byte) (n int) {
 			break
 		}
 		switch Kind(rest[0]) {
-		case kindItem, kindCollection, kindRemoved, kindAltered, kindOperated:
+		case kindItem, kindCollection, kindRemoved, kindAltered, kindOperated, kindJoined, kindUsed:
 			f := fields{rest: rest[HeadBytes:Size(rest)]}
 			keys = append(keys, f.prefix())
 		}
@@ -148,6 +157,9 @@ func (a *Applier) prefetch(records []byte) (n int) {
 }
 
 func (a *Applier) apply(kind Kind, body []byte) error {
+	if kind != kindPrefixFlushed {
+		a.flushPrefixes()
+	}
 	if a.InItem() && kind != a.open.next && (kind < Header || kind == End) {
 		a.Abandon()
 	}
@@ -168,6 +180,10 @@ func (a *Applier) apply(kind Kind, body []byte) error {
 		a.applyAltered(&f)
 	case kindOperated:
 		a.applyOperated(&f)
+	case kindJoined:
+		a.applyJoined(&f)
+	case kindUsed:
+		a.applyUsed(&f)
 	case kindRemoved, kindFlushed, kindPrefixFlushed:
 		a.applyRemoval(kind, &f)
 	case Header, CASBound, DelayedFlush, DelayedPrefixFlush, Position, End:
@@ -217,7 +233,15 @@ func (a *Applier) applyRemoval(kind Kind, f *fields) {
 	case kind == kindFlushed:
 		a.engine.Flush()
 	default:
-		a.engine.FlushPrefix(key)
+		a.prefixes = append(a.prefixes, key)
+	}
+}
+
+// flushPrefixes applies a run of prefix flushes in one pass over the engine.
+func (a *Applier) flushPrefixes() {
+	if len(a.prefixes) > 0 {
+		a.engine.FlushPrefixes(a.prefixes)
+		a.prefixes = a.prefixes[:0]
 	}
 }
 
@@ -229,6 +253,22 @@ func (a *Applier) remove(key []byte) {
 func (a *Applier) drop(key []byte) {
 	a.Dropped++
 	a.remove(key)
+	if a.Lost != nil {
+		a.Lost(key)
+	}
+}
+
+// miss follows a change to a key that the engine lacks.
+func (a *Applier) miss(key []byte) {
+	if a.Lost != nil && !a.Copying {
+		a.Lost(key)
+	}
+}
+
+func (a *Applier) shift(expiry *engine.Time) {
+	if a.Shift != nil {
+		*expiry = a.Shift(*expiry)
+	}
 }
 
 // lose gives up on the open item.
@@ -244,6 +284,7 @@ func (a *Applier) lose() {
 func (a *Applier) begin(key []byte, expiry *engine.Time, cas uint64) bool {
 	a.Items++
 	a.noteCAS(cas)
+	a.shift(expiry)
 	if a.Expiry != nil {
 		*expiry = a.Expiry(key, *expiry)
 	}

@@ -127,7 +127,12 @@ func (a *Applier) applyAltered(f *fields) {
 	if !f.done() {
 		return
 	}
-	if status := a.handle.SetAttributes(key, &a.attrs, which); status != engine.OK && status != engine.NotFound {
+	a.shift(&a.attrs.Expiry)
+	switch a.handle.SetAttributes(key, &a.attrs, which) {
+	case engine.OK:
+	case engine.NotFound:
+		a.miss(key)
+	default:
 		a.drop(key)
 	}
 }
@@ -146,12 +151,14 @@ func (a *Applier) applyOperated(f *fields) {
 	status := engine.OK
 	if o.req.Create {
 		a.noteCAS(o.req.NewCAS)
+		a.shift(&o.req.Attrs.Expiry)
 		a.remove(key)
 	} else {
 		status = a.find(key, o.req.Type, o.req.NewCAS)
 	}
 	switch {
 	case status == engine.NotFound:
+		a.miss(key)
 	case status != engine.OK || !a.operate(o):
 		a.drop(key)
 	case o.marks&markPartial != 0:

@@ -15,7 +15,7 @@ const (
 
 // ChangeSize returns how many bytes AppendChange adds, which for Exported is none.
 func ChangeSize(change *engine.Change) int {
-	if change.Kind == engine.Stored {
+	if change.Kind == engine.Stored && !joins(change) {
 		size := lengthOf(change.Value)
 		return HeadBytes + itemFieldBytes + len(change.Key) + size + max(size-1, 0)/pieceBytes*HeadBytes
 	}
@@ -27,7 +27,7 @@ func ChangeSize(change *engine.Change) int {
 // AppendChange appends the records of a change. It allocates nothing, and
 // touches nothing past them, if dst has room for ChangeSize more bytes.
 func AppendChange(dst []byte, change *engine.Change) []byte {
-	if change.Kind != engine.Stored {
+	if change.Kind != engine.Stored || joins(change) {
 		w := writer{dst: dst}
 		w.change(change)
 		return w.dst
@@ -77,6 +77,8 @@ func (c *cutter) append(dst, chunk []byte) []byte {
 
 func (w *writer) change(change *engine.Change) {
 	switch change.Kind {
+	case engine.Stored:
+		w.joined(change)
 	case engine.Removed:
 		w.removed(change.Key)
 	case engine.Altered:

@@ -46,6 +46,8 @@ const (
 	kindOperated
 	kindFlushed
 	kindPrefixFlushed
+	kindJoined
+	kindUsed
 )
 
 // Control records. Each names the fields of [Control] that it uses.
@@ -59,7 +61,7 @@ const (
 	DelayedFlush
 	// DelayedPrefixFlush is the same for the prefix in Data.
 	DelayedPrefixFlush
-	// Position belongs to replication, which gives Time, Numbers and Data their meaning.
+	// Position belongs to replication. The master's clock had reached Time at this place in its log.
 	Position
 	// End closes a snapshot or a dump: Time, and how many Items it had.
 	End

@@ -34,14 +34,14 @@ func (n *node) leave() error {
 		return nil
 	}
 	listed := n.server.Cluster.Ready()
-	n.server.Cluster.Leave()
+	handOver := n.server.Cluster.Leave()
 	if err := n.server.Cluster.Err(); !errors.Is(err, cluster.ErrLeft) {
 		return markClusterError(err)
 	}
 	if listed && n.server.ShutdownAfter(admin.WhenDrained) {
 		<-n.server.ShutdownRequested()
 	}
-	return nil
+	return markClusterError(handOver)
 }
 
 func markClusterError(err error) error {

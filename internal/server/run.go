@@ -129,6 +129,9 @@ func (n *node) start() (err error) {
 	if errors.Is(err, ErrListen) {
 		return process.WithExitCode(process.ExitOSError, err)
 	}
+	if errors.Is(err, certs.ErrNoClientUse) {
+		return process.WithExitCode(process.ExitUsage, err)
+	}
 	if errors.Is(err, cluster.ErrJoin) {
 		return markClusterError(err)
 	}

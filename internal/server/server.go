@@ -153,11 +153,14 @@ func (s *Server) addWorkers() (err error) {
 func (s *Server) addCluster() (err error) {
 	var member cluster.Member = cluster.Plain{}
 	if s.config.Cluster.Group != "" {
-		s.Group = replication.New(s.config, s.Cache, s.Hub.Log, s.options.Certs, s.options.Account)
+		s.Group = replication.New(s.config, s.Cache, s.Hub, s.options.Certs, s.options.Account)
 		member = s.Group
 	}
 	if s.config.Cluster.Enabled() {
 		s.Cluster, err = cluster.New(&s.config.Cluster, s.Cache, s.Hub, s.Addrs(), member)
+	}
+	if err == nil && s.Group != nil && s.Cluster != nil {
+		err = s.Group.CheckCertificate(s.Cluster.Addr())
 	}
 	return err
 }
@@ -219,6 +222,9 @@ func (s *Server) StopAfter(last func() error) error {
 		return nil
 	}
 	s.stopped = true
+	if s.Group != nil {
+		s.Group.Stop()
+	}
 	err := s.stopServing()
 	if s.metrics != nil {
 		err = errors.Join(err, s.metrics.Stop())

@@ -35,8 +35,13 @@ func (s *Server) ShutdownRequested() <-chan struct{} { return s.shutdown }
 
 // Ready implements [admin.Life].
 func (s *Server) Ready() bool {
-	return !s.departure.announced.Load() && (s.Cluster == nil || s.Cluster.Ready()) &&
-		(s.Group == nil || s.Group.Status().Listed)
+	switch {
+	case s.departure.announced.Load():
+		return false
+	case s.Group != nil: // It needs no ZooKeeper session while its members hear each other.
+		return s.Group.Status().Ready
+	}
+	return s.Cluster == nil || s.Cluster.Ready()
 }
 
 // ShutdownAfter implements [admin.Life].

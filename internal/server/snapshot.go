@@ -20,7 +20,7 @@ func (n *node) openSnapshot() error {
 	if n.cfg.SnapshotFile == "" {
 		return nil
 	}
-	if n.cfg.Cluster.Enabled() {
+	if n.cfg.Cluster.Enabled() && n.cfg.Cluster.Group == "" {
 		n.notices = append(n.notices, "a snapshot knows nothing of the writes that clients send to other nodes while this one is away")
 	}
 	opts := snapshot.Options{Log: n.log, Interval: progressInterval, Busy: func() { n.warn(process.NotifyBusy(), "cannot notify systemd") }}
@@ -38,11 +38,12 @@ func (n *node) load() error {
 		return nil
 	}
 	return n.unlessStopped(func(ctx context.Context) error {
-		if err := n.server.Cache.Load(ctx, n.snapshot); err != nil {
+		label, err := n.server.Cache.Load(ctx, n.snapshot)
+		if err != nil {
 			return process.WithExitCode(process.ExitOSError, fmt.Errorf("cannot load %s: %w", n.cfg.SnapshotFile, err))
 		}
 		if n.server.Group != nil {
-			n.server.Group.Loaded()
+			n.server.Group.Loaded(label)
 		}
 		return nil
 	})
@@ -74,7 +75,11 @@ func (n *node) stopServer(leaving error) error {
 	}
 	n.snapshot.Stopping()
 	return n.server.StopAfter(func() error {
-		if err := n.server.Cache.Save(n.snapshot); err != nil {
+		var label uint64
+		if n.server.Group != nil {
+			label = n.server.Group.Label()
+		}
+		if err := n.server.Cache.Save(n.snapshot, label); err != nil {
 			return process.WithExitCode(process.ExitOSError, fmt.Errorf("the cache was not saved to %s: %w", n.cfg.SnapshotFile, err))
 		}
 		return nil

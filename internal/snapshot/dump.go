@@ -26,6 +26,8 @@ type Cache struct {
 	Workers int
 	// Flushes are those that wait. A dump uses its map up.
 	Flushes record.FlushSchedule
+	// Label is 0, or says which member of a replication group the contents were.
+	Label uint64
 }
 
 // Dump produces the stream of a cache in bounded steps.

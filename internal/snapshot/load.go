@@ -79,7 +79,7 @@ func read(ctx context.Context, source sizedReader, cache *Cache, meter *meter) (
 	for _, l := range lanes {
 		counts.Expired += l.applier.Expired
 	}
-	counts.Items, cache.Flushes = o.items, o.flushes
+	counts.Items, cache.Flushes, cache.Label = o.items, o.flushes, o.origin.label
 	return counts, nil
 }
 

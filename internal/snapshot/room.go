@@ -14,6 +14,7 @@ type origin struct {
 	memoryFlag, stickyFlag int64
 	// usedBytes is the memory that it had in use.
 	usedBytes int64
+	label     uint64
 }
 
 func originOf(cache *Cache, stats *engine.Stats) origin {
@@ -21,17 +22,17 @@ func originOf(cache *Cache, stats *engine.Stats) origin {
 	if flags.MemoryBytes == 0 {
 		flags = cache.Engine.Limits()
 	}
-	return origin{flags.MemoryBytes, flags.StickyBytes, stats.UsedBytes}
+	return origin{flags.MemoryBytes, flags.StickyBytes, stats.UsedBytes, cache.Label}
 }
 
 func (o origin) numbers() [4]uint64 {
-	return [4]uint64{uint64(o.memoryFlag), uint64(o.stickyFlag), uint64(o.usedBytes)}
+	return [4]uint64{uint64(o.memoryFlag), uint64(o.stickyFlag), uint64(o.usedBytes), o.label}
 }
 
 func originIn(header *record.Control) origin {
 	const most = 1 << 48 // More than any engine has, and safe to multiply.
 	number := func(i int) int64 { return int64(min(header.Numbers[i], most)) }
-	return origin{number(0), number(1), number(2)}
+	return origin{number(0), number(1), number(2), header.Numbers[3]}
 }
 
 // room returns the limits that a load needs in order to keep all that the origin

@@ -108,6 +108,24 @@ func (r *Reply) seal() {
 // Empty reports whether there is nothing to send.
 func (r *Reply) Empty() bool { return r.sealedBytes+len(r.text)+r.pinnedBytes == 0 }
 
+// Len returns the length of a reply of which nothing has been sent.
+func (r *Reply) Len() int { return r.sealedBytes + len(r.text) + r.pinnedBytes }
+
+// Truncate keeps the first n bytes of a reply of which nothing has been sent. The
+// caller must add to it, and the pins last until that has been sent too.
+func (r *Reply) Truncate(n int) {
+	r.text = r.Text()
+	r.seal()
+	pieces := r.vector.pieces
+	r.vector.pieces = pieces[:0]
+	for _, piece := range pieces {
+		piece = piece[:min(len(piece), n)]
+		r.vector.add(piece)
+		n -= len(piece)
+	}
+	clear(pieces[len(r.vector.pieces):])
+}
+
 // PinnedBytes returns the length of the values that stay pinned until all is sent.
 func (r *Reply) PinnedBytes() int { return r.pinnedBytes }
 

@@ -1,188 +1,322 @@
-// Package replication keeps a group of one master and up to two replicas.
+// Package replication runs a server's part in a group of one master and up to two
+// replicas. Every decision is made by an [insync.Machine]. This package gives it a
+// clock, ZooKeeper and sockets, and moves the data that it speaks of.
 //
-//	engine ─► feed ─► backlog ─► sender ═══ link ═══► follower ─► mirror ─► engine
-//	                  └─ source, on the master ─┘     └─── on each replica ───┘
+//	engine ─► change log ─► sender ═══ link ═══► follower ─► mirror ─► engine
+//	             replies ◄─ commit ◄═══ acks ═══
 //
-// A [Group] is a node's membership. During each ZooKeeper session one goroutine,
-// the member's, reads the group's znodes and does the next thing that they call
-// for. It never assumes that a request without an answer has failed.
+// # Ownership
 //
-// # Invariants
-//
-//   - A node takes writes only while the state names its session as master, has no
-//     offer in it, and the session's lease holds. A lease ends before its session can.
-//   - Another is named only once that session is gone, or by taking its offer.
-//   - A replica is listed, and may be elected, only while the state says that its
-//     copy is in sync. Once it does not, the copy is dropped.
-//   - A copy is carried from one master to the next only if the new one lacks
-//     nothing in it, since a master reports no change to a key that it lacks.
-//   - No writer waits for a replica, and no CAS value is picked in two terms.
+// A [Group]'s lock guards its machine, and is held while the machine is obeyed and
+// while a replica applies records. No worker takes it, and it is never held across
+// the network. Each link has goroutines of its own, but a worker sends its own writes
+// when the socket has room, which saves a wake.
 package replication
 
 import (
 	"context"
-	"errors"
-	"net"
-	"slices"
+	"hash/fnv"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
 
+	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/cache"
-	"github.com/quiver-cache/quiver/internal/cluster"
+	"github.com/quiver-cache/quiver/internal/cluster/replication/insync"
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/config"
-	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/observe"
 	"github.com/quiver-cache/quiver/internal/security/auth"
 	"github.com/quiver-cache/quiver/internal/security/certs"
 )
 
-// maxHold is how long connections wait when ZooKeeper leaves a change of master in doubt.
-const maxHold = 2 * time.Second
+const tickInterval = 50 * time.Millisecond
 
-var holdingGate = &cache.Gate{Verdict: cache.NoMaster, Hold: true}
-
-// Group is a server's membership of a replication group. It is a [cluster.Member].
+// Group is a server's membership of a replication group. It is a [cluster.Resident].
 type Group struct {
-	config  *config.Config
-	cache   *cache.Cache
-	log     zerolog.Logger
-	certs   *certs.Store
+	config *config.Config
+	cache  *cache.Cache
+	hub    *observe.Hub
+	log    zerolog.Logger
+	certs  *certs.Store
+	// account is the login to the other members, or nil.
 	account *auth.Account
-	mirror  *mirror
-	copies  atomic.Uint64
 
-	// view and source are what the member has last published. Source is nil unless it leads.
-	view   atomic.Pointer[Status]
-	source atomic.Pointer[source]
+	// life ends with Stop, which waits for the tasks.
+	life  context.Context
+	end   context.CancelFunc
+	tasks sync.WaitGroup
+	// peers counts the connections that other members have opened.
+	peers atomic.Int32
 
-	wake        chan struct{}
-	switchovers chan *switchover
+	lease  cache.Lease
+	copies atomic.Uint64
+	// view is what the machine last said, for those who must not wait for the lock.
+	view atomic.Pointer[view]
+	// shipping has the senders that have been accepted. The slice is never changed.
+	shipping atomic.Pointer[[]*sender]
+	// listedAs is the member's [zookeeper.Role] in the cache list, and masterListed the master's address there.
+	listedAs, masterListed atomic.Value
 
-	// legacy is what the cache holds that came from no master. It is the member's.
-	legacy legacy
+	// requests and relist are for the goroutine that has the ZooKeeper session.
+	requests chan insync.Request
+	relist   chan struct{}
 
-	gating sync.Mutex
-	gate   *cache.Gate
+	// label is that of the snapshot that was loaded, and seeded says that it had items.
+	label  insync.ID
+	seeded bool
+
+	mu sync.Mutex
+	// machine is nil until Start.
+	machine *insync.Machine
+	self    insync.Member
+	status  insync.Status
+	state   *insync.State
+	gate    cache.Gate
+	// named has the words of the gate's last refusal.
+	named [2]string
+	// commit is nil unless the member leads, and its replies wait for the replicas.
+	commit   *cache.Commit
+	senders  map[linkID]*sender
+	follower *follower
+	// linkFailures has the causes that have been logged since a link last worked.
+	linkFailures map[string]bool
+	// skew is how many seconds this server's clock is ahead of the one at the head of the log.
+	skew int64
+	// outcome is nil unless a switchover is waiting for one.
+	outcome       chan insync.Outcome
+	steppedDownAt time.Time
+	leaving       bool
+	// stuckSince is when the member last had a lease or a master, and 0 once that has been logged.
+	stuckSince time.Duration
 }
 
-// legacy is a cache from before the present session.
-type legacy struct {
-	// loaded counts the items that came from a snapshot.
-	loaded uint64
-	// term, unless 0, says that the node was that term's master.
-	term uint64
-}
-
-// New returns the membership of a cache, which takes no writes until it is its
-// group's master. The certificates and the account, which may be nil, are for its links.
-func New(cfg *config.Config, c *cache.Cache, log zerolog.Logger, store *certs.Store, account *auth.Account) *Group {
+// New returns the membership of a server that has not started. Store is nil without TLS.
+func New(cfg *config.Config, c *cache.Cache, hub *observe.Hub, store *certs.Store, account *auth.Account) *Group {
 	g := &Group{
-		config: cfg, cache: c, log: log, certs: store, account: account, gate: cache.ClosedGate,
-		wake: make(chan struct{}, 1), switchovers: make(chan *switchover, 1),
+		config: cfg, cache: c, hub: hub, log: hub.Log, certs: store, account: account,
+		requests: make(chan insync.Request, 1), relist: make(chan struct{}, 1),
+		state: new(insync.State), senders: map[linkID]*sender{}, linkFailures: map[string]bool{},
 	}
-	g.mirror = &mirror{config: cfg, cache: c, log: log, copies: &g.copies}
-	g.view.Store(&Status{Role: RoleWaiting})
+	g.life, g.end = context.WithCancel(context.Background())
+	g.view.Store(&view{state: g.state})
+	g.shipping.Store(new([]*sender))
+	g.listedAs.Store(zookeeper.Role(""))
+	g.masterListed.Store("")
+	c.OnLogged(g.ship)
 	return g
 }
 
-// Loaded says that the server, which has not started, has loaded a snapshot.
-func (g *Group) Loaded() { g.legacy.loaded = uint64(g.cache.Stats().Items) }
+// Loaded says that the server, which has not started, has loaded a snapshot with this label.
+func (g *Group) Loaded(label uint64) { g.label, g.seeded = insync.ID(label), g.cache.Stats().Items > 0 }
 
-// Serve implements [cluster.Member].
-func (g *Group) Serve(ctx context.Context, s *cluster.Session) error {
-	service, err := s.Service(ctx, zookeeper.Replicated)
-	if err != nil {
-		return err
+// noCopy labels the snapshot of a member that had no complete copy.
+const noCopy = 1
+
+// Label returns the label for a snapshot, after Stop.
+func (g *Group) Label() uint64 {
+	if g.machine == nil {
+		return uint64(g.label)
 	}
-	m := newMember(g, s, service)
-	if err := s.Ensure(ctx, m.board.path); err != nil {
-		return err
-	}
-	defer m.retire()
-	return m.run(ctx)
+	return max(uint64(g.machine.Holds()), noCopy)
 }
 
-// Attach returns the master's end of a replica's link, given the words after
-// "replicate". The text of an error is fit to send.
-func (g *Group) Attach(session *protocol.Session, args [][]byte) (protocol.Stream, error) {
-	req, err := parseRequest(args)
-	if err != nil {
-		return nil, err
-	}
-	// A replica drops its copy for a new one, which a master that may be replaced cannot promise.
-	source := g.source.Load()
-	if source == nil || !source.lease.Valid() {
-		return nil, errNotMaster
-	}
-	link, err := source.attach(session, req)
-	if err != nil {
-		return nil, err
-	}
-	return link, nil
+// unlabelledID stands for the run at an address that saved a snapshot without a label.
+func unlabelledID(addr string) insync.ID {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(addr)) // It cannot fail.
+	return insync.ID(hash.Sum64() | 1<<63)
 }
 
-// Status returns the member's view of its group.
-func (g *Group) Status() Status {
-	status := *g.view.Load()
-	status.Copies = g.copies.Load()
-	source := g.source.Load()
-	if source == nil {
-		_, latest := g.mirror.holding()
-		status.LagBytes = latest.head - min(latest.position, latest.head)
-		return status
+// Start implements [cluster.Resident].
+func (g *Group) Start(self zookeeper.Member) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.self = insync.Member{ID: insync.ID(noCopy + 1 + rand.Uint64N(1<<62)), Addr: self.Addr, Hostname: self.Hostname}
+	cfg := insync.Config{Self: g.self, Durable: g.config.SnapshotFile != ""}
+	switch unlabelled := unlabelledID(self.Addr); {
+	case g.label == unlabelled || g.label == 0 && g.seeded:
+		cfg.Restored, cfg.Seed = unlabelled, true
+	case g.label != noCopy:
+		cfg.Restored = g.label
 	}
-	status.Writable = status.Writable && source.lease.Valid()
-	for _, r := range source.standings() {
-		status.LagBytes = max(status.LagBytes, r.lagBytes)
-		if r.inSync && r.attached {
-			status.Replicas++
+	g.machine, g.stuckSince = insync.New(cfg, g.local()), cache.LeaseClock()
+	g.machine.Tick(g.local())
+	g.obey()
+	g.tasks.Go(g.keepTicking)
+}
+
+func (g *Group) keepTicking() {
+	ticker := time.NewTicker(tickInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-g.life.Done():
+			return
+		case <-ticker.C:
+		}
+		g.call(func(local insync.Local) {
+			g.machine.Tick(local)
+			g.publish()
+			g.warnIfStuck(local.Now)
+		})
+		g.ship() // Expiries and the clock are logged outside any client's turn.
+	}
+}
+
+func (g *Group) local() insync.Local {
+	log := g.cache.Log()
+	return insync.Local{Now: cache.LeaseClock(), Tail: log.Tail(), Head: log.Head(), CAS: g.cache.ReserveCAS(0), Lossy: g.cache.Lossy()}
+}
+
+// call lets event make one call of the machine, and obeys that.
+func (g *Group) call(event func(insync.Local)) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.machine != nil {
+		event(g.local())
+		g.obey()
+	}
+}
+
+// step needs the lock.
+func (g *Group) step(msg *insync.Message) {
+	g.machine.Step(g.local(), msg)
+	g.obey()
+}
+
+// obey carries out what the machine has asked for. It needs the lock.
+func (g *Group) obey() {
+	for {
+		ready := g.machine.Ready()
+		g.adopt(g.machine.Status(), g.machine.State(), ready)
+		for i := range ready.Messages {
+			g.transmit(&ready.Messages[i])
+		}
+		if ready.Request != nil {
+			g.requests <- *ready.Request // The machine makes one at a time.
+		}
+		if ready.Transferred != nil && g.outcome != nil {
+			g.outcome <- *ready.Transferred
+			g.outcome = nil
+		}
+		if !ready.Again {
+			return
+		}
+		g.machine.Tick(g.local())
+	}
+}
+
+// adopt brings the cache into line with a status.
+func (g *Group) adopt(status insync.Status, state *insync.State, ready *insync.Ready) {
+	before, stateBefore := g.status, g.state
+	g.status, g.state = status, state
+	g.lease.Set(min(before.Lease, status.Lease))
+	if g.follower != nil && g.follower.link != status.Link {
+		g.follower.stop()
+		g.follower = nil
+	}
+	termEnded := status.Role != insync.Master || status.Done || state.Term != stateBefore.Term
+	if before.Role == insync.Master && !before.Done && termEnded {
+		g.endTerm()
+	}
+	if ready.Discard {
+		g.discard()
+	}
+	if ready.CASFloor != 0 {
+		g.cache.ReserveCAS(ready.CASFloor)
+	}
+	if status.Role == insync.Master && !status.Done && g.commit == nil && !g.config.Cluster.Async {
+		g.commit = g.cache.NewCommit()
+	}
+	if g.commit != nil {
+		g.commit.Set(status.Commit)
+	}
+	g.setGate()
+	g.lease.Set(status.Lease)
+	if state != stateBefore || status.Role != before.Role || status.Writable != before.Writable || status.Done != before.Done {
+		g.logChange(before, stateBefore)
+		g.publish()
+		signal(g.relist)
+	}
+}
+
+func (g *Group) endTerm() {
+	if g.commit != nil {
+		g.commit.End()
+	}
+	g.commit, g.skew, g.steppedDownAt = nil, 0, time.Now()
+}
+
+func (g *Group) discard() {
+	if g.gate.Verdict == engine.OK && g.gate.Lease != nil { // A master that starts afresh.
+		g.gate = *cache.ClosedGate
+		g.cache.SetGate(cache.ClosedGate)
+	}
+	if g.seeded {
+		g.seeded = false
+		g.log.Info().Msg("discarded the snapshot's items, which may be older than the group's")
+	}
+	g.cache.Clear()
+}
+
+func (g *Group) setGate() {
+	gate := cache.Gate{Verdict: cache.NoMaster, Hold: g.status.Hold, Lease: &g.lease, Commit: g.commit}
+	switch master := g.state.Master(); {
+	case g.status.Writable:
+		gate.Verdict, g.seeded = engine.OK, false
+	case g.status.Role == insync.Master || g.status.Role == insync.Waiting && !g.leaving:
+	case master.ID != 0 && master.Addr != g.self.Addr:
+		// A refusal always names the master. Without a name the Java client picks any replica, and stays with it.
+		word := "REPL_SLAVE "
+		if g.listedAs.Load() == zookeeper.Master {
+			word = "SWITCHOVER "
+		}
+		gate.Verdict, gate.Refusal = cache.Moved, g.gate.Refusal
+		if named := [2]string{word, master.Addr}; named != g.named || gate.Refusal == "" {
+			g.named, gate.Refusal = named, word+master.Addr+"\r\n"
 		}
 	}
-	return status
-}
-
-func (g *Group) notify() { signal(g.wake) }
-
-// setGate does nothing if the gate is as wanted. A hold that lasts too long
-// becomes a closed gate, even if the member is stuck in a request.
-func (g *Group) setGate(wanted cache.Gate) {
-	g.gating.Lock()
-	defer g.gating.Unlock()
-	if *g.gate == wanted {
-		return
-	}
-	gate := &wanted
-	g.gate = gate
-	g.cache.SetGate(gate)
-	if gate.Hold {
-		time.AfterFunc(maxHold, func() {
-			g.gating.Lock()
-			defer g.gating.Unlock()
-			if g.gate == gate {
-				g.gate = cache.ClosedGate
-				g.cache.SetGate(g.gate)
-			}
-		})
+	if gate != g.gate {
+		g.gate = gate
+		g.cache.SetGate(new(gate))
 	}
 }
 
-// newDialer uses TLS unless the node's published listener goes without.
-func (g *Group) newDialer(published string) *dialer {
-	_, port, _ := net.SplitHostPort(published)
-	listeners := slices.DeleteFunc(slices.Clone(g.config.Listeners), func(l config.Listener) bool {
-		_, own, _ := net.SplitHostPort(l.Address)
-		return l.Network != "tcp" || own != port
-	})
-	d := &dialer{certs: g.certs, account: g.account}
-	if len(listeners) > 0 && !slices.ContainsFunc(listeners, func(l config.Listener) bool { return l.Security != config.Plain }) {
-		d.certs = nil
+func (g *Group) transmit(msg *insync.Message) {
+	switch msg.Kind {
+	case insync.Probe:
+		probe := *msg
+		g.tasks.Go(func() { g.probe(probe) })
+	case insync.Follow:
+		if msg.Link == g.status.Link {
+			g.follower = g.follow(*msg)
+		}
+	case insync.Ack:
+		if g.follower != nil && g.follower.link == msg.Link {
+			g.follower.acknowledge(msg)
+		}
+	default:
+		if s := g.senders[linkID{msg.To.ID, msg.Link}]; s != nil {
+			s.transmit(msg)
+		}
 	}
-	return d
 }
 
-// errAgain says that the znodes were not as they were last read, or that a
-// request got no answer. The member reads them again.
-var errAgain = errors.New("the group has changed, or ZooKeeper did not answer")
+// ship sends the replicas what is new in the log. It never waits.
+func (g *Group) ship() {
+	for _, s := range *g.shipping.Load() {
+		s.ship()
+	}
+}
+
+// signal fills a channel of one place, unless it is full.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

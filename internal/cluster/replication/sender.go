@@ -1,191 +1,314 @@
 package replication
 
 import (
+	"context"
 	"errors"
+	"net"
+	"slices"
+	"sync"
 	"sync/atomic"
+	"syscall"
+	"time"
 
-	"github.com/quiver-cache/quiver/engine"
-	"github.com/quiver-cache/quiver/internal/protocol"
+	"golang.org/x/sys/unix"
+
+	"github.com/quiver-cache/quiver/internal/cache/changelog"
+	"github.com/quiver-cache/quiver/internal/cluster/replication/insync"
 	"github.com/quiver-cache/quiver/internal/record"
 )
 
-var (
-	errClosed = errors.New("the connection ended")
-	errBadAck = errors.New("it acknowledged what was never sent")
+const (
+	// batchBytes bounds a frame of the log, and so the work of a worker that sends one.
+	batchBytes = 128 << 10
+	// maxQueued bounds the messages that wait for a socket. Beyond it heartbeats are left out.
+	maxQueued = 16
+	// writerPause is the wait for a change that is in the middle of being logged.
+	writerPause = 50 * time.Microsecond
 )
 
-// sender is the master's end of a link, and runs on the worker of its connection.
-//
-// It works in rounds. A round sends the backlog up to a target, then the records
-// that belong at that very place: a step of the first copy, or the delayed flushes.
+// linkID names a connection from another member.
+type linkID struct {
+	member insync.ID
+	link   uint64
+}
+
+// sender is this member's end of a connection that another has opened.
 type sender struct {
-	session *protocol.Session
-	source  *source
-	replica *replica
-	feed    *feed
-	// exporter is closed, and so done, if no copy is wanted.
-	exporter *record.Exporter
-	// due asks for a round. Any goroutine may set it.
-	due atomic.Bool
+	group *Group
+	log   *changelog.Log
+	conn  net.Conn
+	// first is the Probe or the Follow that the connection began with.
+	first insync.Message
+	// raw lets a worker write without waiting. It is nil for TLS.
+	raw      syscall.RawConn
+	tryWrite func(fd uintptr) bool
 
-	inRound bool
-	target  uint64
-	placed  []byte
-	// echo is for the marks after this round, and echoed is that of the earlier ones.
-	echo, echoed uint64
-	// flushes is one more than the revision of the schedule that was last sent.
-	flushes uint64
-	// headAtAck is the backlog's head when the previous ack came.
-	headAtAck uint64
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	messages chan insync.Message
+	wake     chan struct{}
 
-	// records may end with an incomplete record.
-	records        []byte
-	encoder        record.Encoder
-	frames, unsent []byte
+	// streaming says that the log may be sent, and sent how far it has been put in frames.
+	streaming atomic.Bool
+	sent      atomic.Uint64
+
+	// mu is held by whoever writes to conn, and guards the rest.
+	mu sync.Mutex
+	// frames have yet to be written.
+	frames []byte
+	// termStart is where a frame must end, since the records after it follow another clock.
+	termStart uint64
 }
 
-func newSender(session *protocol.Session, source *source, r *replica, resumed bool) *sender {
-	s := &sender{session: session, source: source, replica: r, feed: source.feed, exporter: session.Cache.NewExporter()}
-	s.due.Store(true)
-	s.unsent = []byte(replyCopy + "\r\n")
-	if resumed {
-		s.unsent = []byte(replyResume + "\r\n")
-		s.exporter.Close()
+var errEnded = errors.New("the master has ended the link")
+
+// serve runs a connection from another member to its end.
+func (g *Group) serve(conn net.Conn, frames *frameReader, first *insync.Message) {
+	s := &sender{group: g, log: g.cache.Log(), conn: conn, first: *first, messages: make(chan insync.Message, maxQueued), wake: make(chan struct{}, 1)}
+	s.ctx, s.cancel = context.WithCancelCause(g.life)
+	defer context.AfterFunc(s.ctx, func() { _ = conn.Close() })()
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		s.raw, _ = tcp.SyscallConn() // Without it the sender's goroutine does all the writing.
+		s.tryWrite = s.writeWhatFits
 	}
-	return s
+	if !g.attach(s) {
+		s.cancel(nil)
+		return
+	}
+	var writing sync.WaitGroup
+	writing.Go(func() { s.cancel(s.run()) })
+	s.cancel(s.readAcks(frames))
+	writing.Wait()
+	g.detach(s)
 }
 
-func (s *sender) wake() {
-	s.due.Store(true)
-	s.session.Waker.Wake()
-}
+func (s *sender) id() linkID { return linkID{s.first.From.ID, s.first.Link} }
 
-// place notes where the copy of a collection stands among its changes. Owns is true
-// only on the sender's own worker, so target needs no lock.
-func (s *sender) place(change *engine.Change) {
-	if s.exporter.Owns(change) {
-		s.target = s.feed.head.Load()
-	}
-}
-
-// Step implements [protocol.Stream].
-func (s *sender) Step() protocol.Step {
-	err, progress := s.readAcks(), true
-	if err == nil && len(s.unsent) == 0 {
-		progress, err = s.produce()
-		s.session.Hold(s.exporter.Held())
-	}
-	switch {
-	case err != nil:
-		s.source.release(s.replica, err)
-		return protocol.Close
-	case !progress:
-		return protocol.Park
-	}
-	s.unsent = s.session.Out.Piece(s.unsent)
-	return protocol.Next
-}
-
-// Close implements [protocol.Stream].
-func (s *sender) Close() {
-	s.source.release(s.replica, errClosed)
-	s.exporter.Close()
-	s.session.Hold(0, 0)
-}
-
-func (s *sender) readAcks() error {
-	r, in := s.replica, &s.session.In
-	switch {
-	case r.reader.lost():
-		return errBehind
-	case s.session.InputEnded:
-		return errClosed
-	case in.Len() < ackBytes:
-		return nil
-	}
-	whole := in.Len() - in.Len()%ackBytes
-	position, echo := parseAck(in.Bytes()[whole-ackBytes:])
-	in.Consume(whole)
-	if position > r.reader.position.Load() || echo > s.echoed {
-		return errBadAck
-	}
-	r.heard.Store(true)
-	if position > r.acked.Load() {
-		r.acked.Store(position)
-	}
-	// A replica has caught up once it is less than one ack behind.
-	caughtUp := echo > 0 && position >= s.headAtAck && !r.inSync.Swap(true)
-	if r.confirmed.Swap(echo) != echo || caughtUp {
-		s.source.notify()
-	}
-	s.headAtAck = s.feed.head.Load()
-	s.due.Store(true) // The mark that answers shows the replica that the link is alive.
-	return nil
-}
-
-// produce fills unsent with the next frames, or reports that it must wait for a wake.
-func (s *sender) produce() (progress bool, err error) {
-	// A round may have to wait for a writer, and keeps its placed records meanwhile.
-	s.inRound = s.inRound || s.beginRound()
-	if !s.inRound {
-		return false, nil
-	}
-	reader := s.replica.reader
-	if before := reader.position.Load(); before < s.target {
-		if s.records, err = reader.read(s.records, s.target); err != nil || reader.position.Load() == before {
-			return false, err
-		}
-	}
-	position := reader.position.Load()
-	var whole int
-	s.inRound = position < s.target
-	if s.inRound {
-		whole = record.Whole(s.records)
-	} else {
-		s.records, s.echoed = append(s.records, s.placed...), s.echo
-		whole = len(s.records)
-	}
-	// The mark goes after the whole records, and the part of one waits behind it.
-	part := len(s.records) - whole
-	s.frames = append(s.frames[:0], s.records[whole:]...)
-	s.records = mark{position - uint64(part), s.feed.head.Load(), s.echoed}.appendTo(s.records[:whole])
-	s.frames = s.encoder.Append(s.frames, s.records)
-	s.records, s.unsent = append(s.records[:0], s.frames[:part]...), s.frames[part:]
-	return true, nil
-}
-
-func (s *sender) beginRound() bool {
-	if s.exporter.InItem() { // No change may come between the parts of an item.
-		s.placed = s.exporter.Step(s.placed[:0])
-		return true
-	}
-	copied := s.exporter.Done()
-	if !s.due.Swap(false) && copied && s.echo > 0 {
+func (g *Group) attach(s *sender) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.senders[s.id()] != nil {
 		return false
 	}
-	// In this order, an echo vouches for the schedule and for every change that
-	// came before it was asked for, and a flush leaves the schedule only once it is sent.
-	s.placed = s.placed[:0]
-	if copied {
-		s.echo = s.replica.asked.Load()
-		s.placeFlushes()
+	g.senders[s.id()] = s
+	g.step(&s.first)
+	if s.first.Kind == insync.Probe { // It has had its one answer.
+		delete(g.senders, s.id())
 	}
-	s.target = s.feed.head.Load()
-	s.placed = s.exporter.Step(s.placed)
 	return true
 }
 
-// placeFlushes sends the whole schedule if that has changed. Its first record
-// tells the replica to forget the earlier one.
-func (s *sender) placeFlushes() {
-	revision := s.source.cache.FlushRevision() + 1
-	if revision == s.flushes {
+func (g *Group) detach(s *sender) {
+	if s.first.Kind == insync.Probe {
 		return
 	}
-	s.flushes = revision
-	schedule := s.source.cache.FlushSchedule()
-	s.placed = record.AppendControl(s.placed, &record.Control{Kind: record.DelayedFlush})
-	for flush := new(record.Control); schedule.Pop(flush); {
-		s.placed = record.AppendControl(s.placed, flush)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.senders, s.id())
+	if shipping := *g.shipping.Load(); slices.Contains(shipping, s) {
+		g.shipping.Store(new(slices.DeleteFunc(slices.Clone(shipping), func(other *sender) bool { return other == s })))
+		g.log.Info().Str("replica", s.first.From.Addr).Str("reason", context.Cause(s.ctx).Error()).Msg("a replica has detached")
 	}
+	g.step(&insync.Message{Kind: insync.Closed, From: s.first.From, Link: s.first.Link})
+}
+
+// transmit takes a message from the machine. It needs the group's lock.
+func (s *sender) transmit(msg *insync.Message) {
+	g := s.group
+	switch msg.Kind {
+	case insync.Closed:
+		s.cancel(errEnded)
+		return
+	case insync.Resume, insync.Copy:
+		g.shipping.Store(new(append(slices.Clone(*g.shipping.Load()), s)))
+		g.log.Info().Str("replica", s.first.From.Addr).Bool("full_copy", msg.Kind == insync.Copy).Msg("a replica has attached")
+	}
+	select {
+	case s.messages <- *msg:
+	default: // A replica that misses a state reads it from ZooKeeper.
+	}
+}
+
+func (s *sender) readAcks(frames *frameReader) error {
+	g, ack := s.group, &insync.Message{From: s.first.From, Link: s.first.Link}
+	for {
+		kind, body, err := frames.next()
+		if err == nil {
+			err = parseAck(kind, body, ack)
+		}
+		if err != nil {
+			return err
+		}
+		g.mu.Lock()
+		g.step(ack)
+		g.mu.Unlock()
+	}
+}
+
+// ship sends what is new in the log as far as the socket takes it at once, and leaves the rest to run.
+func (s *sender) ship() {
+	if !s.streaming.Load() || s.sent.Load() == s.log.Head() {
+		return
+	}
+	if s.raw == nil || !s.mu.TryLock() {
+		signal(s.wake)
+		return
+	}
+	head := s.log.Head()
+	if len(s.frames) == 0 && s.addLog(head) == nil && len(s.frames) > 0 {
+		_ = s.raw.Write(s.tryWrite) // Run will meet the same error.
+	}
+	unfinished := len(s.frames) > 0 || s.sent.Load() < head
+	s.mu.Unlock()
+	if unfinished {
+		signal(s.wake)
+	}
+}
+
+func (s *sender) writeWhatFits(fd uintptr) bool {
+	if n, _ := unix.SendmsgN(int(fd), s.frames, nil, nil, unix.MSG_NOSIGNAL); n > 0 {
+		s.frames = s.frames[:copy(s.frames, s.frames[n:])]
+	}
+	return true
+}
+
+// addLog adds a frame with some of the log up to an offset, if any can be read. It needs mu.
+func (s *sender) addLog(to uint64) error {
+	from := s.sent.Load()
+	to = min(to, from+batchBytes)
+	if from < s.termStart {
+		to = min(to, s.termStart)
+	}
+	frames, start := beginFrame(s.frames)
+	frames, err := s.log.Read(frames, from, to)
+	if n := len(frames) - start - frameHeadBytes; n > 0 {
+		s.frames = endFrame(frames, start, frameLog)
+		s.sent.Store(from + uint64(n))
+	}
+	return err
+}
+
+// flush waits until the frames are written. It needs mu.
+func (s *sender) flush() (err error) {
+	if len(s.frames) > 0 {
+		_, err = s.conn.Write(s.frames)
+		s.frames = s.frames[:0]
+	}
+	return err
+}
+
+// run writes all that a worker does not, and returns why the connection must end.
+func (s *sender) run() error {
+	for {
+		var err error
+		select {
+		case <-s.ctx.Done():
+			return nil
+		case msg := <-s.messages:
+			err = s.locked(func() error { return s.send(&msg) })
+		case <-s.wake:
+			err = s.locked(func() error { return s.sendLog(s.log.Head()) })
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *sender) locked(write func() error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := write(); err != nil {
+		return err
+	}
+	return s.flush()
+}
+
+// send needs mu, as do the methods below.
+func (s *sender) send(msg *insync.Message) (err error) {
+	s.frames = appendMessage(s.frames, msg, s.group.hub.Clock())
+	switch msg.Kind {
+	case insync.Report, insync.Reject:
+		return errors.Join(s.flush(), errEnded)
+	case insync.Resume:
+		s.termStart = msg.Position.Offset
+		s.sent.Store(s.first.Position.Offset)
+	case insync.Copy:
+		err = s.sendCopy()
+	default:
+		return nil
+	}
+	s.streaming.Store(err == nil)
+	signal(s.wake)
+	return err
+}
+
+// addHeartbeats keeps a long run of data from looking like silence.
+func (s *sender) addHeartbeats() {
+	for len(s.messages) > 0 {
+		msg := <-s.messages
+		s.frames = appendMessage(s.frames, &msg, s.group.hub.Clock())
+	}
+}
+
+// sendLog adds the log up to an offset, and writes whenever a batch is full.
+func (s *sender) sendLog(to uint64) error {
+	for {
+		if err := s.flushBatch(); err != nil {
+			return err
+		}
+		from := s.sent.Load()
+		if from >= to {
+			return nil
+		}
+		if err := s.addLog(to); err != nil {
+			return err
+		}
+		if s.sent.Load() == from {
+			time.Sleep(writerPause)
+		}
+	}
+}
+
+func (s *sender) flushBatch() error {
+	s.addHeartbeats()
+	if len(s.frames) < batchBytes/2 {
+		return s.ctx.Err()
+	}
+	return s.flush()
+}
+
+// sendCopy sends every item, and among them the changes that are made meanwhile, in
+// the order that [record.Exporter] asks for.
+func (s *sender) sendCopy() error {
+	c := s.group.cache
+	s.group.copies.Add(1)
+	exporter, place := c.NewExporter(), s.log.Head()
+	defer exporter.Close()
+	defer s.log.WatchExports(exporter, &place)()
+	s.sent.Store(place)
+
+	var records []byte
+	var flush record.Control
+	for schedule := c.FlushSchedule(); schedule.Pop(&flush); {
+		s.frames = appendFrame(s.frames, frameCopy, record.AppendControl(records[:0], &flush))
+	}
+	for err := s.flush(); !exporter.Done(); {
+		if !exporter.InItem() {
+			place = s.log.Head()
+		}
+		records = exporter.Step(records[:0])
+		if err = errors.Join(err, s.sendLog(place)); err != nil {
+			return err
+		}
+		if len(records) > 0 {
+			s.frames = appendFrame(s.frames, frameCopy, records)
+		}
+	}
+	// The last step may have seen later changes, which the copy is not complete without.
+	if err := s.sendLog(s.log.Head()); err != nil {
+		return err
+	}
+	s.frames = appendFrame(s.frames, frameCopied, le.AppendUint64(nil, s.sent.Load()))
+	return nil
 }

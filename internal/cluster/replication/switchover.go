@@ -1,244 +1,123 @@
 package replication
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/quiver-cache/quiver/internal/cache"
+	"github.com/quiver-cache/quiver/internal/cluster/replication/insync"
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
 
 const (
-	// spacing is the least time between two changes of master. Without it a client could
-	// miss both a change and its reversal.
-	spacing = 500 * time.Millisecond
-	// maxHandOverLag is how far a successor may be behind when writes are stopped.
-	maxHandOverLag = 16 << 20
-
-	// The master holds its clients for the successor to confirm, a little longer for
-	// the other replica, and for the offer to be taken. Clients give up at 700 ms.
-	confirmPatience   = 250 * time.Millisecond
-	bystanderPatience = 20 * time.Millisecond
-	offerPatience     = 250 * time.Millisecond
-
-	// requestPatience is how long a request waits for a fit successor.
-	requestPatience = 2 * time.Second
-	// These fit into the time that a session outlives the order to leave.
-	leavingRequestPatience = 1500 * time.Millisecond
-	leavePatience          = 2500 * time.Millisecond
+	// switchoverTimeout bounds the wait for an outcome that ZooKeeper leaves in doubt.
+	switchoverTimeout = 4 * time.Second
+	// listTimeout bounds the wait for the cache list to show a change.
+	listTimeout  = 3 * time.Second
+	pollInterval = 5 * time.Millisecond
 )
 
-var errSwitchingOver = errors.New("a switchover is under way")
-
-// switchover is a request to hand over.
-type switchover struct {
-	// to is the successor's address, or empty for any.
-	to string
-	// by is when to stop looking for a successor.
-	by time.Time
-	// obstacle is why there has been none so far.
-	obstacle error
-	// offeredAt is zero unless an offer may stand.
-	offeredAt time.Time
-
-	// master and err are set when done is closed.
-	master string
-	err    error
-	done   chan struct{}
-}
-
-func newSwitchover(to string, patience time.Duration) *switchover {
-	return &switchover{to: to, by: time.Now().Add(patience), obstacle: errAgain, done: make(chan struct{})}
-}
+// ErrNoSuccessor says that a master has stopped with the only copy, although a replica was on its way.
+var ErrNoSuccessor = errors.New("no replica caught up in time, so the group has lost its cache")
 
 // Switchover hands the master's role to the replica at an address, or to any if
-// that is empty. It waits for the outcome, and returns the new master.
-func (g *Group) Switchover(to string) (string, error) {
-	if view := g.view.Load(); view.Role != RoleMaster {
-		return "", notMaster(view.Master)
-	} else if to == view.Master { // So that a request whose outcome was not known can be repeated.
-		return to, nil
-	}
-	request := newSwitchover(to, requestPatience)
-	select {
-	case g.switchovers <- request:
-	default:
-		return "", errSwitchingOver
-	}
-	select {
-	case <-request.done:
-		return request.master, request.err
-	case <-time.After(requestPatience + maxHold):
-		return "", errors.New("the outcome is not known yet, since ZooKeeper is slow to answer")
-	}
-}
-
-func notMaster(master string) error {
-	if master == "" {
-		return errors.New("the group has no master")
-	}
-	return fmt.Errorf("this server is not the master, which is %s", master)
-}
-
-func (m *member) consider(request *switchover) {
-	switch {
-	case m.pending != nil:
-		request.err = errSwitchingOver
-	case m.reign == nil || time.Now().After(request.by):
-		request.err = notMaster(m.view.Load().Master)
-	default:
-		m.pending = request
-		return
-	}
-	close(request.done)
-}
-
-// conclude answers the pending request, if there is one.
-func (m *member) conclude(master string, err error) {
-	if request := m.pending; request != nil {
-		m.pending, request.master, request.err = nil, master, err
-		close(request.done)
-		if err != nil {
-			m.log.Warn().Err(err).Msg("no switchover")
+// that is empty. It returns the new master once clients can see it.
+func (g *Group) Switchover(to string) (master string, err error) {
+	outcome := make(chan insync.Outcome, 1)
+	err = insync.ErrNotMaster
+	g.call(func(local insync.Local) {
+		master = g.state.Master().Addr
+		if g.status.Role == insync.Master && to == master { // So that a request whose outcome was not known can be repeated.
+			g.machine.Tick(local)
+			outcome, err = nil, nil
+			return
 		}
-	}
-}
-
-// reviewSwitchover concludes one that has ended: clients know of the new master,
-// or none was found in time.
-func (m *member) reviewSwitchover() {
-	master, alive := m.board.seatOf(m.board.state.Master)
-	switch request := m.pending; {
-	case request == nil:
-	case m.reign != nil && !m.reign.holding && time.Now().After(request.by):
-		m.conclude("", request.obstacle)
-	case m.reign == nil && !alive:
-		m.conclude("", errors.New("the new master has gone"))
-	case m.reign == nil && m.masterListed():
-		m.conclude(master.Addr, nil)
-	}
-}
-
-// handOver stops the writes and makes an offer, if a switchover is wanted and a successor is fit.
-func (m *member) handOver() error {
-	request, r := m.pending, m.reign
-	if request == nil {
-		return nil
-	}
-	successor, err := m.chooseSuccessor(request.to)
-	if err != nil {
-		request.obstacle = err
-		return nil
-	}
-	m.setGate(*holdingGate)
-	r.holding = true
-	held := m.mirror.adopt(r.source.term)
-	if complete := r.source.ask(); !complete {
-		m.mirror.ahead = true // The successor lacks something, so this cache cannot go on as its copy.
-	}
-	if !m.awaitConfirmation(successor.member) {
-		m.resume(fmt.Errorf("%s did not confirm the end of the stream in %v", successor.addr, confirmPatience))
-		return nil
-	}
-	state := m.board.state
-	state.Offer, request.offeredAt = &offer{To: successor.member, Copy: held.Copy}, time.Now()
-	return m.board.write(state)
-}
-
-func (m *member) chooseSuccessor(to string) (standing, error) {
-	fit := slices.DeleteFunc(m.reign.source.standings(), func(r standing) bool {
-		_, role := m.board.entryOf(r.addr)
-		return to != "" && r.addr != to || !r.inSync || !r.attached || role != zookeeper.Slave || r.lagBytes > maxHandOverLag
+		if err = g.machine.Transfer(local, to); err == nil {
+			g.outcome = outcome
+		}
 	})
 	switch {
-	case len(fit) == 0 && to != "":
-		return standing{}, errors.New("no replica at that address has caught up")
-	case len(fit) == 0:
-		return standing{}, errors.New("no replica has caught up")
-	case !m.lease.Valid():
-		return standing{}, errors.New("ZooKeeper cannot be reached")
-	case m.reign.listedAt.IsZero() || time.Since(m.reign.listedAt) < spacing:
-		return standing{}, errors.New("the master has only just changed")
+	case errors.Is(err, insync.ErrNotMaster) && master == "":
+		return "", errors.New("the group has no master")
+	case errors.Is(err, insync.ErrNotMaster):
+		return "", fmt.Errorf("%w, which is %s", err, master)
+	case err != nil || outcome == nil:
+		return master, err
 	}
-	return slices.MinFunc(fit, func(a, b standing) int {
-		return cmp.Or(cmp.Compare(a.silent, b.silent), cmp.Compare(a.lagBytes, b.lagBytes))
-	}), nil
+	select {
+	case o := <-outcome:
+		if o.Err != nil {
+			g.log.Warn().Err(o.Err).Msg("no switchover")
+			return "", o.Err
+		}
+		if g.await(listTimeout, func() bool { return g.masterListed.Load() == o.Master.Addr }) {
+			return o.Master.Addr, nil
+		}
+	case <-time.After(switchoverTimeout):
+	case <-g.life.Done():
+	}
+	return "", errors.New("the outcome is not known yet, since ZooKeeper is slow to answer")
 }
 
-// awaitConfirmation also gives the other replica a moment, which spares it a full copy.
-func (m *member) awaitConfirmation(successor uint64) (confirmed bool) {
-	for deadline := time.After(confirmPatience); ; {
-		all := true
-		for _, r := range m.reign.source.standings() {
-			all = all && (r.confirmed || !r.inSync)
-			if r.member == successor && r.confirmed && !confirmed {
-				confirmed, deadline = true, time.After(bystanderPatience)
-			}
-		}
-		if all {
-			return confirmed
-		}
-		select {
-		case <-m.wake:
-		case <-deadline:
-			return confirmed
+// await reports whether a condition has come to hold in time.
+func (g *Group) await(limit time.Duration, holds func() bool) bool {
+	for began := time.Now(); !holds(); time.Sleep(pollInterval) {
+		if time.Since(began) > limit || g.life.Err() != nil {
+			return false
 		}
 	}
+	return true
 }
 
-// awaitSuccessor withdraws an offer that has not been taken in time. It writes
-// even if the offer does not show: one whose answer was lost may yet arrive, and
-// only a new version stops it.
-func (m *member) awaitSuccessor() error {
-	if time.Since(m.pending.offeredAt) < offerPatience {
-		return nil
+// Leave implements [cluster.Resident]. A replica goes on answering reads until Stop,
+// so that clients have time to move.
+func (g *Group) Leave() (err error) {
+	g.call(func(local insync.Local) {
+		g.leaving = true
+		g.machine.Leave(local)
+		g.publish()
+	})
+	signal(g.relist)
+	if v := g.view.Load(); v.Role == insync.Master && len(v.replicas) > 0 {
+		g.log.Info().Msg("waiting for a replica to take over")
 	}
-	state := m.board.state
-	state.Offer = nil
-	if err := m.board.write(state); err != nil {
-		return err
+	const limit = 2 * time.Minute // The machine gives up well before.
+	copying := false
+	g.await(limit, func() bool {
+		v := g.view.Load()
+		if v.Writable {
+			copying = v.hasSyncingReplica()
+		}
+		return v.Role != insync.Master || v.Done
+	})
+	v := g.view.Load()
+	if copying && g.config.SnapshotFile == "" && len(v.state.InSync) <= 1 && (v.Role == insync.Master || len(v.state.InSync) == 0) {
+		err = ErrNoSuccessor
 	}
-	m.resume(fmt.Errorf("the successor did not take over in %v", offerPatience))
-	return nil
+	if v.Role != insync.Master {
+		g.await(listTimeout, func() bool { return g.listedAs.Load() == zookeeper.Role("") })
+	}
+	return err
 }
 
-// resume ends a hold that has come to nothing. Only a master that is leaving tries again.
-func (m *member) resume(cause error) {
-	m.mirror.hold(holding{}, mark{})
-	m.openGate()
-	m.pending.obstacle = cause
-	if m.leaveBy.IsZero() {
-		m.conclude("", cause)
+// Stop ends the membership while the workers still run. Nothing changes the cache afterwards.
+func (g *Group) Stop() {
+	g.call(func(local insync.Local) {
+		g.leaving = true
+		g.machine.Leave(local)
+	})
+	for done := false; !done; {
+		done = true
+		g.call(func(local insync.Local) {
+			g.machine.Quit(local)
+			done = g.machine.Status().Done
+		})
+		if !done {
+			time.Sleep(pollInterval)
+		}
 	}
-}
-
-func (m *member) beginToLeave() {
-	m.leaveBy = time.Now().Add(leavePatience)
-	if m.reign != nil && m.pending == nil && len(m.board.seats) > 1 {
-		m.pending = newSwitchover("", leavingRequestPatience)
-	}
-}
-
-func (m *member) mayLeave() bool {
-	alone := m.reign != nil && !m.reign.holding && len(m.board.seats) == 1
-	return m.pending == nil || alone || time.Now().After(m.leaveBy)
-}
-
-// leave is for a member whose session is about to be closed. A master that could
-// not hand over lets its replicas have what they can take, for the election.
-func (m *member) leave() {
-	if m.reign == nil || m.reign.holding {
-		return
-	}
-	m.setGate(*cache.ClosedGate)
-	m.reign.source.ask()
-	m.awaitConfirmation(0)
-	if m.config.SnapshotFile != "" {
-		state := m.board.state
-		state.Parked = m.self.Addr
-		_ = m.board.write(state) // If it fails, the snapshot will not be trusted.
-	}
+	g.mu.Lock() // No task is added afterwards.
+	g.end()
+	g.mu.Unlock()
+	g.tasks.Wait()
 }

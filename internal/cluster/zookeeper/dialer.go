@@ -83,6 +83,14 @@ func (d *dialer) setServers(names []string) {
 	}
 }
 
+func (d *dialer) moveOn() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.socket != nil && (len(d.servers) > 1 || len(d.servers) == 1 && len(d.servers[0].addresses) > 1) {
+		_ = d.socket.Close() // The library may have closed it.
+	}
+}
+
 // Init, Next, Connected and Len make a zk.HostProvider.
 func (d *dialer) Init([]string) error { return nil }
 

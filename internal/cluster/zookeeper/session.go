@@ -143,6 +143,9 @@ func (s *Session) LocalIP() string {
 // SetServers replaces the list of servers, and moves the session to one of them.
 func (s *Session) SetServers(servers []string) { s.dialer.setServers(servers) }
 
+// TryAnotherServer gives up the connection to a server that seems frozen, if there is another.
+func (s *Session) TryAnotherServer() { s.dialer.moveOn() }
+
 // libraryLog leaves out the failures that closing the session causes.
 type libraryLog struct{ *Session }
 

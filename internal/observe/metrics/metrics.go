@@ -78,6 +78,7 @@ func (e *Endpoint) Start(source *report.Source, ready func() bool) {
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
 	routes.HandleFunc("GET /healthz", probe(e.healthy))
 	routes.HandleFunc("GET /readyz", probe(func() bool { return ready() && e.healthy() }))
+	routes.HandleFunc("GET /masterz", probe(func() bool { return source.Group != nil && source.Group.Status().Writable && e.healthy() }))
 	if e.source.Config.Pprof {
 		runtime.SetMutexProfileFraction(waitsPerSample)
 		routes.HandleFunc("/debug/pprof/", pprof.Index)

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"github.com/quiver-cache/quiver/internal/cluster/replication"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/protocol/text"
 )
@@ -10,7 +11,7 @@ const replyNoGroup = "CLIENT_ERROR this server is in no replication group\r\n"
 func (a *Admin) replicationVerbs() []text.Verb {
 	return []text.Verb{
 		{Name: "switchover", Usage: "[<ip:port>]", MaxArgs: 1, Strict: true, Admin: true, Run: a.switchover},
-		{Name: "replicate", Usage: "<version> <argument>...", MinArgs: 1, MaxArgs: -1, Admin: true, Run: a.replicate},
+		{Name: protocol.PeerCommand, Usage: "<version>", MinArgs: 1, MaxArgs: -1, Admin: true, Run: a.replicate},
 	}
 }
 
@@ -37,12 +38,10 @@ func (a *Admin) replicate(c *text.Codec, args [][]byte) protocol.Step {
 	case !c.Session().CanWait():
 		return c.Reply(replyCannotWait)
 	}
-	link, err := a.Group.Attach(c.Session(), args)
-	if err != nil {
+	if err := replication.CheckVersion(firstWord(args)); err != nil {
 		return c.Reply("SERVER_ERROR " + err.Error() + crlf)
 	}
-	c.LongReply()
-	// The link has the connection until it closes.
-	c.Session().Stream, c.Session().Cache.NeverHeld = link, true
-	return protocol.Next
+	c.LongReply().String(replyOK)
+	c.Session().TakeOver = a.Group.Accept
+	return protocol.Detach
 }

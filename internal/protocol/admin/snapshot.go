@@ -29,6 +29,8 @@ func (a *Admin) snapshot(c *text.Codec, args [][]byte) protocol.Step {
 		return c.ReplyStatus(cache.Denied)
 	case a.Config.ForbidDump:
 		return c.Reply("CLIENT_ERROR snapshot dump not allowed\r\n")
+	case !c.Session().Cache.MayRead():
+		return c.ReplyStatus(cache.NoLease)
 	}
 	return a.startDump(c)
 }

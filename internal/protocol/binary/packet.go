@@ -93,6 +93,8 @@ var refusals = [cache.Statuses]outcome{
 	cache.Forbidden:     authFailure,
 	cache.Moved:         notMaster,
 	cache.NoMaster:      {0x86, "No master is taking writes"},
+	cache.NoLease:       {0x86, "Not in sync with the group"},
+	cache.Unconfirmed:   {0x86, "The replicas did not confirm"},
 }
 
 // refusal never returns success, even for a status that is newer than the table.
@@ -101,6 +103,13 @@ func refusal(status engine.Status) outcome {
 		return o
 	}
 	return outcome{0x84, "Internal error"}
+}
+
+// AppendRefusal appends the reply to a request that ended with a status. The request need not be whole.
+func AppendRefusal(dst, request []byte, status engine.Status) []byte {
+	var h header
+	copy(h[:], request)
+	return echo{h.opcode(), h.opaque()}.appendOutcome(dst, refusal(status))
 }
 
 // AppendFailure appends the reply to a request that the transport could not

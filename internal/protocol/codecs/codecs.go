@@ -3,6 +3,7 @@
 package codecs
 
 import (
+	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe"
@@ -45,6 +46,13 @@ func (p *pair) Choose(listener int, first byte) protocol.Codec {
 		return &p.binary
 	}
 	return &p.text
+}
+
+func (p *pair) AppendRefusal(dst []byte, listener int, request []byte, status engine.Status) []byte {
+	if p.speaksBinary(listener, request[0]) {
+		return binary.AppendRefusal(dst, request, status)
+	}
+	return text.AppendRefusal(dst, status)
 }
 
 func (p *pair) AppendFailure(dst []byte, listener int, request []byte, reason string) []byte {

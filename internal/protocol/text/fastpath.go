@@ -16,9 +16,9 @@ import (
 // no table. Whatever is not recognised here takes the general way, which alone
 // reports errors.
 
-// undisturbed reports that a command needs no login, no pipe and no observer seen to.
+// undisturbed reports that a command needs no login, no pipe, no observer and no lease seen to.
 func (c *Codec) undisturbed() bool {
-	return c.cache.Role != auth.None && c.pipe.state == pipeClosed && !c.commandsObserved()
+	return c.cache.Role != auth.None && c.pipe.state == pipeClosed && !c.commandsObserved() && c.cache.MayRead()
 }
 
 // plainKeyEnd returns where the first space or control byte from start on is, or

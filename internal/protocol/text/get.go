@@ -141,7 +141,7 @@ func (g *getStream) answer(c *Codec, text []byte) (int, engine.Status) {
 }
 
 // answerKey looks a key up with the codec's request, and adds it to the reply if
-// it is found. A miss is OK; only a touch can fail.
+// it is found. A miss is OK.
 func (c *Codec) answerKey(key []byte, withCAS bool) engine.Status {
 	item := &c.scratch.item
 	c.req.Key = key

@@ -221,7 +221,11 @@ func (c *Codec) metaDebug(args [][]byte) protocol.Step {
 	}
 	c.cache.Counters.Inc(stats.CmdMeta)
 	item := &c.scratch.item
-	if c.cache.Peek(c.req.Key, item) != engine.OK {
+	switch status := c.cache.Peek(c.req.Key, item); status {
+	case engine.OK:
+	case cache.NoLease:
+		return c.ReplyStatus(status)
+	default:
 		return c.Reply("EN\r\n")
 	}
 	fetched := " fetch=no"

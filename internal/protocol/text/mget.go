@@ -44,7 +44,10 @@ func (c *Codec) finishMultiGet(received bool) protocol.Step {
 
 func (c *Codec) streamValues() protocol.Step {
 	for _, key := range c.peekKeys() {
-		c.answerKey(key, c.op.withCAS)
+		if status := c.answerKey(key, c.op.withCAS); status != engine.OK {
+			c.out.String(statusReplies[status])
+			return protocol.Close
+		}
 		c.consumeName(key)
 		if c.out.Full() {
 			break

@@ -38,6 +38,14 @@ var statusReplies = [cache.Statuses]string{
 	engine.EflagMismatch: "EFLAG_MISMATCH\r\n",
 	cache.Denied:         "CLIENT_ERROR permission denied\r\n",
 	cache.Forbidden:      "CLIENT_ERROR flush_all not allowed\r\n",
+	cache.NoMaster:       "SERVER_ERROR no master is taking writes\r\n",
+	cache.NoLease:        "SERVER_ERROR this server is not in sync with its group\r\n",
+	cache.Unconfirmed:    "SERVER_ERROR the replicas did not confirm; the outcome is unknown\r\n",
+}
+
+// AppendRefusal appends the line for a status that every command answers alike.
+func AppendRefusal(dst []byte, status engine.Status) []byte {
+	return append(dst, statusReplies[status]...)
 }
 
 // Reply ends a command with one line, which includes its CRLF.
@@ -136,7 +144,7 @@ func (c *Codec) takeData() ([]byte, bool) {
 // resends all that lies behind a refusal, so none of that may run here. One that
 // said noreply must hear too, and is out of step from then on.
 func (c *Codec) refuseWrite(status engine.Status) protocol.Step {
-	line := "SERVER_ERROR no master is taking writes\r\n"
+	line := statusReplies[cache.NoMaster]
 	if status == cache.Moved {
 		line = c.cache.Refusal()
 	} else if !c.noreply || c.pipe.state != pipeClosed {

@@ -4,10 +4,34 @@ import (
 	"bytes"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 
 	"github.com/quiver-cache/quiver/internal/config"
 )
+
+// ErrNoClientUse says that servers with these settings would refuse each other's certificate.
+var ErrNoClientUse = errors.New("the members of a group present ssl_chain_cert to each other as a client's certificate")
+
+// CheckPeer fails if a listener with this security would refuse the certificate that PeerConfig presents.
+func (s *Store) CheckPeer(security config.Security) error {
+	listener, offered := s.current.Load().configs[security], s.PeerConfig().Certificates
+	if listener.ClientAuth < tls.VerifyClientCertIfGiven || len(offered) == 0 {
+		return nil
+	}
+	chain, err := x509.ParseCertificates(bytes.Join(offered[0].Certificate, nil))
+	if err != nil {
+		return err
+	}
+	options := x509.VerifyOptions{Roots: listener.ClientCAs, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	for _, intermediate := range chain[1:] {
+		options.Intermediates.AddCert(intermediate)
+	}
+	if _, err := chain[0].Verify(options); err != nil {
+		return fmt.Errorf("%w, so it must allow clientAuth and come from ssl_ca_cert: %w", ErrNoClientUse, err)
+	}
+	return nil
+}
 
 // PeerConfig returns the settings for one connection to another server, which
 // goes by these names. It presents this server's certificate, and trusts that

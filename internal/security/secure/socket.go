@@ -8,6 +8,7 @@ package secure
 import (
 	"crypto/tls"
 	"errors"
+	"net"
 
 	"github.com/quiver-cache/quiver/internal/wire"
 	"github.com/quiver-cache/quiver/reactor"
@@ -128,9 +129,29 @@ func (s *Socket) CloseWrite() error {
 // Release sends close_notify, as CloseWrite does, and gives back what the socket
 // has borrowed. The descriptor is the caller's to close.
 func (s *Socket) Release() {
+	if s.transport.detached != nil {
+		return
+	}
 	s.notifyClose()
 	s.transport.drop()
 }
+
+// Detach goes on over raw, a connection to the same peer whose calls wait. All that
+// was written must have left. Only Release may be called on the socket afterwards.
+func (s *Socket) Detach(raw net.Conn) net.Conn {
+	s.transport.drop()
+	s.transport.detached = raw
+	return detached{raw, s.conn}
+}
+
+// detached has the deadlines and the Close of its raw connection.
+type detached struct {
+	net.Conn
+	encrypted *tls.Conn
+}
+
+func (d detached) Read(p []byte) (int, error)  { return d.encrypted.Read(p) }
+func (d detached) Write(p []byte) (int, error) { return d.encrypted.Write(p) }
 
 // notifyClose says nothing in the middle of a reply, which must not look complete.
 func (s *Socket) notifyClose() {

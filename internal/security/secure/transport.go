@@ -28,6 +28,9 @@ type transport struct {
 	// wait is set during the handshake only.
 	wait func(reactor.Events) error
 
+	// detached, once set, takes the place of all the rest.
+	detached net.Conn
+
 	heard bool
 	// drained saves the system call that would follow a short read only to fail.
 	drained bool
@@ -38,6 +41,9 @@ type transport struct {
 }
 
 func (t *transport) Read(space []byte) (int, error) {
+	if t.detached != nil {
+		return t.detached.Read(space)
+	}
 	for t.wait != nil || !t.drained {
 		n, err := t.raw.Read(nil, space)
 		t.drained = n < len(space)
@@ -55,6 +61,9 @@ func (t *transport) Read(space []byte) (int, error) {
 }
 
 func (t *transport) Write(records []byte) (int, error) {
+	if t.detached != nil {
+		return t.detached.Write(records)
+	}
 	if t.wait != nil {
 		return t.writeAll(records)
 	}

@@ -151,7 +151,7 @@ type Machine struct {
 	holdUntil time.Duration
 	// leftAt and quitAt are when Leave and Quit took effect, or 0.
 	leftAt, quitAt time.Duration
-	done   bool
+	done           bool
 }
 
 // New returns a member that knows nothing of its group yet.

@@ -77,7 +77,7 @@ type progress struct {
 // Progress describes one of a master's replicas.
 type Progress struct {
 	Member
-	InSync, Linked bool
+	InSync, Linked, Resigned bool
 	// Lag is how many bytes of the log it has yet to confirm.
 	Lag uint64
 }
@@ -88,7 +88,7 @@ func (m *Machine) Replicas() (all []Progress) {
 		return nil
 	}
 	for _, p := range m.master.replicas {
-		one := Progress{Member: p.Member, InSync: m.state.Has(p.ID), Linked: p.linked}
+		one := Progress{Member: p.Member, InSync: m.state.Has(p.ID), Linked: p.linked, Resigned: p.resigned}
 		if p.complete {
 			one.Lag = m.Head - min(p.match, m.Head)
 		}

@@ -28,9 +28,11 @@ const (
 	Append
 	// Copied is made by the caller, when it has applied the end of a full copy.
 	Copied
+	// Damaged is made by the caller, when what came on the link could not be applied and has spoilt the copy.
+	Damaged
 	// Heartbeat sets Stamp, Echo, Lease, Position, CAS, Stalled and Transfer, and State if that has changed.
 	Heartbeat
-	// Ack answers the last three with Stamp, Echo, Position, Applied and Resign.
+	// Ack answers Append, Copied and Heartbeat with Stamp, Echo, Position, Applied and Resign.
 	Ack
 	// Closed is made by the caller when a link breaks. From a machine, it asks to close one.
 	Closed

@@ -52,6 +52,9 @@ func (m *Machine) stepReplica(msg *Message) {
 		m.discard()
 	case !r.accepted:
 		m.redial()
+	case msg.Kind == Damaged:
+		m.logTerm, r.lease = 0, 0
+		m.redial()
 	case msg.Kind == Append:
 		r.applied++
 		m.enterTerm()

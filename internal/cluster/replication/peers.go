@@ -1,0 +1,135 @@
+package replication
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/quiver-cache/quiver/internal/cluster/replication/insync"
+	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/internal/textconn"
+)
+
+const (
+	// maxPeers bounds the connections from other members. They do not count towards -c.
+	maxPeers = 32
+	// peerTimeout bounds a probe, and the wait for a connection's first message.
+	peerTimeout = 2 * time.Second
+)
+
+// listenerSecurity returns how the node's published listener is secured. Members reach
+// each other in the same way, so that nothing written to ZooKeeper can turn TLS off.
+func (g *Group) listenerSecurity(published string) config.Security {
+	_, port, _ := net.SplitHostPort(published)
+	listeners := slices.DeleteFunc(slices.Clone(g.config.Listeners), func(l config.Listener) bool {
+		_, own, _ := net.SplitHostPort(l.Address)
+		return l.Network != "tcp" || own != port
+	})
+	if i := slices.IndexFunc(listeners, func(l config.Listener) bool { return l.Security != config.Plain }); i >= 0 {
+		return listeners[i].Security
+	}
+	if len(listeners) > 0 || g.certs == nil {
+		return config.Plain
+	}
+	return config.TLS
+}
+
+// CheckCertificate fails if members with this server's settings would refuse each other.
+func (g *Group) CheckCertificate(published string) error {
+	if security := g.listenerSecurity(published); security != config.Plain {
+		return g.certs.CheckPeer(security)
+	}
+	return nil
+}
+
+// dial returns a connection that is ready for frames, and that the end of ctx closes.
+func (g *Group) dial(ctx context.Context, to insync.Member) (*textconn.Conn, error) {
+	peer := textconn.Dialer{Timeout: time.Minute, LoginHint: "give this node --group-login"}
+	if g.listenerSecurity(g.self.Addr) != config.Plain {
+		ip, _, _ := net.SplitHostPort(to.Addr)
+		peer.TLS = g.certs.PeerConfig(ip, to.Hostname)
+	}
+	if g.account != nil {
+		peer.Token = g.account.Token()
+	}
+	conn, err := peer.Dial(ctx, to.Addr)
+	if err != nil {
+		return nil, err
+	}
+	if err := conn.Expect(fmt.Sprint(protocol.PeerCommand, " ", linkVersion), "OK"); err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("asking to replicate: %w", err)
+	}
+	return conn, nil
+}
+
+// probe asks what has become of a member, and tells the machine if there is an answer.
+func (g *Group) probe(msg insync.Message) {
+	ctx, cancel := context.WithTimeout(g.life, peerTimeout)
+	defer cancel()
+	answer, err := g.exchange(ctx, &msg)
+	if errors.Is(err, syscall.ECONNREFUSED) || err != nil && sameHostAndPort(msg.To, g.self) {
+		answer, err = &envelope{Message: insync.Message{Kind: insync.Refused}}, nil
+	}
+	if err == nil {
+		answer.From, answer.Echo = msg.To, msg.Stamp
+		g.call(func(local insync.Local) { g.machine.Step(local, &answer.Message) })
+	}
+}
+
+// sameHostAndPort recognises a host that has come back under a new IP address, as a pod does.
+func sameHostAndPort(a, b insync.Member) bool {
+	_, portA, _ := net.SplitHostPort(a.Addr)
+	_, portB, _ := net.SplitHostPort(b.Addr)
+	return portA == portB && a.Hostname == b.Hostname && a.Hostname != "localhost"
+}
+
+func (g *Group) exchange(ctx context.Context, probe *insync.Message) (*envelope, error) {
+	conn, err := g.dial(ctx, probe.To)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	if _, err := conn.Write(appendMessage(nil, probe, g.hub.Clock())); err != nil {
+		return nil, err
+	}
+	return (&frameReader{source: conn}).nextMessage(insync.Report)
+}
+
+// Accept takes over a connection that has asked to replicate. It never waits.
+func (g *Group) Accept(conn net.Conn) {
+	go func() {
+		defer conn.Close()
+		defer g.peers.Add(-1)
+		if g.peers.Add(1) > maxPeers || !g.enter() {
+			return
+		}
+		defer g.tasks.Done()
+		defer context.AfterFunc(g.life, func() { _ = conn.Close() })()
+
+		frames := &frameReader{source: bufio.NewReader(conn)}
+		_ = conn.SetReadDeadline(time.Now().Add(peerTimeout)) // It fails only when the read will.
+		first, err := frames.nextMessage(insync.Probe, insync.Follow)
+		if err == nil {
+			_ = conn.SetReadDeadline(time.Time{})
+			g.serve(conn, frames, &first.Message)
+		}
+	}()
+}
+
+// enter counts one more task, unless the group does not run.
+func (g *Group) enter() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	running := g.machine != nil && g.life.Err() == nil
+	if running {
+		g.tasks.Add(1)
+	}
+	return running
+}

@@ -1,0 +1,79 @@
+package statemachine
+
+import (
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache"
+	"github.com/quiver-cache/quiver/internal/protocol"
+	"github.com/quiver-cache/quiver/reactor"
+)
+
+// In a replication group a reply may have to wait for the replicas. The connection
+// executes what has arrived, and then waits in mwrite, so its replies keep their order.
+// Its worker sends the replicas one batch at the end of the round, and serves others.
+
+// unconfirmed is the first command whose reply may have to wait.
+type unconfirmed struct {
+	// replyBytes is the length of the replies before it.
+	replyBytes int
+	// request is its beginning, enough for a binary header.
+	request [24]byte
+}
+
+// markCommand runs before each step of a connection in a group.
+func (c *conn) markCommand() {
+	s := c.session
+	if s.Cache.Unconfirmed() && c.firstUnconfirmed.replyBytes < s.Out.Len() {
+		return
+	}
+	c.firstUnconfirmed.replyBytes = s.Out.Len()
+	if s.Stream == nil {
+		copy(c.firstUnconfirmed.request[:], s.In.Bytes())
+	}
+}
+
+// confirm reports whether mwrite must wait. If the replies cannot be confirmed it puts an
+// error in their place, and ends the connection: their commands may or may not have effect.
+func (c *conn) confirm() (wait bool) {
+	s := c.session
+	switch status := s.Cache.Confirmation(); status {
+	case engine.OK:
+	case cache.Pending:
+		s.In.Shrink()
+		c.confirming, c.worker.confirming = true, append(c.worker.confirming, c)
+		return true
+	default:
+		s.Cache.ForgetReplies()
+		s.Out.Truncate(c.firstUnconfirmed.replyBytes)
+		s.Out.SetText(c.codecs.AppendRefusal(s.Out.Text(), c.listener, c.firstUnconfirmed.request[:], status))
+		s.End(protocol.EndedInError)
+		c.afterFlush, c.lingerTicks = stateClosing, lingerTicks
+	}
+	return false
+}
+
+// ignoreWhileConfirming takes an event of a connection that waits. Its watch is changed
+// only now, since most clients send nothing until they have their reply.
+func (c *conn) ignoreWhileConfirming(events reactor.Events) {
+	if events&reactor.Broken != 0 || events != 0 && c.sock.Want(0) != nil {
+		c.closeNow()
+	}
+}
+
+// resumeConfirmed gives a turn to each connection whose wait has ended.
+func (w *Worker) resumeConfirmed() {
+	w.handle.AwaitCommit(true) // Before looking, so that no confirmation falls between.
+	w.confirming, w.confirmed = w.confirmed[:0], w.confirming
+	for _, c := range w.confirmed {
+		switch {
+		case !c.confirming:
+		case c.session.Cache.Confirmation() == cache.Pending:
+			w.confirming = append(w.confirming, c)
+		default:
+			c.confirming = false
+			c.drive()
+		}
+	}
+	if len(w.confirming) == 0 {
+		w.handle.AwaitCommit(false)
+	}
+}
