@@ -1,0 +1,271 @@
+package replication_test
+
+import (
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache"
+	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/record/recordtest"
+	"github.com/quiver-cache/quiver/internal/tests/wait"
+	"github.com/quiver-cache/quiver/internal/textconn/texttest"
+)
+
+const (
+	refused     = "SWITCHOVER 127.0.0.1:1\r\n"
+	noMaster    = "SERVER_ERROR no master is taking writes\r\n"
+	noLease     = "SERVER_ERROR this server is not in sync with its group\r\n"
+	unconfirmed = "SERVER_ERROR the replicas did not confirm; the outcome is unknown\r\n"
+)
+
+var writes = []string{
+	"set k 0 0 1\r\n2", "add j 0 0 1\r\n2", "append k 0 0 1\r\n2", "cas k 0 0 1 1\r\n2", "incr k 1", "touch k 9", "gat 9 k", "delete k",
+	"ms k 1 q\r\n2", "md k q", "ma k", "mg k T9", "mg j N9", "flush_all", "flush_all 9", "flush_prefix <null>", "setattr k expiretime=9",
+	"lop create j 0 0 0", "lop insert l 0 1\r\n2", "lop delete l 0", "lop get l 0 delete", "sop insert s 1\r\n2", "sop delete s 1\r\n2",
+	"sop get s 0 drop", "mop update m f 1\r\n2", "mop delete m 0 0", "mop get m 1 1 delete\r\nf", "bop upsert b 1 1\r\n2", "bop incr b 1 1",
+	"bop get b 0..9 drop",
+}
+
+var reads = []string{
+	"get k", "gets k j", "mget 1 1\r\nk", "mg k v", "mg j q", "me k", "getattr k", "lop get l 0", "sop exist s 1\r\nx", "sop get s 0", "mop get m 0 0",
+	"bop get b 0..9", "bop count b 0..9", "bop position b 0 asc", "bop gbp b asc 0", "bop pwg b 0 asc", "bop mget 1 1 0..9 5\r\nb",
+	"bop smget 1 1 0..9 5 duplicate\r\nb",
+}
+
+func longLease() *cache.Lease {
+	lease := new(cache.Lease)
+	lease.Set(cache.LeaseClock() + time.Hour)
+	return lease
+}
+
+func openGate(commit *cache.Commit) *cache.Gate {
+	return &cache.Gate{Verdict: engine.OK, Lease: longLease(), Commit: commit}
+}
+
+func movedGate() *cache.Gate {
+	return &cache.Gate{Verdict: cache.Moved, Refusal: refused, Lease: longLease()}
+}
+
+// stocked returns a member whose gate is the test's to set.
+func stocked(t *testing.T) member {
+	m := newMember(t)
+	h := m.Engine.NewHandle()
+	recordtest.Set(h, "k", "1", engine.Never)
+	recordtest.Set(h, "other", strings.Repeat("o", 2000), engine.Never)
+	for name, kind := range map[string]engine.Type{"l": engine.List, "s": engine.Set, "m": engine.Map, "b": engine.BTree} {
+		recordtest.Fill(h, name, kind, 2, 8)
+	}
+	return m
+}
+
+// rest returns all that comes before the server ends the connection.
+func rest(t *testing.T, c *texttest.Conn) string {
+	t.Helper()
+	defer c.Close()
+	replies, err := io.ReadAll(c)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(replies)
+}
+
+// awaitWaiting returns once so many connections have replies that they cannot send.
+func (m member) awaitWaiting(want int) {
+	m.t.Helper()
+	wait.Until(m.t, "the replies wait", func() bool {
+		waiting := 0
+		for _, c := range m.Connections() {
+			if c.State == "mwrite" {
+				waiting++
+			}
+		}
+		return waiting == want
+	})
+}
+
+func packet(opcode byte, key string, opaque byte) string {
+	return string([]byte{0x80, opcode, 0, byte(len(key)), 11: byte(len(key)), 15: opaque, 23: 0}) + key
+}
+
+const opGet, opDelete, opDeleteQuietly, opNoop, statusAt, opaqueAt = 0x00, 0x04, 0x14, 0x0a, 7, 15
+
+func TestEveryWriteIsRefusedAndEndsItsConnection(t *testing.T) {
+	m := stocked(t)
+	before := m.contents()
+	m.Cache.SetGate(movedGate())
+	for _, write := range append(writes, "set k 0 0 1 noreply\r\n2", "delete k noreply", "lop delete l 0 noreply", "snapshot restore") {
+		c := m.Dial()
+		c.Send("mn\r\n" + write + "\r\nmn\r\n")
+		if got := rest(t, c); got != "MN\r\n"+refused {
+			t.Errorf("%q: got %q", write, got)
+		}
+	}
+	c := m.Dial()
+	c.Send(packet(opDeleteQuietly, "k", 0) + packet(opNoop, "", 0))
+	if got := rest(t, c); got[statusAt] != 0x07 || !strings.HasSuffix(got, "Not the master") {
+		t.Errorf("a binary write got %q", got)
+	}
+	before.RequireEqual(t, m.contents())
+}
+
+func TestWithoutALeaseNothingIsReadOrWritten(t *testing.T) {
+	m := stocked(t)
+	before := m.contents()
+	m.Cache.SetGate(&cache.Gate{Verdict: engine.OK, Lease: new(cache.Lease)})
+	c := m.Dial()
+	for _, write := range writes {
+		c.Send(write + "\r\nget k\r\n")
+		c.Receive(noMaster + noLease)
+	}
+	c.Send("lop delete l 0 pipe\r\nlop delete l 0\r\ndelete k noreply\r\nmn\r\n")
+	if got := rest(t, c); got != "RESPONSE 1\r\n"+noMaster+"PIPE_ERROR bad error\r\n"+noMaster {
+		t.Errorf("got %q", got)
+	}
+	for _, read := range append(reads, "snapshot dump") {
+		m.expect(read, strings.TrimSpace(noLease))
+	}
+	c = m.Dial()
+	c.Send(packet(opGet, "k", 0))
+	c.CloseWrite()
+	if got := rest(t, c); got[statusAt] != 0x86 {
+		t.Errorf("a binary read got %q", got)
+	}
+	before.RequireEqual(t, m.contents())
+}
+
+func TestAReplicaServesReadsAndGrantsNoClaim(t *testing.T) {
+	m := stocked(t)
+	m.Cache.SetGate(openGate(nil))
+	m.Script("> md k I\n< HD\n")
+	m.Cache.SetGate(movedGate())
+	m.Script("> mg k\n< HD X\n> sop exist s 1\n> x\n< NOT_EXIST\n> getattr l count\n< ATTR count=2\n< END\n> bop count b 0..99\n< COUNT=2\n")
+}
+
+func TestRepliesWaitInOrderWhileOthersAreServed(t *testing.T) {
+	m := stocked(t)
+	commit := m.Cache.NewCommit()
+	m.Cache.SetGate(openGate(commit))
+	commit.Set(m.Cache.Log().Head())
+	writer := m.Dial()
+	writer.Send("set k 0 0 1\r\n2\r\nget k\r\nlop delete l 0 pipe\r\nlop delete l 0\r\nmn\r\n")
+	m.awaitWaiting(1)
+	for range 4 { // On both workers.
+		m.expect("mg other", "HD")
+	}
+	writer.Send("incr k 1\r\n")
+	commit.Set(m.Cache.Log().Head())
+	writer.Receive("STORED\r\nVALUE k 0 1\r\n2\r\nEND\r\nRESPONSE 2\r\nDELETED\r\nDELETED\r\nEND\r\nMN\r\n")
+	m.awaitWaiting(1)
+	commit.Set(m.Cache.Log().Head())
+	writer.Receive("3\r\n")
+}
+
+func TestNoReplyShowsWhatIsNotConfirmed(t *testing.T) {
+	for _, change := range []string{"flush_all", "delete k\r\ndelete j noreply\r\nset j 0 0 1\r\nv\r\ndelete l\r\ndelete s\r\ndelete m\r\ndelete b"} {
+		m := stocked(t)
+		commit := m.Cache.NewCommit()
+		m.Cache.SetGate(openGate(commit))
+		commit.Set(m.Cache.Log().Head())
+		conns := []*texttest.Conn{m.Dial()}
+		conns[0].Send(change + "\r\n")
+		m.awaitWaiting(1)
+		for _, request := range append(append(reads, writes...), "delete k noreply") {
+			c := m.Dial()
+			c.Send(request + "\r\nmn\r\n")
+			conns = append(conns, c)
+			m.awaitWaiting(len(conns))
+		}
+		commit.End()
+		for i, c := range conns {
+			if got := rest(t, c); got != unconfirmed {
+				t.Errorf("request %d got %q", i, got)
+			}
+		}
+	}
+}
+
+func TestAWriteThatIsNotConfirmedFailsInSeconds(t *testing.T) {
+	m := stocked(t)
+	m.Cache.SetGate(openGate(m.Cache.NewCommit()))
+	text, binary, leaver := m.Dial(), m.Dial(), m.Dial()
+	text.Send("get other\r\ndelete k\r\nget other\r\n")
+	binary.Send(packet(opNoop, "", 1) + packet(opDelete, "k", 2) + packet(opNoop, "", 3))
+	leaver.Send("delete k\r\n")
+	m.awaitWaiting(3)
+	leaver.Abort()
+	m.awaitWaiting(2)
+	m.Advance(4 * time.Second)
+	if got := rest(t, text); got != "VALUE other 0 2000\r\n"+strings.Repeat("o", 2000)+"\r\nEND\r\n"+unconfirmed {
+		t.Errorf("the text client got %q", got)
+	}
+	if got := rest(t, binary); got[statusAt] != 0 || got[24+statusAt] != 0x86 || got[24+opaqueAt] != 2 || !strings.HasSuffix(got, "confirm") {
+		t.Errorf("the binary client got %q", got)
+	}
+}
+
+func TestAWriteWaitsForAFrozenReplicaUntilThatIsRemoved(t *testing.T) {
+	master, replica, store := newPair(t)
+	store.SetDown(true)
+	defer replica.Group.Freeze()()
+	c := master.Dial()
+	c.Send(set("k", "v") + "\r\n")
+	master.awaitWaiting(1)
+	wait.Until(t, "the master's lease has ended", func() bool { return !master.Group.Status().Writable })
+	master.awaitWaiting(1)
+	replica.expect("mg k", strings.TrimSpace(noLease))
+	store.SetDown(false)
+	c.Receive("STORED\r\n")
+}
+
+func TestAnAsynchronousMasterDoesNotWait(t *testing.T) {
+	master, replica, store := newPair(t, func(cfg *config.Config) { cfg.Cluster.Async = true })
+	store.SetDown(true)
+	thaw := replica.Group.Freeze()
+	defer thaw()
+	master.expect(set("k", "v"), "STORED")
+	thaw()
+	wait.Until(t, "the replica has the item", func() bool { return replica.ask("mg k") == "HD" })
+}
+
+func TestAHoldKeepsCommandsWaitingForTheNextGate(t *testing.T) {
+	for name, tc := range map[string]struct {
+		next                    *cache.Gate
+		value, pipe, fresh, end string
+	}{
+		"resumed":     {openGate(nil), "STORED\r\n", "RESPONSE 3\r\nDELETED\r\nDELETED\r\nNOT_FOUND_ELEMENT\r\nEND\r\n", "DELETED\r\n", "MN\r\n"},
+		"handed over": {movedGate(), refused, "RESPONSE 2\r\nDELETED\r\n" + refused + "END\r\n", refused, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := stocked(t)
+			m.Cache.SetGate(openGate(nil))
+			value, pipe := m.Dial(), m.Dial()
+			value.Send("mn\r\nset j 0 0 4\r\nab")
+			pipe.Send("lop delete l 0 pipe\r\n")
+			m.Settle()
+			before := m.contents()
+
+			m.Cache.SetGate(&cache.Gate{Verdict: cache.NoMaster, Hold: true})
+			fresh, leaver := m.Dial(), m.Dial()
+			value.Send("cd\r\nmn\r\n")
+			pipe.Send("lop delete l 0 pipe\r\nlop delete l 0\r\nmn\r\n")
+			fresh.Send("delete k\r\nmn\r\n")
+			leaver.Send("get k\r\n")
+			m.Settle()
+			leaver.Abort()
+			value.Receive("MN\r\n")
+			m.expect("replicate 2", "OK")
+			before.RequireEqual(t, m.contents())
+
+			m.Cache.SetGate(tc.next)
+			for c, want := range map[*texttest.Conn]string{value: tc.value, pipe: tc.pipe, fresh: tc.fresh} {
+				c.CloseWrite()
+				if got := rest(t, c); got != want+tc.end {
+					t.Errorf("got %q, want %q", got, want+tc.end)
+				}
+			}
+		})
+	}
+}
