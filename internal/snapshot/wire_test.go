@@ -99,10 +99,11 @@ func TestDelayedFlushesFireAfterARestart(t *testing.T) {
 	file, err := snapshot.Open(t.Context(), filepath.Join(t.TempDir(), "cache"), snapshot.Options{Interval: time.Hour})
 	must.Succeed(t, err)
 	defer file.Close()
-	must.Succeed(t, old.Cache.Save(file))
+	must.Succeed(t, old.Cache.Save(file, 0))
 
 	next := startWith(t, "default")
-	must.Succeed(t, next.Cache.Load(t.Context(), file))
+	_, err = next.Cache.Load(t.Context(), file)
+	must.Succeed(t, err)
 	conn = next.Dial()
 	for _, want := range []string{"HD HD", "HD EN", "EN EN"} {
 		expect(t, conn.Ask("mg k")+" "+conn.Ask("mg p:k"), want)

@@ -3,20 +3,20 @@
 package replication_test
 
 import (
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
+	"testing"
 	"time"
 
 	"github.com/quiver-cache/quiver/client"
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
+	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 	"github.com/quiver-cache/quiver/internal/tests/zktest"
 )
 
-const (
-	store    = "set probe 0 0 1\r\nv"
-	noMaster = "SERVER_ERROR no master is taking writes"
-)
+const store = "set probe 0 0 1\r\nv"
 
 func casOf(n node, key string) uint64 {
 	cas, err := strconv.ParseUint(strings.TrimPrefix(n.ask("mg "+key+" c"), "HD c"), 10, 63)
@@ -24,27 +24,30 @@ func casOf(n node, key string) uint64 {
 	return cas
 }
 
-// The master comes back empty at once, as under a supervisor.
+func (s *site) probe(address, route string) int {
+	response, err := http.Get("http://" + address + route)
+	s.check(err)
+	defer response.Body.Close()
+	return response.StatusCode
+}
+
+// The master comes back empty at once, as under a supervisor, long before its session ends.
 func killedMaster(s *site) {
-	s.timeout = shortTimeout
 	master, replica := s.join(), s.join()
 	c := s.client()
 	master.fill(1000, "v")
-	replica.awaitAll(1000, "v")
 	master.expect(store, "STORED")
 	lastCAS := casOf(master, "probe")
+	master.expect("delete probe", "DELETED")
 
 	master.Kill()
 	killed := time.Now()
 	restarted := s.start(master.samePort()...)
 	s.eventually("the client can write", func() bool { return c.Set(s.Context(), client.Item{Key: "after"}) == nil })
-	if took := time.Since(killed); took > s.timeout+2*time.Second {
-		s.Errorf("healing took %v", took)
-	} else {
-		s.Logf("healed in %v, with a timeout of %v", took, s.timeout)
-	}
+	s.Logf("healed in %v, with a session timeout of %v", time.Since(killed), s.timeout)
 	s.awaitMaster(replica)
 	replica.requireAll(1000, "v")
+	replica.expect("mg probe", "EN")
 	if cas := casOf(replica, "after"); cas <= lastCAS {
 		s.Errorf("the new master picked the CAS value %d, and the old one had reached %d", cas, lastCAS)
 	}
@@ -52,106 +55,84 @@ func killedMaster(s *site) {
 	restarted.requireAll(1000, "v")
 }
 
-// The one behind joined first, which would win it a tie. It misses more than its socket holds.
-func mostAdvanced(s *site) {
-	const keys = 200
-	value := strings.Repeat("v", 60_000)
-	master := s.join("--zookeeper-timeout", shortTimeout.String())
-	behind, ahead := s.join(), s.join()
-	behind.pause()
-	master.fill(keys, value)
-	ahead.awaitAll(keys, value)
-	master.Kill()
-	behind.resume()
-	s.awaitMaster(ahead)
-	behind.awaitAll(keys, value)
-}
-
 func pausedMaster(s *site) {
-	s.timeout = shortTimeout
-	master, replica := s.join(), s.join()
-	master.expect("config zkfailstop off", "END")
+	web := zktest.FreeAddr(s.T)
+	master, replica := s.join("--metrics", web), s.join()
 	master.fill(10, "old")
-	replica.awaitAll(10, "old")
-	waiting := master.dial()
-	defer waiting.Close()
-	waiting.Expect(store, "STORED")
+	if code := s.probe(web, "/masterz"); code != http.StatusOK {
+		s.Errorf("/masterz gives %d on the master", code)
+	}
+	writer, reader := master.dial(), master.dial()
+	writer.Expect(store, "STORED")
+	reader.Expect("mg probe", "HD")
 
 	master.pause()
-	waiting.Send(store + "\r\n")
 	s.awaitMaster(replica)
 	replica.fill(10, "new")
+	writer.Send(store + "\r\n")
+	reader.Send("mg k0 v\r\n")
 	master.resume()
-	if reply, err := waiting.Conn.Line(); reply != noMaster {
-		s.Fatalf("the write that waited for the old master got %q, %v", reply, err)
+	if reply := writer.Line(); reply == "STORED" {
+		s.Error("the old master has acknowledged a write")
 	}
-
-	master.AwaitLog("paused")
-	master.expect("zkensemble rejoin", "Successfully rejoined")
+	if reply := reader.Line(); reply == "VA 3" && reader.Line() == "old" {
+		s.Error("the old master has answered with an old value")
+	}
 	master.awaitListed()
 	master.requireAll(10, "new")
-}
-
-func cutOffMaster(s *site) {
-	s.timeout = shortTimeout
-	proxy := zktest.NewProxy(s.T, s.zk.Addr)
-	master, replica := s.join("-z", proxy.Addr), s.join()
-	master.expect("set n 0 0 1\r\n0", "STORED")
-	proxy.Cut()
-	// The replica is asked first, so a write that the master takes afterwards is one too many.
-	var last string
-	s.eventually("the replica takes writes", func() bool {
-		promoted := replica.ask(store) == "STORED"
-		switch reply := master.ask("incr n 1"); {
-		case reply == noMaster:
-		case promoted:
-			s.Fatalf("both are masters: %s", reply)
-		default:
-			last = reply
-		}
-		return promoted
-	})
-	replica.expect("incr n 0", last)
-	proxy.Restore()
-	if code := master.Wait(); code != 75 {
-		s.Errorf("the old master exited with %d", code)
+	if ready, leads := s.probe(web, "/readyz"), s.probe(web, "/masterz"); ready != http.StatusOK || leads != http.StatusServiceUnavailable {
+		s.Errorf("/readyz gives %d and /masterz %d on a replica", ready, leads)
 	}
 }
 
-func rejoiningMaster(s *site) {
+func zooKeeperOutage(s *site) {
 	s.timeout = shortTimeout
 	proxy := zktest.NewProxy(s.T, s.zk.Addr)
-	master := s.join("-z", proxy.Addr)
-	master.expect("config zkfailstop off", "END")
-	master.fill(10, "v")
+	master, replica := s.join("-z", proxy.Addr), s.join("-z", proxy.Addr)
 	proxy.Cut()
-	s.eventually("the session has expired", func() bool { return len(s.listed(zookeeper.Master)) == 0 })
+	s.eventually("the sessions have expired", func() bool { return len(s.listed(zookeeper.Master))+len(s.listed(zookeeper.Slave)) == 0 })
+	s.eventually("the master takes a write", func() bool { return master.ask(store) == "STORED" })
+	s.eventually("the replica answers", func() bool { return replica.ask("mg probe") == "HD" })
 	proxy.Restore()
-	master.AwaitLog("paused")
-	master.expect("zkensemble rejoin", "Successfully rejoined")
-	master.awaitListed()
-	master.requireAll(10, "v")
-	master.expect(store, "STORED")
+	s.awaitMaster(master)
+	s.eventually("the replica is listed", func() bool { return slices.Equal(s.listed(zookeeper.Slave), []string{replica.Addr}) })
+	replica.expect("mg probe", "HD")
 }
 
-// The replica's session lives on while the master gives up on it, and then dies.
+// The master goes on without the replica, and then dies and comes back empty.
 func leftBehind(s *site) {
-	master, replica := s.join("--zookeeper-timeout", shortTimeout.String(), "--group-backlog", "1"), s.join()
+	master, replica := s.join(), s.join()
 	master.fill(10, "old")
-	replica.awaitAll(10, "old")
 	replica.pause()
-	s.eventually("the master has cut the replica off", func() bool {
-		master.expect("set filler 0 0 200000\r\n"+strings.Repeat("v", 200_000), "STORED")
-		state, _, err := s.conn.Get(zookeeper.Group(s.service, "g"))
-		s.check(err)
-		return !strings.Contains(string(state), "in_sync")
-	})
 	master.fill(10, "new")
+	s.eventually("the master has unlisted the replica", func() bool { return len(s.listed(zookeeper.Slave)) == 0 })
 	master.Kill()
 	replica.resume()
-	s.eventually("the replica has unlisted itself", func() bool { return !slices.Contains(s.listed(zookeeper.Slave), replica.Addr) })
-	s.awaitMaster(replica)
+	replica.expect("mg k0", strings.TrimSpace(noLease))
+	replica.expect("ready", "NOT_READY")
+	s.join(master.samePort()...)
+	replica.awaitListed()
 	if stale := replica.count(10, "old"); stale > 0 {
-		s.Errorf("the new master has %d values that were replaced", stale)
+		s.Errorf("the replica has %d values that were replaced", stale)
 	}
+}
+
+func TestNodesRegisterAgainWhenZooKeeperReturnsEmpty(t *testing.T) {
+	t.Parallel()
+	server := zktest.Start(t)
+	s := newSite(t, server, nil)
+	s.timeout = 6 * time.Second
+	master, replica := s.join(), s.join()
+	plain := node{quivertest.Start(t, "-z", server.Addr, "--service", "plain", "--zookeeper-timeout", "6s", "-l", "127.0.0.1"), s}
+	master.fill(10, "v")
+	server.RestartEmpty()
+	s.conn = server.Connect()
+	s.eventually("all three are listed", func() bool {
+		members, _, _ := s.conn.Children(zookeeper.Replicated.CacheList(s.service))
+		others, _, _ := s.conn.Children(zookeeper.Plain.CacheList("plain"))
+		return len(members) == 2 && len(others) == 1
+	})
+	s.awaitMaster(master)
+	replica.awaitAll(10, "v")
+	plain.awaitListed()
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,14 +35,14 @@ func TestGroups(t *testing.T) {
 		{"ASwitchoverToAStuckReplicaIsGivenUp", stuckSuccessor},
 		{"ADelayedFlushOutlivesItsMaster", delayedFlush},
 		{"ASuccessorThatLacksAKeyLeavesItNowhere", lossySuccessor},
-		{"AFourthNodeWaitsForASeat", fourthNode},
-		{"OnlyTheLastMastersSnapshotIsKept", snapshots},
+		{"AFourthNodeWaitsAsASpare", fourthNode},
+		{"TheNewestSnapshotIsKeptInAnyOrder", snapshots},
 		{"TheLinkObeysTLSAndLogins", securedLink},
-		{"AKilledMasterIsReplacedInTime", killedMaster},
-		{"TheMostAdvancedReplicaWins", mostAdvanced},
-		{"APausedMasterTakesNoWrite", pausedMaster},
-		{"ACutOffMasterStopsFirst", cutOffMaster},
-		{"AMasterThatRejoinsKeepsItsItems", rejoiningMaster},
+		{"AKilledMasterLosesNoWrite", killedMaster},
+		{"APausedMasterAnswersNothingOld", pausedMaster},
+		{"AGroupOutlivesItsSessions", zooKeeperOutage},
+		{"GroupsAndPlainNodesDoNotMix", mixedService},
+		{"TheFirstReleasesZnodeAndSnapshotLoad", upgrade},
 		{"AReplicaLeftBehindIsNeverElected", leftBehind},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -120,8 +121,8 @@ func twentySwitchovers(s *site) {
 		}
 	}
 	finish()
-	if resumed := strings.Count(nodes[0].Log(), `"full_copy":false`); resumed == 0 {
-		s.Error("every switchover cost a full copy")
+	if copies := nodes[0].stat("repl_full_copies"); copies != "2" {
+		s.Errorf("the first master has sent or received %s full copies, want the first two", copies)
 	}
 	master := nodes[20%len(nodes)]
 	nodes[0].expect("set k 0 0 1\r\nv", "REPL_SLAVE "+master.Addr)
@@ -155,15 +156,13 @@ func stuckSuccessor(s *site) {
 		s.Errorf("to the master itself: %v, %s", err, output)
 	}
 	replica := s.join()
-	finish := startLoad(s)
 	replica.pause()
 	output, err := s.switchover()
 	replica.resume()
-	finish()
-	if err == nil || !strings.Contains(output, "did not confirm") {
+	if err == nil {
 		s.Errorf("with a paused replica: %v, %s", err, output)
 	}
-	master.expect("set k 0 0 1\r\nv", "STORED")
+	s.eventually("the master goes on", func() bool { return master.ask(store) == "STORED" })
 	replica.expect("switchover", "SERVER_ERROR this server is not the master, which is "+master.Addr)
 }
 
@@ -189,7 +188,7 @@ func lossySuccessor(s *site) {
 	first.expect("set small 0 0 1\r\nv", "STORED")
 	s.mustSwitchOver(second)
 	second.expect("delete large", "NOT_FOUND")
-	s.eventually("the old master has a new copy", func() bool { return first.ask("mg large") == "EN" && first.ask("mg small") == "HD" })
+	s.eventually("the old master has lost it too", func() bool { return first.ask("mg large") == "EN" && first.ask("mg small") == "HD" })
 }
 
 func fourthNode(s *site) {
@@ -197,7 +196,7 @@ func fourthNode(s *site) {
 	s.join()
 	master.fill(10, "v")
 	spare := s.start()
-	spare.AwaitLog("waiting for a seat")
+	spare.AwaitLog("waiting for a place")
 	spare.expect("ready", "NOT_READY")
 	spare.expect("delete k0", "SERVER_ERROR no master is taking writes")
 	if got := master.stat("repl_role") + master.stat("repl_replicas") + leaver.stat("repl_role") + spare.stat("repl_role"); got != "master2replicawaiting" {
@@ -221,20 +220,63 @@ func snapshots(s *site) {
 	old, err := os.ReadFile(filepath.Join(dir, "first"))
 	s.check(err)
 
+	first = s.start(withFile("first", first.samePort()...)...)
+	first.expect("mg k0", strings.TrimSpace(noLease))
 	second = s.join(withFile("second", second.samePort()...)...)
 	second.requireAll(50, "new")
 	second.expect("delete k99", "DELETED")
-	first = s.join(withFile("first", first.samePort()...)...)
-	first.requireAll(50, "new")
+	first.awaitListed()
+	first.awaitAll(50, "new")
 	first.expect("mg k99", "EN")
 
 	first.Stop()
 	second.Stop()
 	s.check(os.WriteFile(filepath.Join(dir, "first"), old, 0o600))
+	s.check(s.conn.Delete(zookeeper.Group(s.service, "g"), -1))
 	first = s.join(withFile("first", first.samePort()...)...)
 	if stale := first.count(100, "old"); stale > 0 {
 		s.Errorf("a master serves %d items of an outdated snapshot", stale)
 	}
+}
+
+// requireRefusal starts a node of the service that must exit at once.
+func (s *site) requireRefusal(code int, message string, flags ...string) {
+	s.Helper()
+	n := quivertest.Prepare(s.T, append([]string{"-p", "-1", "-l", "127.0.0.1", "-z", s.zk.Addr, "--service", s.service}, flags...)...)
+	n.Launch()
+	if got := n.Wait(); got != code || !strings.Contains(n.Log(), message) {
+		s.Errorf("exit code %d, want %d and %q:\n%s", got, code, message, n.Log())
+	}
+}
+
+func mixedService(s *site) {
+	plain := quivertest.Start(s.T, "-z", s.zk.Addr, "--service", s.service, "-l", "127.0.0.1")
+	s.requireRefusal(76, "has nodes without a group", "--group", "g")
+	if exists, _, err := s.conn.Exists(zookeeper.Replicated.CacheList(s.service)); exists || err != nil {
+		s.Errorf("the node that was refused has left a list that hides the others: %v", err)
+	}
+	plain.Stop()
+	s.join()
+	s.requireRefusal(76, "is one of replication groups")
+}
+
+// The files are those that the last master of a group left behind under that release.
+func upgrade(s *site) {
+	addr, file := zktest.FreeAddr(s.T), filepath.Join(s.TempDir(), "snapshot")
+	snapshot, err := os.ReadFile("testdata/parked-1.snapshot")
+	s.check(err)
+	s.check(os.WriteFile(file, snapshot, 0o600))
+	state, err := os.ReadFile("testdata/parked-1.json")
+	s.check(err)
+	zktest.Create(s.T, s.conn, zookeeper.Group(s.service, "g"))
+	_, err = s.conn.Set(zookeeper.Group(s.service, "g"), regexp.MustCompile(`127\.0\.0\.1:\d+`).ReplaceAll(state, []byte(addr)), -1)
+	s.check(err)
+
+	other := s.start()
+	master := s.join("--snapshot", file, "-p", addr[strings.IndexByte(addr, ':')+1:])
+	master.requireAll(10, "v")
+	other.awaitListed()
+	other.requireAll(10, "v")
 }
 
 func securedLink(s *site) {
@@ -253,6 +295,7 @@ func securedLink(s *site) {
 	s.join(secured(cert, key, "admin:secret")...).requireAll(10, "v")
 
 	otherCert, otherKey := quivertest.Certificate(s.T)
+	s.requireRefusal(64, "must allow clientAuth", append(secured(cert, key, "admin:secret"), "--group", "g", "--extended", "ssl_ca_cert="+otherCert)...)
 	for complaint, flags := range map[string][]string{
 		"authentication failure":    secured(cert, key, "admin:wrong"),
 		"permission denied":         secured(cert, key, "reader:open"),

@@ -3,6 +3,7 @@
 package replication_test
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os/exec"
@@ -193,12 +194,15 @@ func (n node) count(keys int, value string) (found int) {
 	}
 	c := n.dial()
 	defer c.Close()
-	n.site.check(c.Each(request, func(line string) error {
+	err := c.Each(request, func(line string) error {
 		if line == value {
 			found++
 		}
 		return nil
-	}))
+	})
+	if reply, ok := errors.AsType[*textconn.ReplyError](err); !ok || reply.Reply+"\r\n" != noLease { // It has none that it can vouch for.
+		n.site.check(err)
+	}
 	return found
 }
 

@@ -63,9 +63,10 @@ func (g *Group) publish() {
 // Status may be called from any goroutine, and never waits.
 func (g *Group) Status() Status {
 	v, leased, listedAs := g.view.Load(), g.lease.Valid(), g.listedAs.Load()
+	mayBeListedAsMaster := v.Role == insync.Master || time.Since(v.steppedDownAt) < renameTimeout
 	status := Status{
 		Role: roleNames[v.Role], Master: v.state.Master().Addr, Term: v.state.Term, LagBytes: v.lag, Copies: g.copies.Load(),
-		Ready:    leased && (listedAs == zookeeper.Master || listedAs == zookeeper.Slave && v.Role == insync.Replica),
+		Ready:    leased && (listedAs == zookeeper.Slave || listedAs == zookeeper.Master && mayBeListedAsMaster),
 		Writable: leased && v.Writable,
 	}
 	for _, p := range v.replicas {

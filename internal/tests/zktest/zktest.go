@@ -119,6 +119,16 @@ func (s *Server) Restart() {
 	}
 }
 
+// RestartEmpty is Restart with the data lost.
+func (s *Server) RestartEmpty() {
+	s.t.Helper()
+	s.Stop()
+	if err := os.RemoveAll(filepath.Join(s.dir, "version-2")); err != nil {
+		s.t.Fatal(err)
+	}
+	s.Restart()
+}
+
 func (s *Server) serving() bool {
 	c, err := net.DialTimeout("tcp", s.Addr, time.Second)
 	if err != nil {

@@ -1,6 +1,9 @@
 package insync
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	// linkTimeout is how long a link may be silent before the replica opens another.
@@ -9,6 +12,9 @@ const (
 	// The pause between two links doubles while they fail. It reaches maxCopyDelay only
 	// after full copies, so that a replica which cannot keep up does not wear out its master.
 	minDialDelay, maxDialDelay, maxCopyDelay = 10 * time.Millisecond, 250 * time.Millisecond, 5 * time.Second
+	// unlistedTimeout is how long clients may be unable to find the master before a replica that they
+	// can find replaces it. The replica must have heard so from the store within listedTime.
+	unlistedTimeout, listedTime = 5 * time.Second, 1500 * time.Millisecond
 	// resignTimeout is how long a replica that is leaving waits to be removed from the in-sync set.
 	resignTimeout = time.Second
 )
@@ -30,6 +36,8 @@ type replica struct {
 	lease         time.Duration
 	resigned      bool
 	masterCAS     uint64
+	// unlistedAt is since when the store has listed this member and not its master, or 0.
+	unlistedAt time.Duration
 }
 
 func (m *Machine) stepReplica(msg *Message) {
@@ -78,7 +86,7 @@ func (m *Machine) answerHeartbeat(msg *Message) {
 	r := &m.replica
 	r.masterCAS = max(r.masterCAS, msg.CAS)
 	// A master that no longer hears this replica, or another, cannot use a promise.
-	if m.Now-msg.Echo < replicaTimeout && !msg.Stalled {
+	if m.Now-msg.Echo < replicaTimeout && !msg.Stalled && !m.masterIsUnlisted() {
 		r.echo, r.promisedUntil = msg.Stamp, m.Now+promiseTime
 	}
 	if msg.Lease > 0 && !r.resigned {
@@ -89,6 +97,21 @@ func (m *Machine) answerHeartbeat(msg *Message) {
 		return
 	}
 	m.ack()
+}
+
+// noteListing follows each answer of the store.
+func (m *Machine) noteListing() {
+	r, listed := &m.replica, m.store.listed
+	if m.master != nil || slices.Contains(listed, m.state.Master().Addr) || !slices.Contains(listed, m.cfg.Self.Addr) {
+		r.unlistedAt = 0
+	} else if r.unlistedAt == 0 {
+		r.unlistedAt = m.Now
+	}
+}
+
+func (m *Machine) masterIsUnlisted() bool {
+	since := m.replica.unlistedAt
+	return since != 0 && m.store.answeredAt-max(since, m.termSeenAt) > unlistedTimeout && m.Now-m.store.answeredAt < listedTime && m.electable()
 }
 
 func (m *Machine) ack() {
@@ -133,6 +156,9 @@ func (m *Machine) advanceReplica() {
 		m.closeLink(0)
 		m.done = true
 		return
+	}
+	if r.unlistedAt != 0 && m.Now-m.store.answeredAt > listedTime/3 {
+		m.store.changed = true
 	}
 	timeout := linkTimeout
 	if r.copying {

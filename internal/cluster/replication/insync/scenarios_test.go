@@ -126,6 +126,14 @@ func TestAMasterThatCanNeitherHearNorRemoveAReplicaIsReplaced(t *testing.T) {
 	})
 }
 
+func TestAMasterThatClientsCannotFindIsReplaced(t *testing.T) {
+	eachSeed(t, false, func(w *world, master, _, _ *host) {
+		master.zkMute, master.zkDeaf = true, true
+		w.awaitMaster(simSessionTimeout+unlistedTimeout+5*time.Second, master)
+		w.require(w.emptiedEpoch == 1, "its successor has the cache")
+	})
+}
+
 func TestSwitchoversKeepEveryCopyAndEveryLease(t *testing.T) {
 	eachSeed(t, false, func(w *world, _, _, _ *host) {
 		for range 5 {

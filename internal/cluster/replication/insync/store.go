@@ -85,6 +85,7 @@ func (m *Machine) Stored(local Local, answer Answer) {
 			m.adopt(answer.State)
 		}
 	}
+	m.noteListing()
 	m.advance()
 }
 
