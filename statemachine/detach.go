@@ -12,7 +12,7 @@ type detacher interface {
 	detach() (net.Conn, error)
 }
 
-func (s *stream) detach() (net.Conn, error) {
+func (s *acceptedSocket) detach() (net.Conn, error) {
 	duplicate, err := s.Socket.Duplicate()
 	if err != nil {
 		return nil, err
@@ -22,7 +22,7 @@ func (s *stream) detach() (net.Conn, error) {
 	return conn, errors.Join(err, file.Close())
 }
 
-func (s *tlsStream) detach() (net.Conn, error) {
+func (s *tlsSocket) detach() (net.Conn, error) {
 	raw, err := s.raw.detach()
 	if err != nil {
 		return nil, err
