@@ -91,6 +91,8 @@ type Node struct {
 	rejoining atomic.Bool
 	failStop  atomic.Bool
 	rejoins   chan chan<- error
+	// origin belongs to the goroutine that runs the sessions.
+	origin    origin
 	departing sync.Once
 	// leaveErr is the resident's, and is set before life ends.
 	leaveErr error
@@ -183,6 +185,9 @@ func (n *Node) runSessions() error {
 		return fmt.Errorf("%w: %w", ErrJoin, err)
 	}
 	for n.life.Err() == nil {
+		if n.resident == nil && errors.Is(err, ErrExpired) && n.dataWasLost() {
+			err = ErrForgotten
+		}
 		if n.resident != nil || errors.Is(err, ErrForgotten) {
 			err = n.registerAgain(err)
 			joined = true

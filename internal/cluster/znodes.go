@@ -22,10 +22,11 @@ const expiryTimeouts = 3
 // service lacks under root; otherwise it reads the operator's mapping there.
 func (s *Session) Service(ctx context.Context, root zookeeper.Root) (string, error) {
 	service, err := s.findService(ctx, root)
-	if err == nil {
-		s.node.service.Store(&service)
+	if err != nil {
+		return "", err
 	}
-	return service, err
+	s.node.service.Store(&service)
+	return service, s.noteOrigin(ctx, root.CacheList(service))
 }
 
 func (s *Session) findService(ctx context.Context, root zookeeper.Root) (string, error) {

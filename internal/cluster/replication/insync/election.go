@@ -108,20 +108,26 @@ func (m *Machine) reportOn(member Member) report {
 	return report{}
 }
 
+// probe asks the other in-sync members for news, unless it has just done so.
+func (m *Machine) probe() {
+	if m.Now < m.election.probeAt {
+		return
+	}
+	m.election.probeAt = m.Now + probeInterval
+	for _, other := range m.state.InSync {
+		if other.Addr != m.cfg.Self.Addr {
+			m.send(Message{Kind: Probe, To: other, State: m.state, Holds: other.ID, Stamp: m.Now})
+		}
+	}
+}
+
 func (m *Machine) advanceElection() {
 	r, e := &m.replica, &m.election
 	masterSpeaks := r.accepted && m.Now < r.promisedUntil-promiseTime/2
 	if m.done || m.leftAt != 0 || masterSpeaks || m.store.proposal != nil || m.store.answeredAt == 0 {
 		return
 	}
-	if m.Now >= e.probeAt {
-		e.probeAt = m.Now + probeInterval
-		for _, other := range m.state.InSync {
-			if other.Addr != m.cfg.Self.Addr {
-				m.send(Message{Kind: Probe, To: other, State: m.state, Holds: other.ID, Stamp: m.Now})
-			}
-		}
-	}
+	m.probe()
 	switch {
 	case m.Now < e.notBefore:
 	case m.electable():

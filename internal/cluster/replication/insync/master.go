@@ -109,10 +109,10 @@ func (m *Machine) becomeMaster(claim *proposal, before *State) {
 	for _, other := range m.state.InSync[1:] {
 		// The last master may have just given it a lease.
 		l.replicas = append(l.replicas, &progress{Member: other, heardAt: m.Now, caughtUpAt: m.Now, advancedAt: m.Now})
-		m.send(Message{Kind: Probe, To: other, State: m.state, Holds: other.ID, Stamp: m.Now})
 	}
 	m.master, m.logTerm, m.restored, m.seed = l, m.state.Term, 0, false
 	m.holdUntil, m.replica.lease, m.quitAt = m.Now+maxHold, 0, 0
+	m.election.probeAt = 0
 }
 
 func (m *Machine) stepDown() {
@@ -302,7 +302,9 @@ func (m *Machine) stepMaster(msg *Message) {
 
 func (m *Machine) advanceMaster() {
 	l := m.master
-	if m.holdUntil != 0 && !l.sealed() && m.Now < m.masterLease() {
+	if m.Now >= m.masterLease() {
+		m.probe() // The replicas may not know of this term, or may know of a later one.
+	} else if !l.sealed() {
 		m.holdUntil = 0
 	}
 	l.replicas = slices.DeleteFunc(l.replicas, func(p *progress) bool {

@@ -43,7 +43,8 @@ var safetyRules = []struct{ rule, file, with, without string }{
 	{"an empty start waits for those who may have the cache", "election.go", "if r.fate == alive || r.fate != replaced && (", "if r.fate != alive && r.fate != replaced && ("},
 	{"an empty start needs proof that the master has stopped", "election.go", "fenced := len(m.state.InSync) <= 1 ||", "fenced := true ||"},
 	{"a successor waits for the end of the log", "transfer.go", "case m.commit() >= m.Head && m.store.proposal == nil && m.state.Has", "case m.store.proposal == nil && m.state.Has"},
-	{"only a newer state takes an offer back", "transfer.go", "case t == nil || t.phase == offered:", "case t == nil:"},
+	{"only a newer state takes an offer back", "transfer.go", "case t == nil || t.phase == offered:",
+		"case m.offerExpired(): m.abortTransfer(errNotTaken); case t == nil || t.phase == offered:"},
 	{"a successor skips CAS values", "store.go", "m.replica.masterCAS) + termCASMargin", "m.replica.masterCAS)"},
 }
 
@@ -66,7 +67,7 @@ func TestEachSafetyRuleIsNeeded(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			out, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-run", "^TestSimulation$", ".", "-seeds", "3000").CombinedOutput()
+			out, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-timeout", "2m", "-run", "^TestSimulation$", ".", "-seeds", "3000").CombinedOutput()
 			if !verdict.Match(out) {
 				t.Fatalf("the simulation does not notice:\n%s", out)
 			}

@@ -131,6 +131,7 @@ func TestAMasterThatClientsCannotFindIsReplaced(t *testing.T) {
 		master.zkMute, master.zkDeaf = true, true
 		w.awaitMaster(simSessionTimeout+unlistedTimeout+5*time.Second, master)
 		w.require(w.emptiedEpoch == 1, "its successor has the cache")
+		w.await("return as a replica", 3*time.Second, func() bool { return master.process.status.Role == Replica })
 	})
 }
 
