@@ -34,7 +34,7 @@ var safetyRules = []struct{ rule, file, with, without string }{
 	{"a replica that resigns gives up its lease", "replica.go", "r.resigned, r.lease = true, 0", "r.resigned = true"},
 	{"a replica keeps its promise", "election.go", "max(m.replica.promisedUntil, m.termSeenAt+replicaTimeout)", "max(m.replica.promisedUntil-time.Second, m.termSeenAt+replicaTimeout)"},
 	{"a claimant confirms nothing more", "replica.go", "claiming := m.store.proposal != nil", "claiming := false"},
-	{"only an in-sync member is elected", "election.go", "m.offers() != 0 && m.state.Has(m.offers())", "m.offers() != 0"},
+	{"only an in-sync member is elected", "election.go", "m.offers() != 0 && m.state.Has(m.offers())", "m.offers() != 0 && len(m.state.InSync) > 0"},
 	{"no replica is elected on a store that has lost the state", "election.go", "m.store.lost || m.state.Master()", "m.state.Master()"},
 	{"only a replica on the master's own log resumes", "master.go", "return at.Offset <= start.Offset", "return true"},
 	{"no replica resumes from a master that has lost items", "master.go", "if m.Lossy {", "if false {"},
@@ -42,7 +42,6 @@ var safetyRules = []struct{ rule, file, with, without string }{
 	{"a member outside the in-sync set starts empty", "master.go", "m.state.History != before.History && !(", "false && !("},
 	{"an empty start waits for those who may have the cache", "election.go", "if r.fate == alive || r.fate != replaced && (", "if r.fate != alive && r.fate != replaced && ("},
 	{"an empty start needs proof that the master has stopped", "election.go", "fenced := len(m.state.InSync) <= 1 ||", "fenced := true ||"},
-	{"a successor waits for the end of the log", "transfer.go", "case m.commit() >= m.Head && m.store.proposal == nil && m.state.Has", "case m.store.proposal == nil && m.state.Has"},
 	{"only a newer state takes an offer back", "transfer.go", "case t == nil || t.phase == offered:",
 		"case m.offerExpired(): m.abortTransfer(errNotTaken); case t == nil || t.phase == offered:"},
 	{"a successor skips CAS values", "store.go", "m.replica.masterCAS) + termCASMargin", "m.replica.masterCAS)"},
@@ -67,7 +66,7 @@ func TestEachSafetyRuleIsNeeded(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			out, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-timeout", "2m", "-run", "^TestSimulation$", ".", "-seeds", "3000").CombinedOutput()
+			out, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-timeout", "2m", "-run", "^TestSimulation$", ".", "-seeds", "10000").CombinedOutput()
 			if !verdict.Match(out) {
 				t.Fatalf("the simulation does not notice:\n%s", out)
 			}

@@ -53,11 +53,6 @@ func (w *world) throughout(d time.Duration, what string, holds func() bool) {
 	}
 }
 
-func (w *world) isolate(h *host, d time.Duration) {
-	a, b, c := h.index, (h.index+1)%3, (h.index+2)%3
-	w.set(d, &w.cut[a][b], &w.cut[b][a], &w.cut[a][c], &w.cut[c][a], &h.zkMute, &h.zkDeaf)
-}
-
 func TestAFailoverTakesSecondsAndKeepsTheCopies(t *testing.T) {
 	eachSeed(t, false, func(w *world, master, _, _ *host) {
 		master.process.exit()
@@ -145,7 +140,8 @@ func TestSwitchoversKeepEveryCopyAndEveryLease(t *testing.T) {
 			w.throughout(time.Second, "each member answers or holds its clients", func() bool {
 				return to.process.status.Hold || to.process.leased() && from.leased()
 			})
-			if w.require(w.master() == to.process && from.outcome.Err == nil && w.copies == 0, "it ended well"); w.failure != "" {
+			w.require(w.master() == to.process && from.outcome.Err == nil && w.copies == 0, "it ended well")
+			if w.failure != "" {
 				return
 			}
 		}

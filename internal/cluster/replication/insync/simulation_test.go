@@ -74,6 +74,11 @@ func (w *world) set(d time.Duration, faults ...*bool) {
 	})
 }
 
+func (w *world) isolate(h *host, d time.Duration) {
+	a, b, c := h.index, (h.index+1)%3, (h.index+2)%3
+	w.set(d, &w.cut[a][b], &w.cut[b][a], &w.cut[a][c], &w.cut[c][a], &h.zkMute, &h.zkDeaf)
+}
+
 func (w *world) injectFault() {
 	h := w.hosts[w.rand.IntN(3)]
 	if p := w.master(); p != nil && w.oneIn(3) {
@@ -101,6 +106,10 @@ func (w *world) injectFault() {
 		p := w.master()
 		_ = p.Transfer(p.local(), [...]string{"", h.addr}[w.rand.IntN(2)])
 		p.obey()
+		if w.oneIn(2) { // Faults at random times would seldom fall into so short a step.
+			h.zkLate = w.oneIn(2)
+			w.after(w.upTo(3*w.zk.delay+w.delay), func() { w.isolate(p.host, d) })
+		}
 	case kind < 8:
 		note("one-way partition")
 		w.set(d, &w.cut[a][b])
@@ -112,7 +121,7 @@ func (w *world) injectFault() {
 		w.set(d, &w.cut[a][b], &w.cut[b][a], &w.cut[a][c], &w.cut[c][a])
 	case kind < 11:
 		note("partition from both and ZooKeeper")
-		w.set(d, &w.cut[a][b], &w.cut[b][a], &w.cut[a][c], &w.cut[c][a], &h.zkMute, &h.zkDeaf)
+		w.isolate(h, d)
 	case kind < 12:
 		note("partition from both, who lose ZooKeeper")
 		w.set(d, &w.cut[a][b], &w.cut[b][a], &w.cut[a][c], &w.cut[c][a])
