@@ -15,7 +15,7 @@ import (
 // MeasureReplication compares a server outside any group with a master that has
 // no replica, and with one that has one.
 func (lab *Lab) MeasureReplication(ctx context.Context) ([]*report.Table, error) {
-	// A group of an earlier run keeps its seats until their sessions expire.
+	// The group of an earlier run would wait for its last master.
 	inGroup := func(name string) server.Command {
 		c := lab.Servers[0].With("--zookeeper", lab.ZooKeeper, "--service", "quiver-bench", "--group", rand.Text(), "--dialect", "memcached")
 		c.Name = name
@@ -59,7 +59,34 @@ func (lab *Lab) MeasureReplication(ctx context.Context) ([]*report.Table, error)
 	t.Notef("%v.", lab.Mix)
 	lab.notePlacement(t)
 	t.Notef("The replica ran on the generator's CPU, and stayed in sync throughout.")
-	return []*report.Table{t}, requireOneCopy(ctx, measured)
+	latency, err := lab.measureLoneWrites(ctx, all, commands)
+	if err != nil {
+		return nil, err
+	}
+	return []*report.Table{t, latency}, requireOneCopy(ctx, measured)
+}
+
+// measureLoneWrites times writes on one connection, each after the last has been answered.
+func (lab *Lab) measureLoneWrites(ctx context.Context, all subjects, commands []server.Command) (*report.Table, error) {
+	const name = "a lone write"
+	spec := lab.Mix
+	spec.SetPercent = 100
+	var lone subjects
+	for _, s := range all {
+		pool, err := s.Open(ctx, 1, 1, spec.Mix)
+		if err != nil {
+			return nil, s.Annotate(err)
+		}
+		defer pool.Close()
+		lone = append(lone, subject{s.Process, pool})
+	}
+	t := newTable(commands, report.Table{
+		Name: "replication-latency", Title: "The wait for a replica", Unit: "microseconds, the median", RowName: "workload",
+		Better: report.Lower, Chart: report.Chart{Bars: true},
+	})
+	return t, lab.interleave(ctx, name, lone, lab.Rounds, load.Plan{Depth: 1, Duration: lab.RoundTime}, func(i int, r round) {
+		t.Add(name, 0, lone[i].Name, load.Micros(r.Latency, 50))
+	})
 }
 
 // requireOneCopy fails a measurement in which the replica fell behind and was
