@@ -82,6 +82,19 @@ func (s Socket) CloseWrite() error { return unix.Shutdown(int(s), unix.SHUT_WR) 
 // Close frees the descriptor, which Linux does even when it reports an error.
 func (s Socket) Close() error { return unix.Close(int(s)) }
 
+// Shutdown ends both directions, and with them any Await.
+func (s Socket) Shutdown() error { return unix.Shutdown(int(s), unix.SHUT_RDWR) }
+
+// Await waits until one of the events may hold. It is for goroutines other than a loop's.
+func (s Socket) Await(events Events) error {
+	// The conditions have the same numbers for poll as for epoll.
+	_, err := unix.Poll([]unix.PollFd{{Fd: int32(s), Events: int16(events)}}, -1)
+	if errors.Is(err, unix.EINTR) {
+		return nil
+	}
+	return err
+}
+
 // Duplicate returns another descriptor for the same socket.
 func (s Socket) Duplicate() (Socket, error) {
 	duplicate, err := unix.FcntlInt(uintptr(s), unix.F_DUPFD_CLOEXEC, 0)

@@ -62,6 +62,8 @@ func (c *conn) ignoreWhileConfirming(events reactor.Events) {
 // resumeConfirmed gives a turn to each connection whose wait has ended.
 func (w *Worker) resumeConfirmed() {
 	w.handle.AwaitCommit(true) // Before looking, so that no confirmation falls between.
+	w.mostConfirming[0] = max(w.mostConfirming[0], len(w.confirming))
+	w.buffers.KeepReplies(max(w.mostConfirming[0], w.mostConfirming[1]))
 	w.confirming, w.confirmed = w.confirmed[:0], w.confirming
 	for _, c := range w.confirmed {
 		switch {

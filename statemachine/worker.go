@@ -72,6 +72,8 @@ type Worker struct {
 	yielded, resuming []*conn
 	// confirming connections have replies that wait for the replicas. Confirmed is a copy, to go through.
 	confirming, confirmed []*conn
+	// mostConfirming is the most that have waited at once in this second, and in the last.
+	mostConfirming [2]int
 
 	// holders hold memory or wait for some. Visiting is a copy, to go through while they change.
 	holders, visiting []*conn
@@ -194,6 +196,9 @@ func (w *Worker) round(now engine.Time) {
 	}
 	w.yielded, w.resuming = w.resuming[:0], w.yielded
 	w.roundSteps = w.config.StepsPerTurn * turnsPerRound
+	if len(w.confirming) > 0 {
+		w.handle.AwaitCommit(false) // This round looks at them anyway.
+	}
 	w.loop.Dispatch()
 	w.resumeYielded()
 	w.recorder.EndRound()
@@ -203,7 +208,7 @@ func (w *Worker) round(now engine.Time) {
 		}
 	}
 	if len(w.confirming) > 0 {
-		w.handle.EndRound()
+		w.handle.EndRound() // The replicas work while the replies are sent.
 		w.resumeConfirmed()
 	}
 	w.handle.EndRound()
@@ -238,6 +243,8 @@ func (w *Worker) yield(c *conn) {
 // tick does what is due once a second.
 func (w *Worker) tick(now engine.Time) {
 	w.handle.Tick(now)
+	w.mostConfirming = [2]int{0, w.mostConfirming[0]}
+	w.buffers.KeepReplies(w.mostConfirming[1])
 	w.maintaining = true
 	w.expireHandshakes(now)
 	idle := engine.Time(w.config.IdleTimeout / time.Second)

@@ -64,7 +64,7 @@ func New(cfg *config.Config, rules Rules, hub *observe.Hub, newEngine func(engin
 	c := &Cache{config: cfg, rules: rules, hub: hub}
 	inGroup := cfg.Cluster.Group != ""
 	if inGroup {
-		settings.Evicted, c.ship, c.flushes.stopped = c.noteEviction, func() {}, true
+		settings.Evicted, c.ship, c.flushes.stopped = c.noteEviction, func(bool) {}, true
 		c.following.Store(true)
 	}
 	var err error

@@ -120,10 +120,13 @@ func (c *Client) Congested() bool {
 // AwaitCommit has the worker woken when a commit next moves, or no longer.
 func (h *Handle) AwaitCommit(awaiting bool) { h.awaiting.Store(awaiting) }
 
+// ShipAfterRound has EndRound send the replicas what has waited for their acknowledgement.
+func (h *Handle) ShipAfterRound() { h.acked = true }
+
 // EndRound sends the replicas what the worker's clients have written, all at once.
 func (h *Handle) EndRound() {
-	if h.wrote {
-		h.wrote = false
-		h.cache.ship()
+	if h.wrote || h.acked {
+		h.cache.ship(h.wrote)
+		h.wrote, h.acked = false, false
 	}
 }

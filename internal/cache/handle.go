@@ -23,9 +23,10 @@ type Handle struct {
 	gate *Gate
 	// held are the clients to wake when the hold ends.
 	held []*Client
-	// wrote says that the round has admitted a write, and awaiting that replies wait for a commit.
-	wrote    bool
-	awaiting atomic.Bool
+	// wrote says that the round has admitted a write, acked that it has heard from a replica,
+	// and awaiting that replies wait for a commit.
+	wrote, acked bool
+	awaiting     atomic.Bool
 	// usesLeft is how many more reads may be reported in this second, and reported
 	// remembers the collections among them.
 	usesLeft int

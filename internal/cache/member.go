@@ -22,7 +22,7 @@ const (
 type member struct {
 	log *changelog.Log
 	// ship sends the replicas what is new in the log. It never waits.
-	ship func()
+	ship func(wrote bool)
 	// following says that the cache is a master's copy, and logs nothing of its own.
 	following atomic.Bool
 
@@ -38,9 +38,9 @@ type member struct {
 // Log returns the changes of a cache that is in a group.
 func (c *Cache) Log() *changelog.Log { return c.log }
 
-// OnLogged has ship called after each round in which a worker has written. It must not wait.
-// No worker may be running yet.
-func (c *Cache) OnLogged(ship func()) { c.ship = ship }
+// OnLogged has ship called after each round in which a worker has written, or has heard
+// from a replica. It must not wait. No worker may be running yet.
+func (c *Cache) OnLogged(ship func(wrote bool)) { c.ship = ship }
 
 // lead makes the cache its own master. No client is writing yet.
 func (c *Cache) lead() {

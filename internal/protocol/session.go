@@ -9,6 +9,7 @@ package protocol
 import (
 	"bytes"
 	"cmp"
+	"io"
 	"net"
 	"net/netip"
 
@@ -37,8 +38,8 @@ type Session struct {
 	Buffered int
 	// Skip is how many bytes to swallow before the next command.
 	Skip int64
-	// TakeOver gets the connection of a Detach step. It must not wait.
-	TakeOver func(net.Conn)
+	// TakeOver gets the connection of a Detach step, which may be a [DirectPeer]. It must not wait.
+	TakeOver func(io.ReadWriteCloser)
 	// InputEnded says that the peer will send nothing more.
 	InputEnded bool
 
@@ -91,6 +92,15 @@ func (s *Session) CanWait() bool {
 
 // PeerCommand opens a connection from another member of the replication group.
 const PeerCommand = "replicate"
+
+// DirectPeer is a detached connection without TLS, which workers can use as well as other goroutines.
+type DirectPeer interface {
+	// TryWrite sends what the socket takes at once.
+	TryWrite(data []byte) (sent int)
+	// Receive takes the place of Read. It has a worker call take with whatever arrives, and
+	// returns when the connection or take has failed.
+	Receive(take func(data []byte) error) error
+}
 
 // Held reports whether the session must execute nothing until it is woken. A peer may
 // log in and open its link meanwhile, since the hold may be waiting for just that.

@@ -48,7 +48,9 @@ type Pool struct {
 	budget  *Budget
 	buffers [basicBufferShift + 1][][]byte
 	vectors []*vector
-	lent    int
+	// moreVectors is how many are kept beyond keptPerSize.
+	moreVectors int
+	lent        int
 	// extra is this pool's part of the budget's.
 	extra int
 }
@@ -133,6 +135,17 @@ func (p *Pool) Unreserve(size int) {
 	}
 }
 
+// KeepReplies lets the pool keep the memory of so many more replies, for a worker
+// that has them wait all at once. It drops what is beyond that.
+func (p *Pool) KeepReplies(count int) {
+	p.moreVectors = count
+	if keep := keptPerSize + count; len(p.vectors) > keep {
+		p.budget.basic.Add(-vectorBytes * int64(len(p.vectors)-keep))
+		clear(p.vectors[keep:])
+		p.vectors = p.vectors[:keep]
+	}
+}
+
 func (p *Pool) getVector() *vector {
 	p.lent++
 	if last := len(p.vectors) - 1; last >= 0 {
@@ -146,7 +159,7 @@ func (p *Pool) getVector() *vector {
 
 func (p *Pool) putVector(v *vector) {
 	p.lent--
-	if len(p.vectors) < keptPerSize && cap(v.pieces) <= 4*fullPieces {
+	if len(p.vectors) < keptPerSize+p.moreVectors && cap(v.pieces) <= 4*fullPieces {
 		p.vectors = append(p.vectors, v)
 	} else {
 		p.budget.basic.Add(-vectorBytes)

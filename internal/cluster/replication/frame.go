@@ -77,27 +77,33 @@ func appendFrame(dst []byte, kind frameKind, body []byte) []byte {
 // frameReader reads frames from a buffered stream.
 type frameReader struct {
 	source io.Reader
-	head   [frameHeadBytes]byte
-	body   []byte
+	frame  []byte
 }
 
 // next returns a body that lasts until the next call.
 func (r *frameReader) next() (frameKind, []byte, error) {
-	if _, err := io.ReadFull(r.source, r.head[:]); err != nil {
+	r.frame = slices.Grow(r.frame[:0], frameHeadBytes)[:frameHeadBytes]
+	if _, err := io.ReadFull(r.source, r.frame); err != nil {
 		return 0, nil, err
 	}
-	kind, length := frameKind(r.head[0]), int(le.Uint32(r.head[:])>>8)
+	length := int(le.Uint32(r.frame) >> 8)
 	if length > maxBodyBytes {
 		return 0, nil, errBadFrame
 	}
-	r.body = slices.Grow(r.body[:0], length)[:length]
-	if _, err := io.ReadFull(r.source, r.body); err != nil {
+	r.frame = slices.Grow(r.frame, length)[:frameHeadBytes+length]
+	if _, err := io.ReadFull(r.source, r.frame[frameHeadBytes:]); err != nil {
 		return 0, nil, err
 	}
-	if crc32.Update(uint32(kind), castagnoli, r.body) != le.Uint32(r.head[4:]) {
+	return parseFrame(r.frame)
+}
+
+// parseFrame checks one frame that has at least its head.
+func parseFrame(frame []byte) (frameKind, []byte, error) {
+	kind, body := frameKind(frame[0]), frame[frameHeadBytes:]
+	if int(le.Uint32(frame)>>8) != len(body) || crc32.Update(uint32(kind), castagnoli, body) != le.Uint32(frame[4:]) {
 		return 0, nil, errBadFrame
 	}
-	return kind, r.body, nil
+	return kind, body, nil
 }
 
 // envelope is a message with its sender's date.

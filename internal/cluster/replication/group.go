@@ -8,9 +8,10 @@
 // # Ownership
 //
 // A [Group]'s lock guards its machine, and is held while the machine is obeyed and
-// while a replica applies records. No worker takes it, and it is never held across
-// the network. Each link has goroutines of its own, but a worker sends its own writes
-// when the socket has room, which saves a wake.
+// while a replica applies records. No worker waits for it, and it is never held across
+// the network. Each link has goroutines of its own. But without TLS, workers send the
+// log while the socket has room, and one of them reads the acks: to wake a goroutine
+// for each would cost more than the writes themselves.
 package replication
 
 import (
@@ -163,7 +164,7 @@ func (g *Group) keepTicking() {
 			g.publish()
 			g.warnIfStuck(local.Now)
 		})
-		g.ship() // Expiries and the clock are logged outside any client's turn.
+		g.ship(true) // Expiries and the clock are logged outside any client's turn.
 	}
 }
 
@@ -306,9 +307,12 @@ func (g *Group) transmit(msg *insync.Message) {
 	}
 }
 
-// ship sends the replicas what is new in the log. It never waits.
-func (g *Group) ship() {
+// ship sends the replicas what is new in the log, if someone has written since it last did. It never waits.
+func (g *Group) ship(wrote bool) {
 	for _, s := range *g.shipping.Load() {
+		if wrote {
+			s.due.Store(true)
+		}
 		s.ship()
 	}
 }

@@ -1,10 +1,10 @@
 package replication
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"slices"
 	"syscall"
@@ -103,7 +103,7 @@ func (g *Group) exchange(ctx context.Context, probe *insync.Message) (*envelope,
 }
 
 // Accept takes over a connection that has asked to replicate. It never waits.
-func (g *Group) Accept(conn net.Conn) {
+func (g *Group) Accept(conn io.ReadWriteCloser) {
 	go func() {
 		defer conn.Close()
 		defer g.peers.Add(-1)
@@ -113,12 +113,10 @@ func (g *Group) Accept(conn net.Conn) {
 		defer g.tasks.Done()
 		defer context.AfterFunc(g.life, func() { _ = conn.Close() })()
 
-		frames := &frameReader{source: bufio.NewReader(conn)}
-		_ = conn.SetReadDeadline(time.Now().Add(peerTimeout)) // It fails only when the read will.
-		first, err := frames.nextMessage(insync.Probe, insync.Follow)
-		if err == nil {
-			_ = conn.SetReadDeadline(time.Time{})
-			g.serve(conn, frames, &first.Message)
+		timeout := time.AfterFunc(peerTimeout, func() { _ = conn.Close() })
+		first, err := (&frameReader{source: conn}).nextMessage(insync.Probe, insync.Follow)
+		if timeout.Stop() && err == nil {
+			g.serve(conn, &first.Message)
 		}
 	}()
 }

@@ -3,17 +3,15 @@ package replication
 import (
 	"context"
 	"errors"
-	"net"
+	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/quiver-cache/quiver/internal/cache/changelog"
 	"github.com/quiver-cache/quiver/internal/cluster/replication/insync"
+	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/record"
 )
 
@@ -36,12 +34,12 @@ type linkID struct {
 type sender struct {
 	group *Group
 	log   *changelog.Log
-	conn  net.Conn
+	conn  io.ReadWriteCloser
 	// first is the Probe or the Follow that the connection began with.
 	first insync.Message
-	// raw lets a worker write without waiting. It is nil for TLS.
-	raw      syscall.RawConn
-	tryWrite func(fd uintptr) bool
+	// direct is conn as workers use it, or nil.
+	direct protocol.DirectPeer
+	acks   acks
 
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
@@ -51,6 +49,9 @@ type sender struct {
 	// streaming says that the log may be sent, and sent how far it has been put in frames.
 	streaming atomic.Bool
 	sent      atomic.Uint64
+	// acked is how far the replica has come, and due says that someone waits for more to be sent.
+	acked atomic.Uint64
+	due   atomic.Bool
 
 	// mu is held by whoever writes to conn, and guards the rest.
 	mu sync.Mutex
@@ -63,21 +64,18 @@ type sender struct {
 var errEnded = errors.New("the master has ended the link")
 
 // serve runs a connection from another member to its end.
-func (g *Group) serve(conn net.Conn, frames *frameReader, first *insync.Message) {
+func (g *Group) serve(conn io.ReadWriteCloser, first *insync.Message) {
 	s := &sender{group: g, log: g.cache.Log(), conn: conn, first: *first, messages: make(chan insync.Message, maxQueued), wake: make(chan struct{}, 1)}
 	s.ctx, s.cancel = context.WithCancelCause(g.life)
 	defer context.AfterFunc(s.ctx, func() { _ = conn.Close() })()
-	if tcp, ok := conn.(*net.TCPConn); ok {
-		s.raw, _ = tcp.SyscallConn() // Without it the sender's goroutine does all the writing.
-		s.tryWrite = s.writeWhatFits
-	}
+	s.direct, _ = conn.(protocol.DirectPeer)
 	if !g.attach(s) {
 		s.cancel(nil)
 		return
 	}
 	var writing sync.WaitGroup
 	writing.Go(func() { s.cancel(s.run()) })
-	s.cancel(s.readAcks(frames))
+	s.cancel(s.readAcks())
 	writing.Wait()
 	g.detach(s)
 }
@@ -129,47 +127,33 @@ func (s *sender) transmit(msg *insync.Message) {
 	}
 }
 
-func (s *sender) readAcks(frames *frameReader) error {
-	g, ack := s.group, &insync.Message{From: s.first.From, Link: s.first.Link}
-	for {
-		kind, body, err := frames.next()
-		if err == nil {
-			err = parseAck(kind, body, ack)
-		}
-		if err != nil {
-			return err
-		}
-		g.mu.Lock()
-		g.step(ack)
-		g.mu.Unlock()
-	}
-}
-
-// ship sends what is new in the log as far as the socket takes it at once, and leaves the rest to run.
+// ship sends what is new in the log as far as the socket takes it at once, and leaves the rest
+// to run. While a batch is on its way the next one gathers, until the ack comes or it is large.
 func (s *sender) ship() {
-	if !s.streaming.Load() || s.sent.Load() == s.log.Head() {
+	if !s.streaming.Load() || !s.due.Load() {
 		return
 	}
-	if s.raw == nil || !s.mu.TryLock() {
+	sent := s.sent.Load()
+	if s.acked.Load() < sent && s.log.Head()-sent < batchBytes/2 {
+		return
+	}
+	s.due.Store(false)
+	if sent == s.log.Head() {
+		return
+	}
+	if s.direct == nil || !s.mu.TryLock() {
 		signal(s.wake)
 		return
 	}
 	head := s.log.Head()
 	if len(s.frames) == 0 && s.addLog(head) == nil && len(s.frames) > 0 {
-		_ = s.raw.Write(s.tryWrite) // Run will meet the same error.
+		s.frames = s.frames[:copy(s.frames, s.frames[s.direct.TryWrite(s.frames):])]
 	}
 	unfinished := len(s.frames) > 0 || s.sent.Load() < head
 	s.mu.Unlock()
 	if unfinished {
 		signal(s.wake)
 	}
-}
-
-func (s *sender) writeWhatFits(fd uintptr) bool {
-	if n, _ := unix.SendmsgN(int(fd), s.frames, nil, nil, unix.MSG_NOSIGNAL); n > 0 {
-		s.frames = s.frames[:copy(s.frames, s.frames[n:])]
-	}
-	return true
 }
 
 // addLog adds a frame with some of the log up to an offset, if any can be read. It needs mu.
@@ -233,6 +217,7 @@ func (s *sender) send(msg *insync.Message) (err error) {
 	case insync.Resume:
 		s.termStart = msg.Position.Offset
 		s.sent.Store(s.first.Position.Offset)
+		s.acked.Store(s.first.Position.Offset)
 	case insync.Copy:
 		err = s.sendCopy()
 	default:

@@ -92,6 +92,11 @@ type Ready struct {
 	Again bool
 }
 
+// Empty reports whether there is nothing to do.
+func (r *Ready) Empty() bool {
+	return !r.Discard && r.CASFloor == 0 && len(r.Messages) == 0 && r.Request == nil && r.Transferred == nil && !r.Again
+}
+
 // Role is a member's part in its group.
 type Role uint8
 
