@@ -38,9 +38,10 @@ test-all: $(EXPORTER)
 	bash .ci/install-packages
 	PATH='$(dir $(EXPORTER))':"$$PATH" bash .ci/race-tests $(PACKAGES)
 
-# A master and a replica under every kind of load, with each reply checked. It needs Debian's zookeeper.
+# A group under every kind of load, and then under every kind of fault, with each reply checked. It needs Debian's zookeeper.
 soak:
 	go test -pgo=off -tags integration -count=1 -timeout 0 -v -run '^TestSoak$$' ./internal/tests/stress -soak '$(DURATION)'
+	go test -pgo=off -tags integration -count=1 -timeout 0 -v ./internal/tests/faults -soak '$(DURATION)'
 
 lint: $(LINTER)
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }

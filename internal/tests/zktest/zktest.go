@@ -31,7 +31,7 @@ const (
 	startTimeout = time.Minute
 )
 
-// A Server is one standalone ZooKeeper. Its address and data survive a restart.
+// A Server is one ZooKeeper. Its address and data survive a restart.
 type Server struct {
 	Addr string
 
@@ -39,10 +39,18 @@ type Server struct {
 	dir     string
 	process *os.Process // Nil while stopped.
 	exited  chan struct{}
+	output  *strings.Builder
 }
 
 // Start runs a ZooKeeper and returns once it serves.
 func Start(t testing.TB) *Server {
+	t.Helper()
+	s := prepare(t, "")
+	s.Restart()
+	return s
+}
+
+func prepare(t testing.TB, moreSettings string) *Server {
 	t.Helper()
 	if _, err := os.Stat(jar); err != nil {
 		t.Fatalf("this test needs Debian's zookeeper package: %v", err)
@@ -59,9 +67,8 @@ admin.enableServer=false
 forceSync=no
 preAllocSize=64
 `, Tick.Milliseconds(), s.dir, port)
-	must.Succeed(t, os.WriteFile(filepath.Join(s.dir, "zoo.cfg"), []byte(config), 0o600))
+	must.Succeed(t, os.WriteFile(filepath.Join(s.dir, "zoo.cfg"), []byte(config+moreSettings), 0o600))
 	t.Cleanup(s.Stop)
-	s.Restart()
 	return s
 }
 
@@ -93,12 +100,19 @@ func (s *Server) Stop() {
 // Sessions resume with a full timeout ahead of them.
 func (s *Server) Restart() {
 	s.t.Helper()
+	s.Launch()
+	s.AwaitServing()
+}
+
+// Launch is Restart without the wait, for a server that needs others to serve.
+func (s *Server) Launch() {
+	s.t.Helper()
 	s.Stop()
-	var output strings.Builder
+	s.output = new(strings.Builder)
 	cmd := exec.Command("java", "-Xmx128m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
 		"-Dzookeeper.jmx.log4j.disable=true", "-cp", jar,
-		"org.apache.zookeeper.server.ZooKeeperServerMain", filepath.Join(s.dir, "zoo.cfg"))
-	cmd.Stdout, cmd.Stderr = &output, &output
+		"org.apache.zookeeper.server.quorum.QuorumPeerMain", filepath.Join(s.dir, "zoo.cfg"))
+	cmd.Stdout, cmd.Stderr = s.output, s.output
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // A test that times out runs no cleanup.
 	must.Succeed(s.t, cmd.Start())
 	exited := make(chan struct{})
@@ -107,13 +121,18 @@ func (s *Server) Restart() {
 		_ = cmd.Wait() // It ends by being killed.
 		close(exited)
 	}()
+}
+
+// AwaitServing returns once a server that has been launched serves.
+func (s *Server) AwaitServing() {
+	s.t.Helper()
 	for deadline := time.After(startTimeout); !s.serving(); {
 		select {
-		case <-exited:
-			s.t.Fatalf("ZooKeeper exited:\n%s", &output)
+		case <-s.exited:
+			s.t.Fatalf("ZooKeeper exited:\n%s", s.output)
 		case <-deadline:
 			s.Stop()
-			s.t.Fatalf("ZooKeeper did not start in %v:\n%s", startTimeout, &output)
+			s.t.Fatalf("ZooKeeper did not start in %v:\n%s", startTimeout, s.output)
 		case <-time.After(Tick / 2):
 		}
 	}
@@ -138,7 +157,7 @@ func (s *Server) serving() bool {
 	_ = c.SetDeadline(time.Now().Add(time.Second))
 	_, _ = io.WriteString(c, "srvr")
 	reply, _ := io.ReadAll(c)
-	return strings.Contains(string(reply), "Mode: standalone")
+	return strings.Contains(string(reply), "Mode: ")
 }
 
 // Connect opens a session, which is closed when the test ends.
