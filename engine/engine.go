@@ -173,6 +173,14 @@ type Handle interface {
 	// may visit nothing and still return a cursor.
 	Scan(cursor uint64, count int, visit func(*Item)) (next uint64, reclaimed int)
 
+	// ScanBand is Scan for the items in one band of ages; see [Limits.AgeBand]. While
+	// nothing is written and Maintain is not called, every item stays in its band.
+	ScanBand(band int, cursor uint64, count int, visit func(*Item)) (next uint64)
+
+	// Renew makes an item the one most recently written, and counts its key and value
+	// as written. Nothing else changes, and the feed is not told.
+	Renew(key []byte)
+
 	// Maintain does a short slice of background work, such as reclaiming expired
 	// items, on part of the engine, and reports whether more is waiting there.
 	// Calling it for each part from 0 to parts-1 covers the whole engine.
@@ -257,6 +265,20 @@ const MaxKeepRecentPercent = 40
 // That is less than KeepRecentPercent only if sticky items leave too little room.
 func (l *Limits) KeptBytes(stickyBytes int64) int64 {
 	return min(l.MemoryBytes*int64(l.KeepRecentPercent), max(l.MemoryBytes-stickyBytes, 0)*70) / 100
+}
+
+// AgeBands is how many bands of age there are. A copy of an engine that stores or
+// renews them in order has its items' ages to within one band.
+const AgeBands = 9
+
+// AgeBand returns the band of an item after which so many bytes have been written.
+// Band 0 has all that are not kept for being recent, and the last the newest.
+func (l *Limits) AgeBand(age int64) int {
+	kept := l.KeptBytes(0)
+	if age >= kept {
+		return 0
+	}
+	return AgeBands - 1 - int(age*(AgeBands-1)/kept)
 }
 
 // MaxCollectionBytes is the size at which a collection takes no more elements, so

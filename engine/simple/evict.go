@@ -137,3 +137,26 @@ func (c *cache) forgetGhost(key []byte) {
 		delete(ghosts, maphash.Bytes(seed, key))
 	}
 }
+
+func (h *handle) Renew(key []byte) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if it := h.find(key); it != nil {
+		size := len(key) + len(it.value)
+		h.wrote(size, int64(itemBytes+size))
+		h.renew(it)
+	}
+}
+
+func (h *handle) ScanBand(band int, cursor uint64, count int, visit func(*engine.Item)) (next uint64) {
+	next, _ = h.Scan(cursor, count, func(view *engine.Item) {
+		own := 0
+		if it := h.items.get(string(view.Key)); !it.sticky() {
+			own = h.config.AgeBand(h.written - it.changedAt)
+		}
+		if own == band {
+			visit(view)
+		}
+	})
+	return next
+}

@@ -89,6 +89,25 @@ func (c *cache) aged(end int64) bool {
 	return c.written.Load()-end >= kept+limits.MemoryBytes/clockPrecision
 }
 
+func (s *shard) ageBand(item ref) int {
+	at := s.word(item).stage()
+	if at < firstSegment {
+		return 0
+	}
+	return s.limits.Load().AgeBand(s.written.Load() - s.probation.segments[at].end)
+}
+
+func (h *handle) Renew(key []byte) {
+	s, tag := h.arrive(key)
+	s = s.lock()
+	defer s.unlock()
+	s.makeRoom(0)
+	if e := s.find(key, tag); e.item != 0 {
+		s.wrote(writtenBytes(len(key) + s.value(e.item).Len))
+		s.renew(e)
+	}
+}
+
 // canEnqueue reports whether enqueue has room for another tag.
 func (s *shard) canEnqueue() bool {
 	return len(s.spare) > 0 || !s.probation.tags.needsPage() || s.config.NoEviction

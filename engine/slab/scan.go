@@ -21,7 +21,18 @@ const (
 	shortfallShift = 48
 )
 
+const anyBand = -1
+
 func (h *handle) Scan(cursor uint64, count int, visit func(*engine.Item)) (next uint64, reclaimed int) {
+	return h.scan(anyBand, cursor, count, visit)
+}
+
+func (h *handle) ScanBand(band int, cursor uint64, count int, visit func(*engine.Item)) (next uint64) {
+	next, _ = h.scan(band, cursor, count, visit)
+	return next
+}
+
+func (h *handle) scan(band int, cursor uint64, count int, visit func(*engine.Item)) (next uint64, reclaimed int) {
 	routeBits := bits.Len(uint(len(h.routes) - 1))
 	if cursor == 0 {
 		cursor = uint64(routeBits-bits.Len(uint(len(h.liveShards())-1))) << shortfallShift
@@ -42,6 +53,7 @@ func (h *handle) Scan(cursor uint64, count int, visit func(*engine.Item)) (next 
 			count--
 			switch {
 			case s.hashBits < sliceBits && maphash.Bytes(h.seed, s.key(r))&(1<<sliceBits-1) != slice():
+			case band != anyBand && s.ageBand(r) != band:
 			case s.dead(r):
 				dead = append(dead, entry{item: r, tag: tag})
 			default:

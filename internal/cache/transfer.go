@@ -34,7 +34,7 @@ func (c *Cache) Load(ctx context.Context, file *snapshot.File) (label uint64, er
 // NewDump returns the stream of the whole cache. The caller must Close it.
 func (c *Client) NewDump() *snapshot.Dump {
 	c.ChargeWholeCache()
-	return snapshot.NewDump(c.cache.contents(), c.handle.engine)
+	return snapshot.NewDump(c.cache.contents(), c.handle.engine, record.AnyOrder)
 }
 
 // NewRestore applies a dump. The caller must admit each frame, and Close it.
@@ -44,7 +44,9 @@ func (c *Client) NewRestore() *snapshot.Restore {
 
 // NewExporter returns the records of every item, for a replica's copy, through a handle
 // of its own. The caller must Close it.
-func (c *Cache) NewExporter() *record.Exporter { return record.NewExporter(c.engine.NewHandle()) }
+func (c *Cache) NewExporter() *record.Exporter {
+	return record.NewExporter(c.engine.NewHandle(), record.ThenRenewals.For(c.engine))
+}
 
 // ReserveCAS is [engine.Engine.ReserveCAS].
 func (c *Cache) ReserveCAS(floor uint64) uint64 { return c.engine.ReserveCAS(floor) }

@@ -146,7 +146,7 @@ func (a *Applier) prefetch(records []byte) (n int) {
 			break
 		}
 		switch Kind(rest[0]) {
-		case kindItem, kindCollection, kindRemoved, kindAltered, kindOperated, kindJoined, kindUsed:
+		case kindItem, kindCollection, kindRemoved, kindAltered, kindOperated, kindJoined, kindUsed, kindRenewed:
 			f := fields{rest: rest[HeadBytes:Size(rest)]}
 			keys = append(keys, f.prefix())
 		}
@@ -184,6 +184,8 @@ func (a *Applier) apply(kind Kind, body []byte) error {
 		a.applyJoined(&f)
 	case kindUsed:
 		a.applyUsed(&f)
+	case kindRenewed:
+		a.applyRenewed(&f)
 	case kindRemoved, kindFlushed, kindPrefixFlushed:
 		a.applyRemoval(kind, &f)
 	case Header, CASBound, DelayedFlush, DelayedPrefixFlush, Position, End:

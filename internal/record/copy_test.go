@@ -49,7 +49,7 @@ func listen(t testing.TB, store engine.Engine) *tape {
 }
 
 func export(store engine.Engine) (records []byte) {
-	for x := NewExporter(store.NewHandle()); !x.Done(); {
+	for x := NewExporter(store.NewHandle(), AnyOrder); !x.Done(); {
 		records = x.Step(records)
 	}
 	return records
@@ -123,7 +123,7 @@ func TestACopyMadeUnderLoadEndsEqual(t *testing.T) {
 		w.Keys, w.Still = 150, true
 		w.Run(6000)
 		target, feed := recordtest.New(t, name), listen(t, source)
-		a, x := applierOf(target), NewExporter(source.NewHandle())
+		a, x := applierOf(target), NewExporter(source.NewHandle(), AnyOrder)
 		for feed.exporter = x; !x.Done(); w.Run(w.IntN(20)) {
 			due := 0
 			if !x.InItem() {
@@ -184,13 +184,13 @@ func TestStepsAreBounded(t *testing.T) {
 		for n := range 500 {
 			recordtest.Set(h, fmt.Sprint(n), strings.Repeat("v", inlineBytes), engine.Never)
 		}
-		for x := NewExporter(h); !x.Done(); {
+		for x := NewExporter(h, AnyOrder); !x.Done(); {
 			if step := x.Step(nil); len(step) > 2*stepBytes || Whole(step) != len(step) {
 				t.Fatalf("%s: a step of %d bytes, %d of them in whole records", name, len(step), Whole(step))
 			}
 		}
 		for _, skipped := range []Kind{kindItem, kindCollection} { // The engine checks that Close leaves no pin.
-			x := NewExporter(h)
+			x := NewExporter(h, AnyOrder)
 			for step := []byte(nil); !x.InItem() || Kind(step[0]) != skipped; {
 				step = x.Step(nil)
 			}

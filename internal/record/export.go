@@ -12,6 +12,27 @@ const (
 	inlineBytes = 4 << 10
 )
 
+// Order says what an exporter does about the ages of the items. A scan meets them in
+// no order, so a plain copy of a full cache would evict recent ones first.
+type Order uint8
+
+const (
+	// AnyOrder does nothing about them.
+	AnyOrder Order = iota
+	// OldestFirst exports one band of ages after another. The engine must not be in use.
+	OldestFirst
+	// ThenRenewals follows the items with a record for each recent one, oldest first.
+	ThenRenewals
+)
+
+// For returns AnyOrder for an engine so empty that its copy keeps every item long enough anyway.
+func (o Order) For(store engine.Engine) Order {
+	if memory := store.Memory(); memory.Free > memory.Limit/2 {
+		return AnyOrder
+	}
+	return o
+}
+
 // Exporter turns an engine's contents into records, in bounded steps, while the
 // engine is in use. Every key that exists throughout comes out once, whole, as
 // it was at one moment.
@@ -21,8 +42,11 @@ const (
 // exception is a step for which the feed got a change that the exporter Owns.
 // That change is the exact place of the step's records among the others.
 type Exporter struct {
-	handle  engine.Handle
-	visit   func(*engine.Item)
+	handle engine.Handle
+	visit  func(*engine.Item)
+	order  Order
+	// band is that of the pass under way, unless this pass takes every item.
+	band    int
 	cursor  uint64
 	scanned bool
 	items   uint64
@@ -47,8 +71,8 @@ type Exporter struct {
 }
 
 // NewExporter starts at the first item. The handle may be used between steps.
-func NewExporter(handle engine.Handle) *Exporter {
-	x := &Exporter{handle: handle}
+func NewExporter(handle engine.Handle, order Order) *Exporter {
+	x := &Exporter{handle: handle, order: order}
 	x.visit = x.visitItem
 	return x
 }
@@ -93,14 +117,24 @@ func (x *Exporter) Step(dst []byte) []byte {
 	}
 	x.dst, x.limit, x.keys = dst, len(dst)+stepBytes, x.keys[:0]
 	for range scanItems / scanSlice {
-		x.cursor, _ = x.handle.Scan(x.cursor, scanSlice, x.visit)
-		if x.cursor == 0 || len(x.keys) >= stepBytes {
+		if x.order == OldestFirst || x.band > 0 {
+			x.cursor = x.handle.ScanBand(x.band, x.cursor, scanSlice, x.visit)
+		} else {
+			x.cursor, _ = x.handle.Scan(x.cursor, scanSlice, x.visit)
+		}
+		if x.cursor == 0 || len(x.keys) >= stepBytes || x.renews() && len(x.dst) >= x.limit {
 			break
 		}
 	}
-	dst, x.dst, x.scanned, x.later.rest = x.dst, nil, x.cursor == 0, x.keys
+	if x.cursor == 0 {
+		x.band++
+		x.scanned = x.order == AnyOrder || x.band == engine.AgeBands
+	}
+	dst, x.dst, x.later.rest = x.dst, nil, x.keys
 	return dst
 }
+
+func (x *Exporter) renews() bool { return x.order == ThenRenewals && x.band > 0 }
 
 // Close gives back what is pinned. An exporter that is Done holds nothing.
 func (x *Exporter) Close() {
@@ -117,6 +151,10 @@ func (x *Exporter) release() {
 }
 
 func (x *Exporter) visitItem(item *engine.Item) {
+	if x.renews() {
+		x.dst = appendKeyOnly(x.dst, kindRenewed, item.Key)
+		return
+	}
 	if item.Type != engine.KV || item.Value.Len > inlineBytes || len(x.dst) >= x.limit {
 		x.keys = append(le.AppendUint16(x.keys, uint16(len(item.Key))), item.Key...)
 		return

@@ -67,8 +67,17 @@ func (a *Applier) applyJoined(f *fields) {
 func UsedSize(key []byte) int { return HeadBytes + 2 + len(key) }
 
 // AppendUsed appends a note that a key has been read, so that a copy ranks it as its source does.
-func AppendUsed(dst, key []byte) []byte {
-	return append(le.AppendUint16(appendHead(dst, kindUsed, 2+len(key)), uint16(len(key))), key...)
+func AppendUsed(dst, key []byte) []byte { return appendKeyOnly(dst, kindUsed, key) }
+
+func appendKeyOnly(dst []byte, kind Kind, key []byte) []byte {
+	return append(le.AppendUint16(appendHead(dst, kind, 2+len(key)), uint16(len(key))), key...)
+}
+
+func (a *Applier) applyRenewed(f *fields) {
+	key := f.key()
+	if f.done() {
+		a.handle.Renew(key)
+	}
 }
 
 func (a *Applier) applyUsed(f *fields) {

@@ -48,6 +48,7 @@ const (
 	kindPrefixFlushed
 	kindJoined
 	kindUsed
+	kindRenewed
 )
 
 // Control records. Each names the fields of [Control] that it uses.

@@ -44,9 +44,9 @@ type Dump struct {
 }
 
 // NewDump reads a cache through one of its handles. The caller must Close it.
-func NewDump(cache Cache, handle engine.Handle) *Dump {
+func NewDump(cache Cache, handle engine.Handle, order record.Order) *Dump {
 	stats := cache.Engine.Stats()
-	return &Dump{Expected: uint64(stats.Items), cache: cache, origin: originOf(&cache, &stats), exporter: record.NewExporter(handle)}
+	return &Dump{Expected: uint64(stats.Items), cache: cache, origin: originOf(&cache, &stats), exporter: record.NewExporter(handle, order)}
 }
 
 // Items returns how many items and collections have been begun.

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+
+	"github.com/quiver-cache/quiver/internal/record"
 )
 
 // What is added to a snapshot's name for the files beside it.
@@ -98,7 +100,7 @@ func (f *File) Save(cache Cache) error {
 }
 
 func write(out io.Writer, cache Cache, meter *meter) (items uint64, err error) {
-	dump := NewDump(cache, cache.Engine.NewHandle())
+	dump := NewDump(cache, cache.Engine.NewHandle(), record.OldestFirst.For(cache.Engine))
 	defer dump.Close()
 	for buffer := make([]byte, 0, 2*ioBytes); !dump.Done(); {
 		buffer = dump.Step(buffer)
