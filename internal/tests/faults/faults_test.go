@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/quiver-cache/quiver/internal/process"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
 	"github.com/quiver-cache/quiver/internal/tests/zktest"
@@ -177,6 +178,18 @@ func (g *group) launch(member int) {
 	g.network.pids[member].Store(int64(g.processes[member].Process.Pid))
 }
 
+// supervise starts a member again that found no ZooKeeper at its start. No other exit is allowed.
+func (g *group) supervise(member int) {
+	p := g.processes[member]
+	if !p.Exited() {
+		return
+	}
+	if code := p.Wait(); code != process.ExitCannotJoin || strings.Contains(p.Log(), `"ready"`) {
+		g.Fatalf("member %d has exited with %d", member, code)
+	}
+	g.launch(member)
+}
+
 // ask returns nothing if the member does not answer.
 func (g *group) ask(member int, request string) (lines []string) {
 	conn, err := textconn.Dialer{Timeout: requestTimeout}.Dial(g.Context(), g.addresses[member])
@@ -197,6 +210,7 @@ func (g *group) awaitWhole() {
 		time.Sleep(50 * time.Millisecond)
 		masters := 0
 		for member := range members {
+			g.supervise(member)
 			stats := strings.Join(append(g.ask(member, "stats"), g.ask(member, "ready")...), "|")
 			if !strings.HasSuffix(stats, "|READY") {
 				return false

@@ -126,6 +126,16 @@ func (s *Server) Wait() int {
 	return s.ProcessState.ExitCode()
 }
 
+// Exited reports whether the server has ended, and does not wait.
+func (s *Server) Exited() bool {
+	select {
+	case <-s.exited:
+		return true
+	default:
+		return false
+	}
+}
+
 // Stop sends SIGTERM, and fails the test unless the server exits 0.
 func (s *Server) Stop() {
 	s.t.Helper()
