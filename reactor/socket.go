@@ -95,6 +95,14 @@ func (s Socket) Await(events Events) error {
 	return err
 }
 
+// AwaitBriefly is Await for a few milliseconds, and reports whether an event has come. Like
+// a busy loop it does not tell the Go scheduler, so it needs a processor to spare.
+func (s Socket) AwaitBriefly(events Events) bool {
+	watched, timeout := unix.PollFd{Fd: int32(s), Events: int16(events)}, unix.Timespec{Nsec: 2e6}
+	n, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&watched)), 1, uintptr(unsafe.Pointer(&timeout)), 0, 0, 0)
+	return errno == 0 && n > 0
+}
+
 // Duplicate returns another descriptor for the same socket.
 func (s Socket) Duplicate() (Socket, error) {
 	duplicate, err := unix.FcntlInt(uintptr(s), unix.F_DUPFD_CLOEXEC, 0)

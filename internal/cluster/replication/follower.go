@@ -89,18 +89,26 @@ func (f *follower) acknowledge(ack *insync.Message) {
 // run returns why the link has ended.
 func (f *follower) run(ctx context.Context, request *insync.Message) error {
 	g := f.group
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	conn, err := g.dial(ctx, request.To)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	if _, err := conn.Write(appendMessage(nil, request, g.hub.Clock())); err != nil {
+	in, out, release := openDirect(ctx, conn)
+	var acking sync.WaitGroup
+	defer func() {
+		cancel()
+		acking.Wait()
+		release()
+	}()
+	if _, err := out.Write(appendMessage(nil, request, g.hub.Clock())); err != nil {
 		return err
 	}
-	g.tasks.Go(func() { f.sendLateAcks(ctx, conn) })
+	acking.Go(func() { f.sendLateAcks(ctx, out) })
 
 	var ack []byte
-	for frames := (&frameReader{source: conn}); ; {
+	for frames := (&frameReader{source: in}); ; {
 		kind, body, err := frames.next()
 		if err != nil {
 			return err
@@ -114,7 +122,7 @@ func (f *follower) run(ctx context.Context, request *insync.Message) error {
 		ack, f.ack, f.reading = append(ack[:0], f.ack...), f.ack[:0], false
 		g.mu.Unlock()
 		if err == nil && len(ack) > 0 {
-			_, err = conn.Write(ack)
+			_, err = out.Write(ack)
 		}
 		f.writing.Unlock()
 		if err != nil {
