@@ -184,10 +184,12 @@ func (m *Machine) masterLease() time.Duration {
 	if len(m.state.InSync) == 1 {
 		lease = min(lease, l.wroteAt+discount(m.cfg.LoneTimeout))
 	}
-	if p := m.store.proposal; p != nil && len(p.Next.InSync) == 1 {
-		lease = min(lease, p.madeAt+discount(m.cfg.LoneTimeout))
-	} else if p != nil && len(p.Next.InSync) == 0 {
+	switch p := m.store.proposal; {
+	case p == nil:
+	case len(p.Next.InSync) == 0 || p.Next.History != m.state.History: // It has offered to give its cache up.
 		return 0
+	case len(p.Next.InSync) == 1:
+		lease = min(lease, p.madeAt+discount(m.cfg.LoneTimeout))
 	}
 	if l.transfer != nil && l.transfer.phase == offered {
 		lease = min(lease, m.replica.lease)

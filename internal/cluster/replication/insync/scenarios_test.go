@@ -204,3 +204,19 @@ func TestALoneMasterThatCrashesIsFollowedAtOnceAtItsAddress(t *testing.T) {
 		w.awaitMaster(500*ms, nil)
 	})
 }
+
+func TestAMemberThatStopsUnawareOfItsEmptyStartBringsNothingBack(t *testing.T) {
+	eachSeed(t, true, func(w *world, master, replica, other *host) {
+		w.isolate(replica, 6*time.Second)
+		w.run(5 * time.Second)
+		master.process.exit()
+		other.process.exit()
+		replica.zkLate = true
+		w.await("empty start", 3*simLoneTimeout, func() bool { return w.emptiedEpoch == 2 })
+		replica.process.leave()
+		w.await("stop", 5*time.Second, func() bool { return replica.process == nil })
+		replica.zkLate = false
+		replica.start()
+		w.awaitAck(2 * simLoneTimeout)
+	})
+}

@@ -126,6 +126,9 @@ func (w *world) injectFault() {
 		note("partition from both, who lose ZooKeeper")
 		w.set(d, &w.cut[a][b], &w.cut[b][a], &w.cut[a][c], &w.cut[c][a])
 		w.after(w.upTo(3*time.Second), func() { w.set(d, &w.hosts[b].zkMute, &w.hosts[c].zkMute) })
+		if d > simLoneTimeout { // Only a long one tempts the member that is left to start empty.
+			w.run(d)
+		}
 	case kind < 14:
 		note("trouble with ZooKeeper")
 		w.set(d, [...]*bool{&h.zkMute, &h.zkDeaf, &h.zkLate, &h.zkLate, &w.zk.down}[w.rand.IntN(5)])
