@@ -245,7 +245,13 @@ func (m *Machine) Status() Status {
 
 // Holds returns the member whose complete copy the cache is, or 0. Once the member is
 // Done, a snapshot of the cache may be given to a later run as Config.Restored.
-func (m *Machine) Holds() ID { return m.holds() }
+func (m *Machine) Holds() ID {
+	// A new history may name this member without its knowing. The old cache must not pass for that one's copy.
+	if p := m.store.proposal; p != nil && p.Next.History != m.state.History {
+		return m.restored
+	}
+	return m.holds()
+}
 
 func (m *Machine) holds() ID {
 	if m.logTerm != 0 {

@@ -117,8 +117,7 @@ func (m *Machine) mayPropose() bool {
 func (m *Machine) propose(term uint64, inSync []Member, empty bool) {
 	next := &State{Version: Version{m.state.History, m.state.Revision + 1}, Term: term, InSync: inSync, CAS: max(m.CAS, m.state.CAS)}
 	if empty {
-		// The new state may name this member without its knowing. A snapshot must not then pass for that history's copy.
-		next.History, m.logTerm = uint64(m.cfg.Self.ID)+term, 0
+		next.History = uint64(m.cfg.Self.ID) + term
 	}
 	switch {
 	case term == m.state.Term || m.state.History == 0:
