@@ -42,7 +42,8 @@ type Engine interface {
 	// NewHandle returns a handle for one goroutine. It needs no closing.
 	NewHandle() Handle
 
-	// Tick moves the engine's clock forward. An earlier time is ignored.
+	// Tick moves the engine's clock forward. An earlier time is ignored. When it returns,
+	// the feed has been told of every change that was made by the old time.
 	Tick(now Time)
 
 	// Flush removes every item, in a time that does not depend on their number.

@@ -14,6 +14,7 @@ type feeder struct {
 }
 
 func (c *cache) SetFeed(feed engine.Feed) {
+	c.fed.Store(feed != nil)
 	c.everyShard(func(s *shard) {
 		s.feed = nil
 		if feed != nil {

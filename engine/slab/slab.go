@@ -58,6 +58,8 @@ type cache struct {
 	// reportBytes is how much a shard may write or evict before it tells the others.
 	reportBytes atomic.Int64
 	now         atomic.Uint32
+	// fed says that the shards have a feed.
+	fed atomic.Bool
 
 	// What follows is written by every shard, though seldom.
 	_ cacheLinePad
@@ -137,6 +139,9 @@ func (c *cache) time() engine.Time { return engine.Time(c.now.Load()) }
 func (c *cache) Tick(now engine.Time) {
 	for old := c.now.Load(); uint32(now) > old && !c.now.CompareAndSwap(old, uint32(now)); {
 		old = c.now.Load()
+	}
+	if c.fed.Load() {
+		c.everyShard(func(*shard) {})
 	}
 }
 
