@@ -11,23 +11,27 @@ import (
 // executes what has arrived, and then waits in mwrite, so its replies keep their order.
 // Its worker sends the replicas one batch at the end of the round, and serves others.
 
-// unconfirmed is the first command whose reply may have to wait.
+// unconfirmed is where the replies begin that may have to wait.
 type unconfirmed struct {
-	// replyBytes is the length of the replies before it.
+	// replyBytes is the length of the replies before them.
 	replyBytes int
-	// request is its beginning, enough for a binary header.
-	request [24]byte
+	// first is the beginning of the first such command, and latest that of the one under
+	// way. Each is enough for a binary header.
+	first, latest [24]byte
 }
 
-// markCommand runs before each step of a connection in a group.
+// restart says that only the latest command, and those after it, can have to wait.
+func (u *unconfirmed) restart(replyBytes int) { u.replyBytes, u.first = replyBytes, u.latest }
+
+// markCommand runs before each step of a connection in a group. A quiet command stays
+// the first, since a binary reply to a later one would say that it has succeeded.
 func (c *conn) markCommand() {
 	s := c.session
-	if s.Cache.Unconfirmed() && c.firstUnconfirmed.replyBytes < s.Out.Len() {
-		return
-	}
-	c.firstUnconfirmed.replyBytes = s.Out.Len()
 	if s.Stream == nil {
-		copy(c.firstUnconfirmed.request[:], s.In.Bytes())
+		copy(c.unconfirmed.latest[:], s.In.Bytes())
+	}
+	if !s.Cache.Unconfirmed() {
+		c.unconfirmed.restart(s.Out.Len())
 	}
 }
 
@@ -43,8 +47,8 @@ func (c *conn) confirm() (wait bool) {
 		return true
 	default:
 		s.Cache.ForgetReplies()
-		s.Out.Truncate(c.firstUnconfirmed.replyBytes)
-		s.Out.SetText(c.codecs.AppendRefusal(s.Out.Text(), c.listener, c.firstUnconfirmed.request[:], status))
+		s.Out.Truncate(c.unconfirmed.replyBytes)
+		s.Out.SetText(c.codecs.AppendRefusal(s.Out.Text(), c.listener, c.unconfirmed.first[:], status))
 		s.End(protocol.EndedInError)
 		c.afterFlush, c.lingerTicks = stateClosing, lingerTicks
 	}

@@ -71,8 +71,8 @@ type conn struct {
 	// parked says that the codec waits for Wake.
 	parked bool
 	// confirming says that the connection is in its worker's list of those whose replies wait.
-	confirming       bool
-	firstUnconfirmed unconfirmed
+	confirming  bool
+	unconfirmed unconfirmed
 	// sent is how many bytes have been written in this turn.
 	sent int
 	// need is what the connection waits for, other than its peer.

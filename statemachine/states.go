@@ -62,6 +62,10 @@ func (c *conn) parseCmd() (next state, wait bool) {
 			return c.park()
 		}
 		c.markCommand()
+		if c.session.Cache.CongestedAfterWrite() {
+			c.afterFlush = stateNewCmd
+			return stateMwrite, false
+		}
 	}
 	if stream := c.session.Stream; stream != nil {
 		return c.follow(stream.Step())
@@ -208,7 +212,7 @@ func (c *conn) mwrite() (next state, wait bool) {
 	if c.session.Cache.Unconfirmed() && c.confirm() {
 		return stateMwrite, true
 	}
-	c.firstUnconfirmed.replyBytes = 0
+	c.unconfirmed.restart(0)
 	for !c.session.Out.Empty() {
 		n, err := 0, reactor.ErrWouldBlock
 		if c.bytes > 0 {

@@ -35,6 +35,8 @@ type Client struct {
 	// leased says that the lease has been found valid since the last requests arrived.
 	inGroup, leased, held bool
 	dependency            dependency
+	// wrote says that a write has been admitted since CongestedAfterWrite.
+	wrote bool
 }
 
 // NewClient returns a client without a role, which may serve one connection after another.

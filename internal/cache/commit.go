@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/security/auth"
 )
 
 // confirmSeconds is how many ticks of the clock a reply waits for the replicas. That
@@ -60,12 +61,20 @@ func (c *Client) dependOnLog() {
 		return // The replies of an earlier term fail, and these with them.
 	}
 	d.commit, d.open, d.since = commit, true, c.Now()
+	c.handle.wrote = true // Even a read may have logged something: an expiry, or its use of a key.
 }
 
 // noteRead keeps a read from showing a write that a failover could still undo.
 func (c *Client) noteRead(key []byte) {
 	commit := c.handle.gate.Commit
 	if commit != nil && !c.dependency.open && c.cache.log.ChangedAfter(key, commit.offset.Load()) {
+		c.dependOnLog()
+	}
+}
+
+// noteReadOfAll is noteRead for a read of any number of keys.
+func (c *Client) noteReadOfAll() {
+	if commit := c.handle.gate.Commit; commit != nil && commit.offset.Load() < c.cache.log.Head() {
 		c.dependOnLog()
 	}
 }
@@ -106,15 +115,22 @@ func (c *Client) ForgetReplies() { c.dependency = dependency{} }
 // a value. Without that, clients that await no reply could outrun the replicas.
 func (c *Client) Congested() bool {
 	commit, log := c.handle.gate.Commit, c.cache.log
-	if commit == nil {
+	if commit == nil || c.Role != auth.Full { // The value may be the login of the replica that is awaited.
 		return false
 	}
 	if head := log.Head(); head-min(commit.offset.Load(), head) < log.Size()/4 {
 		return false
 	}
-	c.handle.wrote = true
 	c.dependOnLog()
 	return true
+}
+
+// CongestedAfterWrite is Congested, once after each write. A short command can log
+// a large value too, and so can a frame of a restore.
+func (c *Client) CongestedAfterWrite() bool {
+	wrote := c.wrote
+	c.wrote = false
+	return wrote && c.Congested()
 }
 
 // AwaitCommit has the worker woken when a commit next moves, or no longer.

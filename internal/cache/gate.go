@@ -115,7 +115,7 @@ func (c *Client) admitGroupWrite() engine.Status {
 		return NoMaster
 	}
 	// Even a write that changes nothing waits: NOT_FOUND may rest on another's delete.
-	c.handle.wrote = true
+	c.wrote, c.handle.wrote = true, true
 	c.dependOnLog()
 	return engine.OK
 }

@@ -23,8 +23,8 @@ type Handle struct {
 	gate *Gate
 	// held are the clients to wake when the hold ends.
 	held []*Client
-	// wrote says that the round has admitted a write, acked that it has heard from a replica,
-	// and awaiting that replies wait for a commit.
+	// wrote says that the round has admitted a write or has a reply that waits, acked that it
+	// has heard from a replica, and awaiting that replies wait for a commit.
 	wrote, acked bool
 	awaiting     atomic.Bool
 	// usesLeft is how many more reads may be reported in this second, and reported

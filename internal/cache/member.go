@@ -13,6 +13,8 @@ import (
 const (
 	// maxLostBytes bounds the keys that a replica remembers to have lost.
 	maxLostBytes = 4 << 20
+	// A replica may take one part in marginParts more memory than its master.
+	marginParts = 16
 	// An item that is being read is reported to the replicas once in usePeriod seconds,
 	// and a worker reports usesPerSecond at most.
 	usePeriod, usesPerSecond = 16, 20_000
@@ -25,6 +27,8 @@ type member struct {
 	ship func(wrote bool)
 	// following says that the cache is a master's copy, and logs nothing of its own.
 	following atomic.Bool
+	// clears counts the times that it has been discarded.
+	clears atomic.Uint64
 
 	// lost has the keys that have left a copy although the log has them. Other
 	// replicas keep those, and would never hear of their deletion from this member.
@@ -47,6 +51,7 @@ func (c *Cache) lead() {
 	if !c.following.Load() {
 		return
 	}
+	c.log.MarkAllChanged() // Another replica may lack the end of the last master's log.
 	c.engine.SetFeed(c.log)
 	c.following.Store(false)
 	c.logLosses()
@@ -124,7 +129,7 @@ func (c *Cache) setMargin(on bool) {
 	if on {
 		// A small cache needs more than its share, for pages that are partly filled.
 		share := func(bytes, part int64) int64 { return bytes/part + min(bytes, 2<<20) }
-		m.memoryBytes = share(limits.MemoryBytes, 16)
+		m.memoryBytes = share(limits.MemoryBytes, marginParts)
 		if limits.StickyBytes > 0 {
 			m.stickyBytes = share(limits.StickyBytes, 4) + int64(limits.MaxItemBytes)
 			m.memoryBytes = max(m.memoryBytes, limits.StickyBytes+m.stickyBytes-limits.MemoryBytes)
@@ -180,6 +185,10 @@ type Mirror struct {
 
 	cache   *Cache
 	applier *record.Applier
+	// These serve reclaim.
+	handle     engine.Handle
+	cursor     uint64
+	passesLeft int
 	// putBackLimits is set during a full copy.
 	putBackLimits func()
 }
@@ -187,7 +196,9 @@ type Mirror struct {
 // NewMirror is for a cache that does not lead. The caller must Close it before the cache does.
 func (c *Cache) NewMirror() *Mirror {
 	c.setMargin(true)
-	m := &Mirror{cache: c, applier: record.NewApplier(c.engine, c.engine.NewHandle())}
+	handle := c.engine.NewHandle()
+	m := &Mirror{cache: c, handle: handle, applier: record.NewApplier(c.engine, handle)}
+	m.applier.KeepOld = true
 	m.applier.Control, m.applier.Shift, m.applier.Lost = m.control, m.shift, c.lose
 	return m
 }
@@ -200,13 +211,36 @@ func (m *Mirror) SetCopying(copying bool) {
 	}
 	m.applier.Copying, m.applier.Widen, m.putBackLimits = copying, nil, nil
 	if copying {
+		m.applier.Flushed = true // The old copy has just been discarded.
 		m.applier.Widen = m.cache.ChangeLimits
 		m.putBackLimits = m.applier.Widen.Raise(engine.Limits{MaxElementBytes: record.MostElementBytes})
 	}
 }
 
 // Apply is [record.Applier.Apply].
-func (m *Mirror) Apply(records []byte) error { return m.applier.Apply(records) }
+func (m *Mirror) Apply(records []byte) error {
+	m.reclaim(len(records))
+	return m.applier.Apply(records)
+}
+
+// reclaim frees flushed items faster than records bring new ones, once the margin is in
+// use. The engine's own sweep is slower, and it would evict live items meanwhile.
+func (m *Mirror) reclaim(recordBytes int) {
+	const itemsPerKiB = 32
+	if m.applier.Flushed {
+		m.applier.Flushed, m.passesLeft = false, 2 // The pass that is under way has missed some.
+	}
+	for items := recordBytes * itemsPerKiB >> 10; items > 0 && m.passesLeft > 0; items -= engine.MaxScanCount {
+		if memory := m.cache.Memory(); memory.Free > memory.Limit/marginParts {
+			return
+		}
+		m.cursor, _ = m.handle.Scan(m.cursor, min(items, engine.MaxScanCount), func(*engine.Item) {})
+		if m.cursor == 0 {
+			m.passesLeft--
+		}
+		m.handle.Maintain(0, 1)
+	}
+}
 
 // Close drops an item whose records have not all come.
 func (m *Mirror) Close() {

@@ -31,10 +31,27 @@ func (c *Cache) Load(ctx context.Context, file *snapshot.File) (label uint64, er
 	return contents.Label, nil
 }
 
-// NewDump returns the stream of the whole cache. The caller must Close it.
-func (c *Client) NewDump() *snapshot.Dump {
+// Dump is the stream of the whole cache, for one client.
+type Dump struct {
+	*snapshot.Dump
+	client *Client
+	clears uint64
+}
+
+// NewDump begins a Dump. The caller must Close it.
+func (c *Client) NewDump() *Dump {
 	c.ChargeWholeCache()
-	return snapshot.NewDump(c.cache.contents(), c.handle.engine, record.AnyOrder)
+	return &Dump{clears: c.cache.clears.Load(), Dump: snapshot.NewDump(c.cache.contents(), c.handle.engine, record.AnyOrder), client: c}
+}
+
+// Step is [snapshot.Dump.Step] as a read. It reports false if the member has discarded
+// its copy since the dump began. The stream must then not end as if it were whole.
+func (d *Dump) Step(dst []byte) (frame []byte, ok bool) {
+	frame = d.Dump.Step(dst)
+	if d.client.inGroup {
+		d.client.noteReadOfAll()
+	}
+	return frame, d.client.cache.clears.Load() == d.clears
 }
 
 // NewRestore applies a dump. The caller must admit each frame, and Close it.
@@ -53,6 +70,7 @@ func (c *Cache) ReserveCAS(floor uint64) uint64 { return c.engine.ReserveCAS(flo
 
 // Clear removes every item, and forgets the flushes that were waiting.
 func (c *Cache) Clear() {
+	c.clears.Add(1)
 	c.SetFlushSchedule(record.FlushSchedule{})
 	c.engine.Flush()
 	c.takeLosses()

@@ -105,7 +105,11 @@ type DirectPeer interface {
 // Held reports whether the session must execute nothing until it is woken. A peer may
 // log in and open its link meanwhile, since the hold may be waiting for just that.
 func (s *Session) Held() bool {
-	if !s.Cache.Holding() || !s.CanWait() || !s.LoggedIn() || bytes.HasPrefix(s.In.Bytes(), []byte(PeerCommand+" ")) {
+	if !s.Cache.Holding() || !s.CanWait() || !s.LoggedIn() {
+		return false
+	}
+	// A peer that has a password begins with version, to see whether that is needed.
+	if in := s.In.Bytes(); bytes.HasPrefix(in, []byte(PeerCommand+" ")) || bytes.HasPrefix(in, []byte("version\r\n")) {
 		return false
 	}
 	s.Cache.WakeAfterHold()

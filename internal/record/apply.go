@@ -47,6 +47,10 @@ type Applier struct {
 	// Copying says that changes are mixed with an export, so some are for keys that
 	// have not come yet, or that came with the change made.
 	Copying bool
+	// KeepOld leaves a value readable until the one that replaces it is whole, which takes memory for both.
+	KeepOld bool
+	// Flushed is set by each flush, and never cleared here.
+	Flushed bool
 	Counts
 
 	engine      engine.Engine
@@ -234,6 +238,7 @@ func (a *Applier) applyRemoval(kind Kind, f *fields) {
 		a.remove(key)
 	case kind == kindFlushed:
 		a.engine.Flush()
+		a.Flushed = true
 	default:
 		a.prefixes = append(a.prefixes, key)
 	}
@@ -243,7 +248,7 @@ func (a *Applier) applyRemoval(kind Kind, f *fields) {
 func (a *Applier) flushPrefixes() {
 	if len(a.prefixes) > 0 {
 		a.engine.FlushPrefixes(a.prefixes)
-		a.prefixes = a.prefixes[:0]
+		a.prefixes, a.Flushed = a.prefixes[:0], true
 	}
 }
 
@@ -308,7 +313,10 @@ func (a *Applier) applyItem(f *fields) {
 	alive := a.begin(key, &expiry, cas)
 	if size > len(value) {
 		a.open = openItem{next: kindPiece, key: append(a.open.key[:0], key...), lost: !alive, left: size, cas: cas, stale: stale}
-		a.remove(key) // In case it holds a collection, for there is no second try.
+		// A collection must go first, for there is no second try.
+		if !a.KeepOld || a.find(key, engine.KV, cas) != engine.NotFound && a.item.Type != engine.KV {
+			a.remove(key)
+		}
 		if alive && !a.allocate(key, flags, expiry, size) {
 			a.lose()
 		}

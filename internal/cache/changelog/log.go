@@ -145,6 +145,9 @@ func raise(slot *atomic.Uint64, position uint64) {
 	}
 }
 
+// MarkAllChanged counts every key as changed at the head. Append does not note which ones it changes.
+func (l *Log) MarkAllChanged() { raise(&l.flushedAt, l.ring.head.Load()) }
+
 // ChangedAfter reports whether a key may have been changed or flushed beyond an offset.
 func (l *Log) ChangedAfter(key []byte, offset uint64) bool {
 	if offset >= l.Head() {

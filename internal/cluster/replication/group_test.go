@@ -292,7 +292,8 @@ func securedLink(s *site) {
 	s.dialer.TLS.RootCAs.AddCert(pair.Leaf)
 	master := s.join(secured(cert, key, "admin:secret\r\n")...)
 	master.fill(10, "v")
-	s.join(secured(cert, key, "admin:secret")...).requireAll(10, "v")
+	replica := s.join(secured(cert, key, "admin:secret")...)
+	replica.requireAll(10, "v")
 
 	otherCert, otherKey := quivertest.Certificate(s.T)
 	s.requireRefusal(64, "must allow clientAuth", append(secured(cert, key, "admin:secret"), "--group", "g", "--extended", "ssl_ca_cert="+otherCert)...)
@@ -307,5 +308,13 @@ func securedLink(s *site) {
 	}
 	if copies := master.stat("repl_full_copies"); copies != "1" {
 		s.Errorf("the master has sent %s copies", copies)
+	}
+
+	// To a new master all of a long log is unconfirmed, and its replicas must still be able to log in.
+	master.fill(20, strings.Repeat("v", 1_000_000))
+	s.eventually("a switchover succeeds", func() bool { master.ask("switchover"); return replica.stat("repl_role") == "master" })
+	replica.expect("delete k0", "DELETED")
+	if log := replica.Log(); strings.Contains(log, "removed from the in-sync set") {
+		s.Errorf("the new master has given up on the old one: %s", log)
 	}
 }

@@ -12,7 +12,9 @@ import (
 	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/cluster/replication"
 	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/record"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
 )
 
@@ -257,4 +259,40 @@ func TestRequestsToReplicateAreChecked(t *testing.T) {
 	c.ReceiveEnd()
 	master.expect(set("k", "v"), "STORED")
 	wait.Until(t, "the replica has the item", func() bool { return replica.ask("mg k") == "HD" })
+}
+
+func TestAReplicaKeepsALargeValueUntilTheNextIsWhole(t *testing.T) {
+	m := stocked(t)
+	m.Cache.SetGate(movedGate())
+	mirror := m.Cache.NewMirror()
+	defer mirror.Close()
+	for _, key := range []string{"k", "l"} {
+		records := record.AppendChange(nil, &engine.Change{Kind: engine.Stored, Key: []byte(key), Item: engine.Item{CAS: 99}, Value: [][]byte{make([]byte, 100_000)}})
+		must.Succeed(t, mirror.Apply(records[:record.Size(records)]))
+		if key == "k" {
+			m.expect("mg k s", "HD s1")
+		}
+		must.Succeed(t, mirror.Apply(records[record.Size(records):]))
+		m.expect("mg "+key+" s", "HD s100000")
+	}
+}
+
+func TestAReplicaFreesFlushedItemsBeforeItWouldEvict(t *testing.T) {
+	m := newMember(t, func(cfg *config.Config) { cfg.Workers = 8 })
+	mirror := m.Cache.NewMirror()
+	defer mirror.Close()
+	for _, size := range []int{1_000_000, 3000, 300_000, 500, 1_000_000} {
+		records := record.AppendChange(nil, &engine.Change{Kind: engine.Flushed})
+		value, items := [][]byte{make([]byte, size)}, (58<<20)/(size+size/16+64)
+		for i := range items {
+			records = record.AppendChange(records, &engine.Change{Kind: engine.Stored, Key: fmt.Append(nil, size, "-", i), Item: engine.Item{CAS: 1}, Value: value})
+			if len(records) > 64<<10 || i == items-1 {
+				must.Succeed(t, mirror.Apply(records))
+				records = records[:0]
+			}
+		}
+		if held := m.Cache.Stats().Items; int(held) != items {
+			t.Errorf("the replica holds %d of %d items of %d bytes", held, items, size)
+		}
+	}
 }

@@ -2,13 +2,18 @@ package replication_test
 
 import (
 	"io"
+	"math"
+	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/record"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
@@ -256,6 +261,9 @@ func TestAHoldKeepsCommandsWaitingForTheNextGate(t *testing.T) {
 			m.Settle()
 			leaver.Abort()
 			value.Receive("MN\r\n")
+			if got := m.ask("version"); !strings.HasPrefix(got, "VERSION ") {
+				t.Errorf("a peer's first question got %q", got)
+			}
 			m.expect("replicate 2", "OK")
 			before.RequireEqual(t, m.contents())
 
@@ -267,5 +275,111 @@ func TestAHoldKeepsCommandsWaitingForTheNextGate(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// unconfirming makes the member a master whose replicas have all that it holds, and confirm nothing by themselves.
+func (m member) unconfirming() *cache.Commit {
+	commit := m.Cache.NewCommit()
+	m.Cache.SetGate(openGate(commit))
+	commit.Set(m.Cache.Log().Head())
+	return commit
+}
+
+func TestTheErrorGoesToTheFirstQuietWriteThatIsNotConfirmed(t *testing.T) {
+	m := stocked(t)
+	commit, c := m.unconfirming(), m.Dial()
+	c.Send(packet(opDeleteQuietly, "k", 1) + packet(opNoop, "", 2))
+	m.awaitWaiting(1)
+	commit.End()
+	if got := rest(t, c); got[statusAt] != 0x86 || got[opaqueAt] != 1 {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestNoKindOfWriteOutrunsTheReplicas(t *testing.T) {
+	const backlog = 1 << 20
+	value, source := strings.Repeat("v", 50_000), newMember(t)
+	source.Cache.SetGate(openGate(nil))
+	for i := range 40 {
+		source.expect(set(strconv.Itoa(i), value), "STORED")
+	}
+	dump := source.Dial()
+	dump.Expect("snapshot dump", "OK")
+	dump.CloseWrite()
+
+	for _, tc := range []struct{ first, reply, more, last string }{
+		{"mn", "MN", strings.Repeat("md k I q\r\n", 40) + "mn\r\n", "MN"},
+		{"snapshot restore", "OK", rest(t, dump), "RESTORED 40 0 0"},
+	} {
+		m := newMember(t, func(cfg *config.Config) { cfg.Cluster.BacklogBytes = backlog })
+		m.Cache.SetGate(openGate(nil))
+		m.expect(set("k", value), "STORED")
+		commit, c := m.unconfirming(), m.Dial()
+		c.Expect(tc.first, tc.reply)
+		var sending sync.WaitGroup
+		sending.Go(func() { c.Send(tc.more) })
+		m.awaitWaiting(1)
+		if head := m.Cache.Log().Head(); head > backlog*3/4 {
+			t.Errorf("%.8q: %d bytes were logged before any was confirmed", tc.more, head)
+		}
+		commit.Set(math.MaxUint64)
+		sending.Wait()
+		c.Receive(tc.last + "\r\n")
+	}
+}
+
+func TestAReadThatWaitsHasTheLogSent(t *testing.T) {
+	m := stocked(t)
+	m.Cache.SetGate(openGate(nil))
+	var shipped atomic.Bool
+	m.Cache.OnLogged(func(bool) { shipped.Store(true) })
+	commit, c := m.unconfirming(), m.Dial()
+	recordtest.Set(m.Engine.NewHandle(), "k", "2", engine.Never)
+	c.Send("mg k\r\n")
+	m.awaitWaiting(1)
+	m.Settle()
+	if !shipped.Load() {
+		t.Error("the read is left to wait for the next tick")
+	}
+	commit.Set(math.MaxUint64)
+	c.Receive("HD\r\n")
+}
+
+func TestASuccessorShowsNothingThatAnotherReplicaMayLack(t *testing.T) {
+	m := stocked(t)
+	m.Cache.Log().Append(record.AppendChange(nil, &engine.Change{Kind: engine.Removed, Key: []byte("gone")}))
+	commit, c := m.Cache.NewCommit(), m.Dial()
+	m.Cache.SetGate(openGate(commit))
+	commit.End()
+	c.Expect("mg gone", strings.TrimSpace(unconfirmed))
+}
+
+func TestADumpShowsNothingThatIsNotConfirmed(t *testing.T) {
+	m := stocked(t)
+	commit, c := m.unconfirming(), m.Dial()
+	recordtest.Set(m.Engine.NewHandle(), "k", "2", engine.Never)
+	commit.End()
+	c.Send("snapshot dump\r\n")
+	c.CloseWrite()
+	if got := rest(t, c); got != "OK\r\n"+unconfirmed {
+		t.Errorf("got %.80q", got)
+	}
+}
+
+func TestADumpOfADiscardedCopyDoesNotEndAsIfItWereWhole(t *testing.T) {
+	m := newMember(t)
+	h, value := m.Engine.NewHandle(), strings.Repeat("v", 4000)
+	for i := range 10_000 { // More than the sockets hold.
+		recordtest.Set(h, strconv.Itoa(i), value, engine.Never)
+	}
+	m.Cache.SetGate(movedGate())
+	c := m.Dial()
+	c.Expect("snapshot dump", "OK")
+	m.Cache.Clear()
+	c.Send("mn\r\n")
+	c.CloseWrite()
+	if got := rest(t, c); strings.HasSuffix(got, "MN\r\n") {
+		t.Errorf("the dump has ended well, after %d bytes", len(got))
 	}
 }

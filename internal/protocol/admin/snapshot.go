@@ -58,7 +58,7 @@ func (a *Admin) startDump(c *text.Codec) protocol.Step {
 // dumpStream pins one value or collection at most.
 type dumpStream struct {
 	session        *protocol.Session
-	dump           *snapshot.Dump
+	dump           *cache.Dump
 	buffer, unsent []byte
 }
 
@@ -75,7 +75,11 @@ func (d *dumpStream) Step() protocol.Step {
 		if d.session.PinnedBytes == 0 && d.session.Buffers.Budget().Available() < 0 && d.session.AwaitBuffers(0) {
 			return protocol.NeedBuffers
 		}
-		d.unsent = d.dump.Step(d.buffer[:0])
+		frame, ok := d.dump.Step(d.buffer[:0])
+		if !ok {
+			return d.session.HangUp("the member has discarded the copy that it was dumping")
+		}
+		d.unsent = frame
 		d.session.Hold(d.dump.Held())
 	}
 	d.unsent = d.session.Out.Piece(d.unsent)
