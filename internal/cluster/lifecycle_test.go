@@ -343,7 +343,7 @@ func leavesWhenStuck(s *service) {
 	})
 	node := inner.Cluster
 	node.Start()
-	defer node.Leave()
+	defer func() { _ = node.Leave() }() // Only a group has anything to hand over.
 	c := s.dial(inner.Addr())
 	c.await("get arcus:zk-ping", "VALUE arcus:zk-ping 1 1|1|END")
 	c.await("stats zookeeper", "zk_ready true")

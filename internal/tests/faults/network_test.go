@@ -85,7 +85,8 @@ func (n *network) connect(near net.Conn, to int, target string) {
 // owner returns the host whose socket has a local port.
 func (n *network) owner(port int) int {
 	fs, _ := procfs.NewDefaultFS()
-	sockets, _ := fs.NetTCP() // Whoever cannot be found has closed its socket already.
+	// Whoever cannot be found has closed its socket already.
+	sockets, _ := fs.NetTCP() //nolint:staticcheck // Its successor is a netlink client to write by hand.
 	for _, socket := range sockets {
 		if socket.LocalPort != uint64(port) {
 			continue

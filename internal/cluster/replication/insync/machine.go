@@ -296,7 +296,7 @@ func (m *Machine) adopt(next *State) {
 	m.election.reports = m.election.reports[:0]
 
 	sameTerm := next.History == before.History && next.Term == before.Term
-	if m.master != nil && !(own && sameTerm && len(next.InSync) > 0) {
+	if m.master != nil && (!own || !sameTerm || len(next.InSync) == 0) {
 		m.stepDown()
 	}
 	if !sameTerm {

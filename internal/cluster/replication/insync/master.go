@@ -99,7 +99,7 @@ func (m *Machine) Replicas() (all []Progress) {
 
 func (m *Machine) becomeMaster(claim *proposal, before *State) {
 	l := &master{start: m.position(), beganAt: m.Now, wroteAt: claim.madeAt}
-	if m.state.History != before.History && !(m.seed && before.History == 0) {
+	if m.state.History != before.History && (!m.seed || before.History != 0) {
 		m.discard()
 	}
 	m.ready.CASFloor = m.state.CAS

@@ -92,8 +92,8 @@ func (w *world) run(d time.Duration) {
 	w.now = end
 }
 
-// await fails unless the condition comes to hold within the limit, and returns how long that took.
-func (w *world) await(what string, limit time.Duration, holds func() bool) time.Duration {
+// await fails unless the condition comes to hold within the limit.
+func (w *world) await(what string, limit time.Duration, holds func() bool) {
 	began := w.now
 	for w.failure == "" && !holds() {
 		if w.now-began > limit {
@@ -101,7 +101,6 @@ func (w *world) await(what string, limit time.Duration, holds func() bool) time.
 		}
 		w.run(50 * ms)
 	}
-	return w.now - began
 }
 
 func (w *world) upTo(d time.Duration) time.Duration { return time.Duration(w.rand.Int64N(int64(d))) }
