@@ -68,7 +68,7 @@ func serveUntilEndOfInput() error {
 	}
 	fmt.Println(s.Addrs()[0])
 	_, _ = io.Copy(io.Discard, os.Stdin) // An error is an end too.
-	_ = member.Leave() // The last member of a group has no successor.
+	_ = member.Leave()                   // The last member of a group has no successor.
 	return s.StopAfter(func() error {
 		faults := []error{store.Check()}
 		if pins := store.Stats().Pins; pins != 0 {
