@@ -53,6 +53,7 @@ linters:
           allow:
             - github.com/quiver-cache/quiver/engine$
             - github.com/quiver-cache/quiver/internal/cache
+            - github.com/quiver-cache/quiver/internal/cluster/ring
             - github.com/quiver-cache/quiver/internal/config
             - github.com/quiver-cache/quiver/internal/observe$
             - github.com/quiver-cache/quiver/internal/observe/events

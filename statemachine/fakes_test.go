@@ -87,7 +87,7 @@ func newWorld(t testing.TB, engineName string, configure func(*config.Config)) *
 	verbs := (&admin.Admin{Config: &cfg, Hub: hub, Cache: items, Reports: reports, Life: steadyLife{}}).Verbs()
 	all := make([]*world, len(workers))
 	for i, worker := range workers {
-		worker.factory = codecs.NewFactory(&cfg, nil, hub, verbs, reports)
+		worker.factory = codecs.NewFactory(&cfg, nil, nil, hub, verbs, reports)
 		reports.Loops = append(reports.Loops, worker)
 		all[i] = &world{Worker: worker, t: t, faults: store.handles[i], engine: store.Engine, now: &now, all: all}
 	}

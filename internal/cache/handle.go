@@ -21,6 +21,9 @@ type Handle struct {
 
 	// gate is nil outside a replication group.
 	gate *Gate
+	// placement is nil outside a cluster, and receiving counts the clients that [Cache.Receiving] looks for.
+	placement *Placement
+	receiving int
 	// held are the clients to wake when the hold ends.
 	held []*Client
 	// wrote says that the round has admitted a write or has a reply that waits, acked that it

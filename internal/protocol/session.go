@@ -109,7 +109,8 @@ func (s *Session) Held() bool {
 		return false
 	}
 	// A peer that has a password begins with version, to see whether that is needed.
-	if in := s.In.Bytes(); bytes.HasPrefix(in, []byte(PeerCommand+" ")) || bytes.HasPrefix(in, []byte("version\r\n")) {
+	if in := s.In.Bytes(); bytes.HasPrefix(in, []byte(PeerCommand+" ")) || bytes.HasPrefix(in, []byte("version\r\n")) ||
+		len(in) > 0 && in[0] == PeerMagic {
 		return false
 	}
 	s.Cache.WakeAfterHold()

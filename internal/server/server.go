@@ -19,6 +19,7 @@ import (
 	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/cluster"
+	"github.com/quiver-cache/quiver/internal/cluster/peer"
 	"github.com/quiver-cache/quiver/internal/cluster/replication"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe"
@@ -58,6 +59,8 @@ type Server struct {
 	// Cluster is nil without -z, and Group without --group.
 	Cluster *cluster.Node
 	Group   *replication.Group
+	// Peers is nil when Cluster is.
+	Peers *peer.Access
 
 	config       *config.Config
 	options      Options
@@ -153,16 +156,20 @@ func (s *Server) addWorkers() (err error) {
 func (s *Server) addCluster() (err error) {
 	var member cluster.Member = cluster.Plain{}
 	if s.config.Cluster.Group != "" {
-		s.Group = replication.New(s.config, s.Cache, s.Hub, s.options.Certs, s.options.Account)
+		s.Group = replication.New(s.config, s.Cache, s.Hub, s.options.Account)
 		member = s.Group
 	}
 	if s.config.Cluster.Enabled() {
 		s.Cluster, err = cluster.New(&s.config.Cluster, s.Cache, s.Hub, s.Addrs(), member)
 	}
-	if err == nil && s.Group != nil && s.Cluster != nil {
-		err = s.Group.CheckCertificate(s.Cluster.Addr())
+	if err != nil || s.Cluster == nil {
+		return err
 	}
-	return err
+	s.Peers = peer.New(s.config, s.Cluster.Addr(), s.options.Certs, s.options.Users, s.options.Account)
+	if s.Group != nil {
+		s.Group.UseTLS(s.Peers.TLS)
+	}
+	return s.Peers.CheckCertificate()
 }
 
 // Start starts the workers and the listener thread. It does not join the cluster.
@@ -181,8 +188,12 @@ func (s *Server) Start() error {
 		Config: s.config, Hub: s.Hub, Cache: s.Cache, Reports: s.reports, Life: s, Certs: s.options.Certs, Cluster: s.Cluster, Group: s.Group,
 	}
 	verbs := commands.Verbs()
+	var peers protocol.Peers
+	if s.Peers != nil {
+		peers = s.Peers
+	}
 	for i, worker := range s.Workers {
-		factory := codecs.NewFactory(s.config, s.options.Users, s.Hub, verbs, s.reports)
+		factory := codecs.NewFactory(s.config, s.options.Users, peers, s.Hub, verbs, s.reports)
 		run := func() error { return worker.Run(factory) }
 		if cpus != nil {
 			run = s.onCPU(cpus[i%len(cpus)], run)

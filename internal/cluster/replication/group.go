@@ -16,6 +16,7 @@ package replication
 
 import (
 	"context"
+	"crypto/tls"
 	"hash/fnv"
 	"math/rand/v2"
 	"sync"
@@ -31,7 +32,6 @@ import (
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe"
 	"github.com/quiver-cache/quiver/internal/security/auth"
-	"github.com/quiver-cache/quiver/internal/security/certs"
 )
 
 const tickInterval = 50 * time.Millisecond
@@ -42,7 +42,7 @@ type Group struct {
 	cache  *cache.Cache
 	hub    *observe.Hub
 	log    zerolog.Logger
-	certs  *certs.Store
+	tls    func(addr, hostname string) *tls.Config
 	// account is the login to the other members, or nil.
 	account *auth.Account
 
@@ -95,10 +95,10 @@ type Group struct {
 	stuckSince time.Duration
 }
 
-// New returns the membership of a server that has not started. Store is nil without TLS.
-func New(cfg *config.Config, c *cache.Cache, hub *observe.Hub, store *certs.Store, account *auth.Account) *Group {
+// New returns the membership of a server that has not started.
+func New(cfg *config.Config, c *cache.Cache, hub *observe.Hub, account *auth.Account) *Group {
 	g := &Group{
-		config: cfg, cache: c, hub: hub, log: hub.Log, certs: store, account: account,
+		config: cfg, cache: c, hub: hub, log: hub.Log, account: account,
 		requests: make(chan insync.Request, 1), relist: make(chan struct{}, 1),
 		state: new(insync.State), senders: map[linkID]*sender{}, linkFailures: map[string]bool{},
 	}

@@ -2,16 +2,15 @@ package replication
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"slices"
 	"syscall"
 	"time"
 
 	"github.com/quiver-cache/quiver/internal/cluster/replication/insync"
-	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/textconn"
 )
@@ -23,38 +22,12 @@ const (
 	peerTimeout = 2 * time.Second
 )
 
-// listenerSecurity returns how the node's published listener is secured. Members reach
-// each other in the same way, so that nothing written to ZooKeeper can turn TLS off.
-func (g *Group) listenerSecurity(published string) config.Security {
-	_, port, _ := net.SplitHostPort(published)
-	listeners := slices.DeleteFunc(slices.Clone(g.config.Listeners), func(l config.Listener) bool {
-		_, own, _ := net.SplitHostPort(l.Address)
-		return l.Network != "tcp" || own != port
-	})
-	if i := slices.IndexFunc(listeners, func(l config.Listener) bool { return l.Security != config.Plain }); i >= 0 {
-		return listeners[i].Security
-	}
-	if len(listeners) > 0 || g.certs == nil {
-		return config.Plain
-	}
-	return config.TLS
-}
-
-// CheckCertificate fails if members with this server's settings would refuse each other.
-func (g *Group) CheckCertificate(published string) error {
-	if security := g.listenerSecurity(published); security != config.Plain {
-		return g.certs.CheckPeer(security)
-	}
-	return nil
-}
+// UseTLS says how to secure a connection to another member. The server has not started.
+func (g *Group) UseTLS(settings func(addr, hostname string) *tls.Config) { g.tls = settings }
 
 // dial returns a connection that is ready for frames, and that the end of ctx closes.
 func (g *Group) dial(ctx context.Context, to insync.Member) (*textconn.Conn, error) {
-	peer := textconn.Dialer{Timeout: time.Minute, LoginHint: "give this node --group-login"}
-	if g.listenerSecurity(g.self.Addr) != config.Plain {
-		ip, _, _ := net.SplitHostPort(to.Addr)
-		peer.TLS = g.certs.PeerConfig(ip, to.Hostname)
-	}
+	peer := textconn.Dialer{Timeout: time.Minute, TLS: g.tls(to.Addr, to.Hostname), LoginHint: "give this node --group-login"}
 	if g.account != nil {
 		peer.Token = g.account.Token()
 	}

@@ -11,7 +11,6 @@ import (
 	"encoding/binary"
 	"slices"
 	"strconv"
-	"strings"
 )
 
 // digestsPerMember gives each member 160 points, four to a digest.
@@ -65,14 +64,7 @@ func (r *Ring) Owner(key string) string {
 }
 
 func (r *Ring) hash(key string) uint32 {
-	if r.shardKey {
-		_, rest, _ := strings.Cut(key, "{")
-		if tag, _, closed := strings.Cut(rest, "}"); closed && tag != "" {
-			key = tag
-		}
-	}
-	digest := md5.Sum([]byte(key))
-	return binary.LittleEndian.Uint32(digest[:])
+	return Position([]byte(key), r.shardKey)
 }
 
 // Without returns a copy of the ring that lacks the points for which drop is

@@ -10,18 +10,22 @@ import (
 	"github.com/quiver-cache/quiver/internal/observe/report"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/protocol/binary"
+	"github.com/quiver-cache/quiver/internal/protocol/relay"
 	"github.com/quiver-cache/quiver/internal/protocol/text"
 	"github.com/quiver-cache/quiver/internal/security/auth"
 	"github.com/quiver-cache/quiver/internal/wire"
 )
 
-// NewFactory returns the factory for one worker. Users is nil if no login is needed.
-func NewFactory(cfg *config.Config, users *auth.Users, hub *observe.Hub, verbs *text.Verbs, reports *report.Source) protocol.Factory {
+// NewFactory returns the factory for one worker. Users is nil if no login is needed,
+// and peers outside a cluster.
+func NewFactory(cfg *config.Config, users *auth.Users, peers protocol.Peers, hub *observe.Hub, verbs *text.Verbs, reports *report.Source) protocol.Factory {
 	textScratch, binaryScratch := new(text.Scratch), new(binary.Scratch)
 	return func(handle *cache.Handle, buffers *wire.Pool, waker cache.Waker) (*protocol.Session, protocol.Codecs) {
 		s := protocol.NewSession(protocol.DialectOf(cfg.Dialect), users, hub, handle, buffers, waker)
 		return s, &pair{
 			listeners: cfg.Listeners,
+			inCluster: peers != nil,
+			relay:     relay.New(s, peers),
 			text:      text.New(s, textScratch, verbs),
 			binary:    binary.New(s, binaryScratch, reports, cfg.SASL && users != nil),
 		}
@@ -32,6 +36,8 @@ type pair struct {
 	listeners []config.Listener
 	text      text.Codec
 	binary    binary.Codec
+	inCluster bool
+	relay     relay.Codec
 }
 
 // speaksBinary tells the protocol from a client's first byte, unless its listener
@@ -42,6 +48,9 @@ func (p *pair) speaksBinary(listener int, first byte) bool {
 }
 
 func (p *pair) Choose(listener int, first byte) protocol.Codec {
+	if p.inCluster && first == protocol.PeerMagic {
+		return &p.relay
+	}
 	if p.speaksBinary(listener, first) {
 		return &p.binary
 	}

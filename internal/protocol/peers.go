@@ -1,0 +1,18 @@
+package protocol
+
+import "io"
+
+const (
+	// PeerMagic is the first byte from another node of the cluster, on any listener.
+	PeerMagic = 0xF0
+	// PeerVersion covers all that nodes say to each other after it.
+	PeerVersion = 1
+)
+
+// Peers decides about connections that begin with [PeerMagic]. No method waits.
+type Peers interface {
+	// Admits reports whether a proof is that of a node of this cluster.
+	Admits(proof []byte) bool
+	// Acceptor returns what takes over the connections for a purpose, or nil.
+	Acceptor(purpose string) func(io.ReadWriteCloser)
+}
