@@ -3,6 +3,7 @@ package e2e
 import (
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -23,10 +24,14 @@ type lockCount struct{ total, round, worst int }
 // countedEngine counts the locks that an engine of manyShards would take. It serves one worker.
 type countedEngine struct {
 	engine.Engine
+	// mu orders the worker against the checks at the end of a test, which call Stats.
+	mu sync.Mutex
 	lockCount
 }
 
 func (e *countedEngine) lock(n int) engine.Engine {
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	e.total, e.round = e.total+n, e.round+n
 	e.worst = max(e.worst, e.round)
 	return e.Engine
@@ -62,7 +67,9 @@ func (h countedHandle) Scan(cursor uint64, count int, visit func(*engine.Item)) 
 
 // Maintain always has more to do, so it is called at the end of every round.
 func (h countedHandle) Maintain(int, int) bool {
+	h.counted.mu.Lock()
 	h.counted.round = 0
+	h.counted.mu.Unlock()
 	runtime.Gosched() // The worker never sleeps now.
 	return true
 }
