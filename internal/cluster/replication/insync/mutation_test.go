@@ -39,7 +39,7 @@ var safetyRules = []struct{ rule, file, with, without string }{
 	{"only a replica on the master's own log resumes", "master.go", "return at.Offset <= start.Offset", "return true"},
 	{"no replica resumes from a master that has lost items", "master.go", "if m.Lossy {", "if false {"},
 	{"a copy in the in-sync set is not discarded", "master.go", "case m.mayBeInSync(p.ID):\n\t\treject.Resign", "case false:\n\t\treject.Resign"},
-	{"a member outside the in-sync set starts empty", "master.go", "m.state.History != before.History && !(", "false && !("},
+	{"a member outside the in-sync set starts empty", "master.go", "m.state.History != before.History && (", "false && ("},
 	{"an empty start waits for those who may have the cache", "election.go", "if r.fate == alive || r.fate != replaced && (", "if r.fate != alive && r.fate != replaced && ("},
 	{"an empty start needs proof that the master has stopped", "election.go", "fenced := len(m.state.InSync) <= 1 ||", "fenced := true ||"},
 	{"only a newer state takes an offer back", "transfer.go", "case t == nil || t.phase == offered:",
