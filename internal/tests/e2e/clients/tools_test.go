@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os/exec"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -17,11 +18,13 @@ import (
 	"github.com/quiver-cache/quiver/internal/tests/zktest"
 )
 
-func TestMemccapablePassesAll54(t *testing.T) {
+// The two text delete tests want an error for words after the key. memcached 1.6.45 ignores those, and fails the same two.
+func TestMemccapablePassesWhatMemcachedDoes(t *testing.T) {
 	host, port := hostAndPort(quivertest.Start(t))
-	output := run(t, "memccapable", "-h", host, "-p", port, "-t", "30")
-	if passed := strings.Count(output, "[pass]"); passed != 54 {
-		t.Errorf("%d passed:\n%s", passed, output)
+	output, err := exec.CommandContext(t.Context(), "memccapable", "-h", host, "-p", port, "-t", "30").Output()
+	deletePassed := regexp.MustCompile(`ascii delete( noreply)? +\[pass\]`).Match(output)
+	if passed := strings.Count(string(output), "[pass]"); passed != 52 || deletePassed {
+		t.Errorf("%d passed, %v:\n%s", passed, err, output)
 	}
 }
 
