@@ -27,7 +27,10 @@ func (g *Group) UseTLS(settings func(addr, hostname string) *tls.Config) { g.tls
 
 // dial returns a connection that is ready for frames, and that the end of ctx closes.
 func (g *Group) dial(ctx context.Context, to insync.Member) (*textconn.Conn, error) {
-	peer := textconn.Dialer{Timeout: time.Minute, TLS: g.tls(to.Addr, to.Hostname), LoginHint: "give this node --group-login"}
+	peer := textconn.Dialer{Timeout: time.Minute, LoginHint: "give this node --group-login"}
+	if g.tls != nil {
+		peer.TLS = g.tls(to.Addr, to.Hostname)
+	}
 	if g.account != nil {
 		peer.Token = g.account.Token()
 	}
