@@ -236,8 +236,10 @@ func (g *Group) adopt(status insync.Status, state *insync.State, ready *insync.R
 	if g.commit != nil {
 		g.commit.Set(status.Commit)
 	}
-	g.setGate()
+	// A longer lease must not serve the old gate, and the clients that were held must find it when they wake.
+	g.setGate(status.Hold || g.gate.Hold)
 	g.lease.Set(status.Lease)
+	g.setGate(status.Hold)
 	if state != stateBefore || status.Role != before.Role || status.Writable != before.Writable || status.Done != before.Done {
 		g.logChange(before, stateBefore)
 		g.publish()
@@ -264,8 +266,8 @@ func (g *Group) discard() {
 	g.cache.Clear()
 }
 
-func (g *Group) setGate() {
-	gate := cache.Gate{Verdict: cache.NoMaster, Hold: g.status.Hold, Lease: &g.lease, Commit: g.commit}
+func (g *Group) setGate(hold bool) {
+	gate := cache.Gate{Verdict: cache.NoMaster, Hold: hold, Lease: &g.lease, Commit: g.commit}
 	switch master := g.state.Master(); {
 	case g.status.Writable:
 		gate.Verdict, g.seeded = engine.OK, false
