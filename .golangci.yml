@@ -36,6 +36,7 @@ linters:
             - github.com/quiver-cache/quiver/dispatch
             - github.com/quiver-cache/quiver/engine$
             - github.com/quiver-cache/quiver/internal/cache$
+            - github.com/quiver-cache/quiver/internal/cluster/forward
             - github.com/quiver-cache/quiver/internal/observe$
             - github.com/quiver-cache/quiver/internal/observe/stats
             - github.com/quiver-cache/quiver/internal/protocol$

@@ -45,6 +45,8 @@ func (c *conn) closing() {
 		c.worker.confirming = slices.DeleteFunc(c.worker.confirming, func(other *conn) bool { return other == c })
 	}
 	c.session.Cache.ForgetReplies()
+	c.endBatch()
+	c.session.ReleaseRequest()
 	if c.codec != nil {
 		c.codec.Reset()
 		c.codec = nil

@@ -47,6 +47,11 @@ func (c *conn) confirm() (wait bool) {
 		return true
 	default:
 		s.Cache.ForgetReplies()
+		if c.batch != nil { // Its replies lie among the others, so none is sent.
+			c.endBatch()
+			s.Out.Reset()
+			c.unconfirmed.replyBytes = 0
+		}
 		s.Out.Truncate(c.unconfirmed.replyBytes)
 		s.Out.SetText(c.codecs.AppendRefusal(s.Out.Text(), c.listener, c.unconfirmed.first[:], status))
 		s.End(protocol.EndedInError)
@@ -55,9 +60,9 @@ func (c *conn) confirm() (wait bool) {
 	return false
 }
 
-// ignoreWhileConfirming takes an event of a connection that waits. Its watch is changed
+// ignoreWhileWaiting takes an event of a connection that waits for other servers. Its watch is changed
 // only now, since most clients send nothing until they have their reply.
-func (c *conn) ignoreWhileConfirming(events reactor.Events) {
+func (c *conn) ignoreWhileWaiting(events reactor.Events) {
 	if events&reactor.Broken != 0 || events != 0 && c.sock.Want(0) != nil {
 		c.closeNow()
 	}

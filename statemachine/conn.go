@@ -15,7 +15,8 @@
 //
 // Any state that uses the socket may also go to closing. Replies are sent when
 // they fill the vector, and before any wait or orderly close. In a replication
-// group, mwrite first waits until the replicas have what the replies rest on.
+// group, mwrite first waits until the replicas have what the replies rest on, and
+// in a cluster for the replies that come from other nodes.
 //
 // A state does one job and names its successor. What the bytes mean is left to
 // a codec. A connection stays with its worker for life.
@@ -29,6 +30,7 @@ package statemachine
 import (
 	"sync/atomic"
 
+	"github.com/quiver-cache/quiver/internal/cluster/forward"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/wire"
 	"github.com/quiver-cache/quiver/reactor"
@@ -73,6 +75,11 @@ type conn struct {
 	// confirming says that the connection is in its worker's list of those whose replies wait.
 	confirming  bool
 	unconfirmed unconfirmed
+	// batch has the calls that are out, for which batchBytes of the buffer budget are charged.
+	// With forwarding the connection waits to be resumed by it.
+	batch      *forward.Batch
+	batchBytes int
+	forwarding bool
 	// sent is how many bytes have been written in this turn.
 	sent int
 	// need is what the connection waits for, other than its peer.
@@ -111,6 +118,7 @@ type conn struct {
 func newConn(w *Worker) *conn {
 	c := &conn{worker: w}
 	c.session, c.codecs = w.factory(w.handle, w.buffers, c)
+	c.session.Outboxes = &w.forwarder.Outboxes
 	c.backlog = wire.NewBacklog(w.buffers)
 	return c
 }
@@ -123,8 +131,8 @@ func (c *conn) Ready(events reactor.Events) {
 	if c.yielded {
 		return
 	}
-	if c.confirming {
-		c.ignoreWhileConfirming(events)
+	if c.confirming || c.forwarding {
+		c.ignoreWhileWaiting(events)
 		return
 	}
 	// Any other state learns of it from its next read or write.
@@ -133,6 +141,9 @@ func (c *conn) Ready(events reactor.Events) {
 	}
 	c.drive()
 }
+
+// waitsForServer reports whether the connection will be resumed whatever its peer does.
+func (c *conn) waitsForServer() bool { return c.yielded || c.parked || c.confirming || c.forwarding }
 
 // Wake implements [cache.Waker]. Connections are recycled, so it may reach a
 // later one, which does no harm.
@@ -156,6 +167,9 @@ func (c *conn) drive() {
 	c.session.Cache.BeginTurn(steps)
 	c.bytes, c.drained = turnBytes, false
 	c.sent, c.need = 0, needNothing
+	if c.session.Outbox != nil && c.session.Cache.Rerouted() { // A later command must not overtake its calls by another way.
+		c.session.AwaitCalls()
+	}
 	lentBefore := c.worker.buffers.ExtraBytes()
 	tracing := c.worker.hub.Verbose(3)
 	for wait := false; !wait; {

@@ -112,7 +112,7 @@ func (c *conn) noteHolding(holds [resources]int, announced int) {
 		h.noteTraffic(now, turnBytes-c.bytes-c.sent, c.sent, c.state == stateMwrite)
 	}
 	// Time that the server makes it wait is not held against it.
-	if c.yielded || c.parked || c.confirming || c.need.suspends() {
+	if c.waitsForServer() || c.need.suspends() {
 		h.progress(now, 0)
 	} else if h.need.suspends() {
 		h.endWait(now)

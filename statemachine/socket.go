@@ -24,6 +24,8 @@ type acceptedSocket struct {
 	watch reactor.Watch
 	conn  *conn
 	job   dispatch.Job
+	// released says that the connection no longer counts towards the limit.
+	released bool
 }
 
 func (s *acceptedSocket) Want(events reactor.Events) error { return s.loop.Want(s.watch, events) }
@@ -38,7 +40,14 @@ func (s *acceptedSocket) leave() {
 	s.conn.worker.recorder.Connections.Add(-1)
 	s.conn.session.Closed()
 	s.loop.Remove(s.watch)
-	s.job.Release()
+	s.releasePlace()
+}
+
+func (s *acceptedSocket) releasePlace() {
+	if !s.released {
+		s.released = true
+		s.job.Release()
+	}
 }
 
 // adopt takes a socket from the listener.

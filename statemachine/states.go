@@ -86,9 +86,13 @@ func (c *conn) follow(step protocol.Step) (next state, wait bool) {
 		return c.afterReply(), false
 	case protocol.Line:
 		return stateWrite, false
+	case protocol.Relay:
+		c.accepted.releasePlace()
+		return stateNewCmd, false
 	case protocol.NeedInput:
 		return c.flushThen(stateWaiting), false
 	case protocol.Receive:
+		c.session.KeepRequest()
 		c.worker.noteWritten(len(c.session.Cache.Upload.Draft.Space) + itemOverheadBytes)
 		if c.worker.holdingStores && c.session.Cache.Upload.Draft.Pin != 0 && c.session.CanWait() {
 			c.heldBack = true
@@ -97,6 +101,7 @@ func (c *conn) follow(step protocol.Step) (next state, wait bool) {
 	case protocol.Park:
 		return c.park()
 	case protocol.NeedBuffers:
+		c.session.KeepRequest()
 		if !c.session.CanWait() {
 			c.session.WaitedInVain = true
 			return stateNewCmd, false
@@ -209,26 +214,44 @@ func (c *conn) write() state {
 // mwrite sends the reply vector, which releases its pins after the last byte.
 // While the peer is not reading, nothing more is executed for it.
 func (c *conn) mwrite() (next state, wait bool) {
+	if c.session.Outbox != nil {
+		if c.mustAwaitBudget() {
+			c.need = needBuffers
+			return c.await(0, stateMwrite)
+		}
+		c.batch = c.worker.forwarder.Start(c.session, c)
+	}
 	if c.session.Cache.Unconfirmed() && c.confirm() {
 		return stateMwrite, true
 	}
 	c.unconfirmed.restart(0)
+	if c.batch != nil {
+		return c.relay()
+	}
 	for !c.session.Out.Empty() {
-		n, err := 0, reactor.ErrWouldBlock
-		if c.bytes > 0 {
-			n, err = c.sock.Write(c.session.Out.Pending())
-		}
+		n, err := c.send(c.session.Out.Pending())
 		if errors.Is(err, reactor.ErrWouldBlock) {
 			return c.awaitReader()
 		}
 		if err != nil {
 			return c.abort(err), false
 		}
-		c.account(stats.BytesWritten, n)
-		c.sent += n
 		c.session.Out.Sent(n)
 	}
 	return c.afterFlush, false
+}
+
+// send writes as much as the socket and the turn allow.
+func (c *conn) send(pieces [][]byte) (int, error) {
+	if c.bytes <= 0 {
+		return 0, reactor.ErrWouldBlock
+	}
+	n, err := c.sock.Write(pieces)
+	if err == nil {
+		c.account(stats.BytesWritten, n)
+		c.sent += n
+	}
+	return n, err
 }
 
 // awaitReader waits for room in the socket, and reads ahead meanwhile.
@@ -261,6 +284,9 @@ func (c *conn) park() (next state, wait bool) {
 }
 
 func (c *conn) afterReply() state {
+	if c.session.Stream == nil {
+		c.session.ReleaseRequest()
+	}
 	if c.session.Skip > 0 {
 		return stateSwallow
 	}

@@ -77,7 +77,7 @@ func (w *Worker) needsCacheMemory(own *report) bool {
 func (w *Worker) eachHolder(visit func(*conn)) {
 	w.visiting = append(w.visiting[:0], w.holders...)
 	for _, c := range w.visiting {
-		if c.holder.place > 0 && !c.yielded && !c.parked && !c.confirming {
+		if c.holder.place > 0 && !c.waitsForServer() {
 			visit(c)
 		}
 	}
@@ -132,7 +132,7 @@ func (w *Worker) describeHolders(now time.Time) (own report, restless bool) {
 	for _, c := range w.holders {
 		h := &c.holder
 		since, began := c.stalledSince(now), h.began
-		if c.yielded || c.parked || c.confirming {
+		if c.waitsForServer() {
 			began = now
 		}
 		for r := range resources {
@@ -169,7 +169,7 @@ func (w *Worker) describeHolders(now time.Time) (own report, restless bool) {
 
 // stalledSince puts a connection that waits for the server behind all others.
 func (c *conn) stalledSince(now time.Time) time.Time {
-	if c.yielded || c.parked || c.confirming {
+	if c.waitsForServer() {
 		return now.Add(maxAllowance)
 	}
 	return c.holder.stalledSince

@@ -10,6 +10,7 @@ import (
 	"github.com/quiver-cache/quiver/dispatch"
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/cache"
+	"github.com/quiver-cache/quiver/internal/cluster/forward"
 	"github.com/quiver-cache/quiver/internal/observe"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/protocol"
@@ -37,6 +38,10 @@ type Config struct {
 	// TLS returns the settings for an endpoint's tag, or nil if it is not encrypted.
 	TLS func(tag int) *tls.Config
 
+	// Peers is nil outside a cluster. Dialect is then not needed.
+	Peers   forward.Peers
+	Dialect string
+
 	StepsPerTurn int
 	// IdleTimeout is 0 to keep idle connections for ever.
 	IdleTimeout time.Duration
@@ -52,11 +57,12 @@ type Worker struct {
 	// index is the worker's place among the server's.
 	index int
 
-	handle   *cache.Handle
-	recorder *observe.Recorder
-	counters *stats.Counters
-	buffers  *wire.Pool
-	factory  protocol.Factory
+	handle    *cache.Handle
+	recorder  *observe.Recorder
+	counters  *stats.Counters
+	buffers   *wire.Pool
+	factory   protocol.Factory
+	forwarder *forward.Forwarder
 
 	loop  *reactor.Loop
 	queue *dispatch.Queue
@@ -121,6 +127,9 @@ func NewWorkers(config Config) (workers []*Worker, err error) {
 		w.loop.OwnsProcessor = config.OwnProcessors
 		w.queue = dispatch.NewQueue(w.loop.Wake)
 		w.handle = config.Cache.NewHandle(w.Post)
+		w.forwarder = forward.New(forward.Config{
+			Handle: w.handle, Hub: w.hub, Loop: w.loop, Buffers: w.buffers, Post: w.Post, Peers: config.Peers, Dialect: config.Dialect,
+		})
 		shared.addWorker(w)
 		workers = append(workers, w)
 	}
@@ -176,7 +185,7 @@ func (w *Worker) loopUntilStopped() error {
 		} else if w.wantsSurvey() {
 			timeout = max(min(timeout, w.nextSurvey.Sub(now)), 0)
 		}
-		if err := w.loop.Wait(timeout); err != nil {
+		if err := w.loop.Wait(w.forwarder.Timeout(timeout)); err != nil {
 			return err
 		}
 		woke := clock()
@@ -211,6 +220,7 @@ func (w *Worker) round(now engine.Time) {
 		w.handle.EndRound() // The replicas work while the replies are sent.
 		w.resumeConfirmed()
 	}
+	w.forwarder.EndRound()
 	w.handle.EndRound()
 	if w.maintaining {
 		w.maintaining = w.handle.Maintain()
@@ -256,7 +266,7 @@ func (w *Worker) tick(now engine.Time) {
 			if c.lingerTicks <= 0 {
 				c.closeNow()
 			}
-		case idle > 0 && now-c.session.LastActive > idle && !c.parked && !c.confirming && !c.yielded && !c.need.suspends():
+		case idle > 0 && now-c.session.LastActive > idle && !c.waitsForServer() && !c.session.Cache.Relayed && !c.need.suspends():
 			c.worker.counters.Inc(stats.IdleKicks)
 			c.session.End(protocol.EndedIdle)
 			c.closeNow()
@@ -317,5 +327,6 @@ func (w *Worker) Close() {
 			c.closeNow()
 		}
 	}
+	w.forwarder.Close()
 	_ = w.loop.Close()
 }

@@ -29,6 +29,8 @@ type Rules struct {
 	StickyItems bool
 	// FullDetail gives "stats detail dump" every counter, and the null prefix.
 	FullDetail bool
+	// RefuseMoved has a replica refuse the writes to its group's keys, and not forward them.
+	RefuseMoved bool
 }
 
 // Cache is one server's items.

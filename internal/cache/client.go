@@ -37,6 +37,8 @@ type Client struct {
 	dependency            dependency
 	// wrote says that a write has been admitted since CongestedAfterWrite.
 	wrote bool
+
+	routing
 }
 
 // NewClient returns a client without a role, which may serve one connection after another.
@@ -52,10 +54,13 @@ const (
 )
 
 // BeginTurn lets the client work for so many steps before its neighbours run.
-func (c *Client) BeginTurn(steps int) { c.steps, c.leased = steps, false }
+func (c *Client) BeginTurn(steps int) { c.steps, c.leased, c.placed = steps, false, false }
 
 // Charge counts work against the turn. All work that a connection causes goes through here.
 func (c *Client) Charge(steps int) { c.steps -= steps }
+
+// ChargeCopy counts the copying of so many bytes.
+func (c *Client) ChargeCopy(bytes int) { c.Charge(bytes / copiedBytesPerStep) }
 
 // ChargeWholeCache counts a call that takes every lock of the engine.
 func (c *Client) ChargeWholeCache() { c.Charge(c.cache.engine.Parts()) }

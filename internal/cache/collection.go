@@ -8,11 +8,14 @@ import (
 
 // AllocateElement reserves the client's upload for an element of the collection at key.
 func (c *Client) AllocateElement(key []byte, size int) engine.Status {
-	if status := c.AdmitWrite(); status != engine.OK {
+	if status := c.admitWriteOf(key); status != engine.OK {
 		return status
 	}
-	c.Upload.Size = size
+	c.beginUpload(size)
 	status := c.handle.engine.AllocateElement(key, size, &c.Upload.Draft)
+	if status == engine.OK {
+		c.notePiece()
+	}
 	if status == engine.NoMemory && c.postpone(&engine.Request{Key: key}, size, true) {
 		return engine.OK
 	}
@@ -21,17 +24,9 @@ func (c *Client) AllocateElement(key []byte, size int) engine.Status {
 
 // Collection is the engine's Collection, admitted and counted.
 func (c *Client) Collection(req *engine.CollectionRequest, result *engine.CollectionResult) engine.Status {
-	if changes(req) {
-		if status := c.AdmitWrite(); status != engine.OK {
-			if req.Value != nil {
-				c.handle.engine.Discard(req.Value)
-			}
-			*result = engine.CollectionResult{}
-			return status
-		}
-	} else if !c.MayRead() {
+	if status := c.admitCollection(req); status != engine.OK {
 		*result = engine.CollectionResult{}
-		return NoLease
+		return status
 	}
 	if req.Type == engine.BTree && c.cache.config.ForcedOverflow.Covers(req.Key) {
 		req.Attrs.Overflow = c.cache.config.ForcedOverflow.Action
@@ -41,6 +36,35 @@ func (c *Client) Collection(req *engine.CollectionRequest, result *engine.Collec
 		command.Count(c.Counters, status)
 	}
 	return status
+}
+
+func (c *Client) admitCollection(req *engine.CollectionRequest) engine.Status {
+	switch {
+	case req.Value != nil:
+		return c.admitUpload(req.Key)
+	case c.Shared && c.selectsMuch(req) && c.sharesLongReply(req.Key):
+		return Elsewhere
+	case changes(req):
+		return c.admitWriteOf(req.Key)
+	}
+	return c.admitReadOf(req.Key)
+}
+
+// selectsMuch reports whether the elements in a reply may add up to more than sharedReplyBytes.
+func (c *Client) selectsMuch(req *engine.CollectionRequest) bool {
+	most := int64(max(req.Count, len(req.Names)))
+	switch {
+	case req.Op == engine.OpReadPositions, req.Op == engine.OpRead && req.Type == engine.List:
+		if (req.Index < 0) != (req.LastIndex < 0) {
+			return true
+		}
+		most = max(req.Index-req.LastIndex, req.LastIndex-req.Index) + 1
+	case req.Op == engine.OpReadAround:
+		most = 2*most + 1
+	case req.Op != engine.OpRead:
+		return false
+	}
+	return most == 0 || most*int64(c.Limits().MaxElementBytes) > sharedReplyBytes
 }
 
 func (c *Client) operate(req *engine.CollectionRequest, result *engine.CollectionResult) (status engine.Status) {
@@ -71,6 +95,10 @@ func changes(req *engine.CollectionRequest) bool {
 // ReadTree reads one of the b+trees of a bop mget or smget, which count as one command.
 func (c *Client) ReadTree(req *engine.CollectionRequest, result *engine.CollectionResult) engine.Status {
 	c.Charge(1)
+	if !c.serves(req.Key, false) {
+		*result = engine.CollectionResult{}
+		return Elsewhere
+	}
 	if !c.MayRead() { // These commands have no way to refuse one tree.
 		c.dependency.spoiled = true
 	}
@@ -79,6 +107,9 @@ func (c *Client) ReadTree(req *engine.CollectionRequest, result *engine.Collecti
 
 // CountTreesRead counts a whole bop mget or, if merged, a bop smget.
 func (c *Client) CountTreesRead(merged, ok bool) {
+	if c.Relayed { // The node that the client has asked counts it.
+		return
+	}
 	command, status := stats.BopMget, engine.BadValue
 	if merged {
 		command = stats.BopSmget
@@ -91,8 +122,8 @@ func (c *Client) CountTreesRead(merged, ok bool) {
 
 // Attributes is the engine's Attributes, counted.
 func (c *Client) Attributes(key []byte, attrs *engine.Attributes) engine.Status {
-	if !c.MayRead() {
-		return NoLease
+	if status := c.admitReadOf(key); status != engine.OK {
+		return status
 	}
 	status := c.handle.engine.Attributes(key, attrs)
 	if c.inGroup {
@@ -111,7 +142,7 @@ func (c *Client) Size(key []byte, attrs *engine.Attributes) int {
 
 // SetAttributes is the engine's SetAttributes, admitted and counted.
 func (c *Client) SetAttributes(key []byte, attrs *engine.Attributes, which engine.AttributeSet) engine.Status {
-	if status := c.AdmitWrite(); status != engine.OK {
+	if status := c.admitWriteOf(key); status != engine.OK {
 		return status
 	}
 	if which&engine.AttrOverflow != 0 && c.cache.config.ForcedOverflow.Covers(key) {

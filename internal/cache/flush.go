@@ -6,6 +6,7 @@ import (
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/record"
+	"github.com/quiver-cache/quiver/internal/security/auth"
 )
 
 // delayedFlushes runs the cache's clock, and a schedule of flushes.
@@ -91,6 +92,19 @@ func (c *Client) flushTime(delay int64) engine.Time {
 		return engine.Never
 	}
 	return c.Expiry(delay)
+}
+
+// MayFlush returns OK unless a flush must be refused before any node has run it.
+func (c *Client) MayFlush() engine.Status {
+	switch {
+	case c.Role != auth.Full:
+		return Denied
+	case c.cache.config.ForbidFlush:
+		return Forbidden
+	case c.inGroup && c.cache.rules.RefuseMoved && c.handle.gate.Verdict == Moved:
+		return Moved
+	}
+	return engine.OK
 }
 
 func (c *Client) admitFlush() engine.Status {

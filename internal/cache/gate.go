@@ -16,6 +16,8 @@ type Gate struct {
 	Verdict engine.Status
 	// Refusal goes with Moved. It is the text protocol's line, with its CRLF.
 	Refusal string
+	// Master goes with Moved too.
+	Master Route
 	// Hold makes connections wait for the next gate. Those that cannot get Verdict.
 	Hold bool
 	// Lease lets the member answer at all. Nil is one that has ended.
@@ -54,6 +56,7 @@ func (c *Cache) SetGate(gate *Gate) {
 
 func (h *Handle) obey(gate *Gate) {
 	h.gate = gate
+	h.epoch++
 	if gate.Hold {
 		return
 	}
@@ -83,7 +86,7 @@ func (c *Client) Refusal() string { return c.handle.gate.Refusal }
 
 // Received says that more requests have arrived. A lease that was valid before
 // they came says nothing about them.
-func (c *Client) Received() { c.leased = false }
+func (c *Client) Received() { c.leased, c.placed = false, false }
 
 // MayRead reports whether the cache has every write that was acknowledged before the
 // client's requests arrived. It reads the clock once for all of them.

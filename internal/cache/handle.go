@@ -24,6 +24,8 @@ type Handle struct {
 	// placement is nil outside a cluster, and receiving counts the clients that [Cache.Receiving] looks for.
 	placement *Placement
 	receiving int
+	// epoch counts the changes of both the gate and the placement.
+	epoch uint32
 	// held are the clients to wake when the hold ends.
 	held []*Client
 	// wrote says that the round has admitted a write or has a reply that waits, acked that it

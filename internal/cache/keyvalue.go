@@ -26,14 +26,27 @@ const (
 	// Unconfirmed that they will not. A write may then have had effect or not.
 	Pending
 	Unconfirmed
+	// Elsewhere says that the command is for another node to run. Nothing has been done, and an upload is as it was.
+	Elsewhere
+	// Incomplete says that a flush has not reached every node.
+	Incomplete
 	// Statuses bounds these and the engine's own, for tables.
 	Statuses
 )
 
 // Get is the engine's Get, admitted and counted.
 func (c *Client) Get(req *engine.Request, item *engine.Item) engine.Status {
-	if req.Has(engine.Touch | engine.Vivify | engine.Recache) {
-		if status := c.AdmitWrite(); status != engine.OK {
+	// Placing a key costs as much as looking it up, so a plain read is placed only if it misses.
+	writes, unplaced := req.Has(engine.Touch|engine.Vivify|engine.Recache), false
+	if c.InCluster() {
+		unplaced = !writes && c.hitProves()
+		if !writes && !unplaced && !c.serves(req.Key, false) ||
+			c.Shared && !req.Has(engine.NoValue) && c.cache.config.Limits.MaxItemBytes > sharedReplyBytes && c.sharesLongReply(req.Key) {
+			return Elsewhere
+		}
+	}
+	if writes {
+		if status := c.admitWriteOf(req.Key); status != engine.OK {
 			return status
 		}
 	} else if !c.MayRead() {
@@ -46,6 +59,9 @@ func (c *Client) Get(req *engine.Request, item *engine.Item) engine.Status {
 		status = c.observeGet(req, item)
 	} else {
 		status = c.handle.engine.Get(req, item)
+	}
+	if unplaced && status == engine.NotFound && !c.serves(req.Key, false) {
+		return Elsewhere
 	}
 	if c.inGroup {
 		c.noteRead(req.Key)
@@ -67,8 +83,8 @@ func (c *Client) Get(req *engine.Request, item *engine.Item) engine.Status {
 
 // Peek describes an item of any type. It is not counted, and is no use of the item.
 func (c *Client) Peek(key []byte, item *engine.Item) engine.Status {
-	if !c.MayRead() {
-		return NoLease
+	if status := c.admitReadOf(key); status != engine.OK {
+		return status
 	}
 	c.handle.req = engine.Request{Key: key, Options: engine.Peek | engine.NoValue | engine.AnyType}
 	status := c.handle.engine.Get(&c.handle.req, item)
@@ -82,14 +98,15 @@ func (c *Client) Peek(key []byte, item *engine.Item) engine.Status {
 // Allocate reserves the client's upload for a store. Silent says that the
 // client will not hear of a refusal.
 func (c *Client) Allocate(req *engine.Request, size int, onFailure OnFailure, silent bool) engine.Status {
-	if status := c.AdmitWrite(); status != engine.OK {
+	if status := c.admitWriteOf(req.Key); status != engine.OK {
 		return status
 	}
 	c.Upload.onFailure = onFailure
-	c.Upload.Size = size
+	c.beginUpload(size)
 	status := c.handle.engine.Allocate(req, size, &c.Upload.Draft)
 	switch status {
 	case engine.OK:
+		c.notePiece()
 		return status
 	case engine.TooLarge:
 		c.Counters.Inc(stats.StoreTooLarge)
@@ -122,8 +139,7 @@ func (c *Client) OutOfMemory(store *engine.Request) {
 
 // Store is the engine's Store of the client's upload, admitted and counted.
 func (c *Client) Store(req *engine.Request, item *engine.Item) engine.Status {
-	if status := c.AdmitWrite(); status != engine.OK {
-		c.Discard()
+	if status := c.admitUpload(c.Upload.Draft.Key); status != engine.OK {
 		return status
 	}
 	c.withholdCAS(req)
@@ -137,7 +153,7 @@ func (c *Client) Store(req *engine.Request, item *engine.Item) engine.Status {
 		status = c.handle.engine.Store(req, &c.Upload.Draft, item)
 	}
 	if status == engine.OK && (req.Mode == engine.ModeAppend || req.Mode == engine.ModePrepend) {
-		c.Charge(item.Bytes / copiedBytesPerStep)
+		c.ChargeCopy(item.Bytes)
 	}
 	c.hideCAS(item)
 	c.Counters.Inc(stats.CmdSet)
@@ -158,7 +174,7 @@ func (c *Client) Store(req *engine.Request, item *engine.Item) engine.Status {
 
 // Delete is the engine's Delete, admitted and counted.
 func (c *Client) Delete(req *engine.Request, item *engine.Item) engine.Status {
-	if status := c.AdmitWrite(); status != engine.OK {
+	if status := c.admitWriteOf(req.Key); status != engine.OK {
 		return status
 	}
 	c.withholdCAS(req)
@@ -177,7 +193,7 @@ func (c *Client) Delete(req *engine.Request, item *engine.Item) engine.Status {
 
 // Increment is the engine's Increment, admitted and counted.
 func (c *Client) Increment(req *engine.Request, item *engine.Item) (uint64, engine.Status) {
-	if status := c.AdmitWrite(); status != engine.OK {
+	if status := c.admitWriteOf(req.Key); status != engine.OK {
 		return 0, status
 	}
 	c.withholdCAS(req)

@@ -19,10 +19,13 @@ const (
 // DropOutdated removes the value at key that a refused write would have replaced
 // or extended. The writer has newer data, so a reader is better served by a miss.
 // A value stays if the write's condition would have kept it: after an add, or
-// under another CAS value.
-func (c *Client) DropOutdated(refused *engine.Request, key []byte) {
-	if refused.Mode == engine.ModeAdd || c.AdmitWrite() != engine.OK {
-		return
+// under another CAS value. It reports whether that is for another node to do.
+func (c *Client) DropOutdated(refused *engine.Request, key []byte) (elsewhere bool) {
+	if refused.Mode == engine.ModeAdd {
+		return false
+	}
+	if status := c.admitWriteOf(key); status != engine.OK {
+		return status == Elsewhere
 	}
 	drop := engine.Request{Key: key, CAS: refused.CAS}
 	if !refused.Has(engine.Invalidate) { // A write that invalidates goes ahead with an older CAS value too.
@@ -31,6 +34,7 @@ func (c *Client) DropOutdated(refused *engine.Request, key []byte) {
 	c.handle.req = drop
 	c.withholdCAS(&c.handle.req)
 	c.handle.engine.Delete(&c.handle.req, &c.handle.item)
+	return false
 }
 
 // storeFailed applies the OnFailure of the store in progress.

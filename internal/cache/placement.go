@@ -53,7 +53,7 @@ var Unplaced = &Placement{Table: ring.Uniform[int32](0), Routes: []Route{{Action
 // SetPlacement returns once every worker obeys p. Nothing that only an earlier placement
 // allowed changes the cache afterwards. Calls must not overlap, nor come from a worker.
 func (c *Cache) SetPlacement(p *Placement) {
-	c.OnWorkers(func(h *Handle) { h.placement = p })
+	c.OnWorkers(func(h *Handle) { h.placement, h.epoch = p, h.epoch+1 })
 }
 
 // Receiving reports whether a value is still on its way for a command that was admitted

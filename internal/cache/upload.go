@@ -15,12 +15,31 @@ type Upload struct {
 
 	onFailure OnFailure
 	postponed *postponement
+	// epoch is the worker's, as of when the value's key was found to be served here.
+	epoch uint32
 }
 
 // postponement is an allocation that waits for memory.
 type postponement struct {
 	req     engine.Request
 	element bool
+}
+
+func (c *Client) beginUpload(size int) {
+	c.Upload.Size, c.Upload.epoch, c.value = size, c.handle.epoch, c.value[:0]
+}
+
+// admitUpload is admitWriteOf for a value that has been received. It discards one that is
+// refused. Its key is placed again only if keys have moved since it was allocated.
+func (c *Client) admitUpload(key []byte) engine.Status {
+	if c.InCluster() && (c.Upload.epoch != c.handle.epoch || !c.runsHere(Serve, true)) && !c.serves(key, true) {
+		return Elsewhere
+	}
+	status := c.AdmitWrite()
+	if status != engine.OK {
+		c.Discard()
+	}
+	return status
 }
 
 // PinsMatter reports whether enough is pinned or drafted to be the cause of a NoMemory.
@@ -50,7 +69,11 @@ func (u *Upload) Postponed() bool { return u.postponed != nil }
 func (c *Client) Extend() bool {
 	p, draft, store := c.Upload.postponed, &c.Upload.Draft, c.handle.engine
 	if p == nil {
-		return store.Extend(draft) == engine.OK
+		extended := store.Extend(draft) == engine.OK
+		if extended {
+			c.notePiece()
+		}
+		return extended
 	}
 	standIn := *draft
 	var status engine.Status
@@ -64,6 +87,7 @@ func (c *Client) Extend() bool {
 		return false
 	}
 	c.Upload.postponed = nil
+	c.notePiece()
 	return true
 }
 

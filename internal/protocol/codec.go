@@ -31,6 +31,8 @@ const (
 	NeedBuffers
 	// Detach sends what is queued, and gives the connection to Session.TakeOver.
 	Detach
+	// Relay is Next for a connection that turns out to be another node's, and so no longer counts as a client.
+	Relay
 )
 
 // Codec is one connection's protocol.

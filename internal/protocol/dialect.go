@@ -82,7 +82,7 @@ var dialects = [...]Dialect{
 		BadShutdown:      "CLIENT_ERROR bad command line format\r\n",
 		MaxKeyBytes:      engine.MaxKeyBytes,
 		MaxLineBytes:     LongLineBytes,
-		Rules:            cache.Rules{StrictPrefixes: true, StickyItems: true, FullDetail: true},
+		Rules:            cache.Rules{StrictPrefixes: true, StickyItems: true, FullDetail: true, RefuseMoved: true},
 		WideNumbers:      true,
 		StrictDelete:     true,
 		DumpTimes:        true,

@@ -7,6 +7,8 @@ const (
 	PeerMagic = 0xF0
 	// PeerVersion covers all that nodes say to each other after it.
 	PeerVersion = 1
+	// Forwarding, a slash and the name of the dialect are the purpose of a connection that carries calls.
+	Forwarding = "forward"
 )
 
 // Peers decides about connections that begin with [PeerMagic]. No method waits.

@@ -40,6 +40,19 @@ type Session struct {
 	Skip int64
 	// TakeOver gets the connection of a Detach step, which may be a [DirectPeer]. It must not wait.
 	TakeOver func(io.ReadWriteCloser)
+	// Request is the command in progress as it came, up to its data.
+	Request     []byte
+	keptRequest []byte
+	// Outbox is nil unless commands are to be forwarded. It comes from Outboxes, which are the worker's.
+	Outbox   *Outbox
+	Outboxes *Outboxes
+	// Captured has the outcomes of the calls that the command in progress has captured, in order.
+	Captured []Captured
+	// Call has the flags of the command in progress, if another node has sent it.
+	Call CallFlags
+	// LocalFlushes keeps the session's flushes from the rest of the cluster.
+	LocalFlushes bool
+
 	// InputEnded says that the peer will send nothing more.
 	InputEnded bool
 
@@ -79,6 +92,7 @@ func NewSession(dialect *Dialect, users *auth.Users, hub *observe.Hub, handle *c
 func (s *Session) Begin(id int, peer netip.AddrPort, listener net.Addr) {
 	s.Listener, s.Skip, s.InputEnded, s.LastActive, s.ending = listener, 0, false, s.Cache.Now(), ""
 	s.Cache.ID, s.Cache.Peer, s.Cache.Role = id, peer, auth.Full
+	s.Call, s.LocalFlushes, s.Cache.Relayed, s.Cache.Shared = 0, false, false, false
 	if s.users != nil {
 		s.Cache.Role = auth.None
 	}

@@ -45,6 +45,8 @@ type Reply struct {
 	sealedBytes int
 	pinnedBytes int
 	sentPieces  int
+	// expecting and due are set by Expect.
+	expecting, due bool
 }
 
 // NewReply returns an empty reply that borrows from pool and releases pins to values.
@@ -106,7 +108,29 @@ func (r *Reply) seal() {
 }
 
 // Empty reports whether there is nothing to send.
-func (r *Reply) Empty() bool { return r.sealedBytes+len(r.text)+r.pinnedBytes == 0 }
+func (r *Reply) Empty() bool { return r.sealedBytes+len(r.text)+r.pinnedBytes == 0 && !r.expecting }
+
+// Expect says that replies from elsewhere belong among these. Until Reset the reply is
+// not Empty, and with due it is Full.
+func (r *Reply) Expect(due bool) { r.expecting, r.due = true, r.due || due }
+
+// Cut removes the last n bytes, which must be in the growing run.
+func (r *Reply) Cut(n int) { r.text = r.text[:len(r.text)-n] }
+
+// Patch overwrites text that was added in one call, when Len was offset.
+func (r *Reply) Patch(offset int, text []byte) {
+	if earlier := r.sealedBytes + r.pinnedBytes; offset >= earlier {
+		copy(r.text[offset-earlier:], text)
+		return
+	}
+	for _, piece := range r.vector.pieces {
+		if offset < len(piece) {
+			copy(piece[offset:], text)
+			return
+		}
+		offset -= len(piece)
+	}
+}
 
 // Len returns the length of a reply of which nothing has been sent.
 func (r *Reply) Len() int { return r.sealedBytes + len(r.text) + r.pinnedBytes }
@@ -131,7 +155,7 @@ func (r *Reply) PinnedBytes() int { return r.pinnedBytes }
 
 // Full reports whether the reply should be sent before more is added.
 func (r *Reply) Full() bool {
-	return r.sealedBytes+len(r.text) >= fullTextBytes ||
+	return r.sealedBytes+len(r.text) >= fullTextBytes || r.due ||
 		r.pinnedBytes > 0 && (r.pinnedBytes >= fullPinnedBytes || len(r.vector.pieces) >= fullPieces)
 }
 
@@ -139,6 +163,15 @@ func (r *Reply) Full() bool {
 func (r *Reply) Pending() [][]byte {
 	r.seal()
 	return r.vector.pieces[r.sentPieces:]
+}
+
+// Own is Pending for a reply that expects others, and so may have no bytes of its own. The
+// caller sends the pieces, may change them, and then calls Reset.
+func (r *Reply) Own() [][]byte {
+	if r.vector == nil {
+		return nil
+	}
+	return r.Pending()
 }
 
 // Sent drops the first n bytes of Pending. After the last, the reply is Empty.
@@ -156,6 +189,7 @@ func (r *Reply) Sent(n int) {
 
 // Reset drops everything, and releases the pins.
 func (r *Reply) Reset() {
+	r.expecting, r.due = false, false
 	v := r.vector
 	if v == nil {
 		return

@@ -279,6 +279,7 @@ func (g *Group) setGate(hold bool) {
 			word = "SWITCHOVER "
 		}
 		gate.Verdict, gate.Refusal = cache.Moved, g.gate.Refusal
+		gate.Master = cache.Route{Action: cache.Forward, Addr: master.Addr, Hostname: master.Hostname, Replicated: true}
 		if named := [2]string{word, master.Addr}; named != g.named || gate.Refusal == "" {
 			g.named, gate.Refusal = named, word+master.Addr+"\r\n"
 		}

@@ -41,5 +41,9 @@ var (
 	ReadAheadKicks = define("read_ahead_kicks", "Connections closed because they sent more than the buffers hold without reading a reply.")
 	MemoryWaits    = define("memory_waits", "Times that a connection had to wait for cache memory or buffers that others held.")
 
+	Forwarded       = define("forwarded", "Commands, and keys of multi-gets, that were for another node of the cluster.")
+	ForwardFailures = define("forward_failures", "Those of them that no node answered, which gave a miss or an error.")
+	Relayed         = define("relayed", "Commands, and keys of multi-gets, that were run for another node's clients.")
+
 	TLSHandshakeErrors = define("ssl_handshake_errors", "TLS handshakes that failed.")
 )

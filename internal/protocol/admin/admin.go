@@ -4,6 +4,7 @@
 package admin
 
 import (
+	"bytes"
 	"errors"
 	"time"
 
@@ -78,6 +79,7 @@ func (a *Admin) adminVerbs() []text.Verb {
 		{Name: "cache_memlimit", Usage: "<MiB> [noreply]", MinArgs: 1, MaxArgs: 2, Noreply: true, Admin: true, Run: a.cacheMemlimit},
 		{Name: "shutdown", Usage: "[graceful|<seconds>]", MaxArgs: 1, Admin: true, Run: a.shutdown},
 		{Name: "flush_prefix", Usage: "<prefix>|<null> [<delay>] [noreply]", MinArgs: 1, MaxArgs: 3, Noreply: true, Run: a.flushPrefix},
+		{Name: "local", Strict: true, Run: a.local},
 		{Name: "config", Usage: "<name> [<value>]", MinArgs: 1, MaxArgs: -1, Run: a.config},
 		{Name: "scan", Usage: scanUsage, MinArgs: 2, MaxArgs: 8, Strict: true, Run: a.scan},
 		{Name: "scrub", Usage: "[stale]", MaxArgs: 1, Admin: true, Run: a.scrub},
@@ -107,7 +109,13 @@ func (a *Admin) flushAll(c *text.Codec, args [][]byte) protocol.Step {
 	if !ok || delay < 0 && !c.Session().Dialect.NegativeFlushDelay {
 		return c.Reply(c.Session().Dialect.BadFlushDelay)
 	}
-	return c.ReplyStatus(c.Session().Cache.Flush(delay))
+	flush := protocol.Flush{Delay: max(delay, 0), Local: func() engine.Status { return c.Session().Cache.Flush(delay) }, Reply: c.ReplyStatus}
+	return flush.Start(c.Session())
+}
+
+func (a *Admin) local(c *text.Codec, _ [][]byte) protocol.Step {
+	c.Session().LocalFlushes = true
+	return c.Reply(replyOK)
 }
 
 // maxVerbosity traces the state machine.
@@ -200,9 +208,13 @@ func (a *Admin) flushPrefix(c *text.Codec, args [][]byte) protocol.Step {
 	case !ok || delay < 0:
 		return c.Reply(replyBadFormat)
 	}
-	status := c.Session().Cache.FlushPrefix(keytext.ParsePrefix(args[0]), delay)
-	if status == cache.Forbidden {
-		return c.Reply("CLIENT_ERROR flush_prefix not allowed\r\n")
+	flush := protocol.Flush{Prefix: bytes.Clone(args[0]), Delay: delay}
+	flush.Local = func() engine.Status { return c.Session().Cache.FlushPrefix(keytext.ParsePrefix(flush.Prefix), delay) }
+	flush.Reply = func(status engine.Status) protocol.Step {
+		if status == cache.Forbidden {
+			return c.Reply("CLIENT_ERROR flush_prefix not allowed\r\n")
+		}
+		return c.ReplyStatus(status)
 	}
-	return c.ReplyStatus(status)
+	return flush.Start(c.Session())
 }

@@ -41,6 +41,8 @@ type Codec struct {
 	// command and echo are those of the request in progress.
 	command *command
 	echo
+	// forwarding says that the value on its way is for another node.
+	forwarding bool
 	// ahead is how many of the coming requests have had their keys prefetched.
 	ahead int
 
@@ -67,6 +69,9 @@ func (c *Codec) Reset() { *c = New(c.session, c.scratch, c.reports, c.offersSASL
 func (c *Codec) Finish(received bool) protocol.Step {
 	if c.command.is(saslOnly) {
 		return c.finishLogin(received)
+	}
+	if c.forwarding {
+		return c.finishForward(received)
 	}
 	return c.finishStore(received)
 }
@@ -109,6 +114,7 @@ func (c *Codec) Parse() protocol.Step {
 		c.logRequest(r.key)
 	}
 	c.in.Consume(keyEnd)
+	c.session.Request = input[:keyEnd]
 	return cmd.run(c, r)
 }
 
@@ -147,6 +153,9 @@ func (c *Codec) answer(o outcome) protocol.Step {
 
 // conclude ends a request whose success is told by a bare header.
 func (c *Codec) conclude(status engine.Status, cas uint64) protocol.Step {
+	if status == cache.Elsewhere {
+		return c.forward(0, nil)
+	}
 	if status != engine.OK {
 		return c.answer(refusal(status))
 	}

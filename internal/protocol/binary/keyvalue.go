@@ -34,7 +34,14 @@ func (c *Codec) get(r request) protocol.Step {
 	switch status := c.cache.Get(&c.req, item); status {
 	case engine.OK:
 	case engine.NotFound:
-		return c.miss(key)
+		c.out.SetText(c.appendMiss(c.out.Text(), key))
+		return protocol.Next
+	case cache.Elsewhere:
+		if c.req.Has(engine.NoValue) {
+			return c.forward(0, nil)
+		}
+		c.session.EndCall(c.session.BeginCommand(protocol.Binary, nil), c.appendMiss(c.spareText(), key))
+		return protocol.Next
 	default:
 		return c.answer(refusal(status))
 	}
@@ -49,15 +56,14 @@ func (c *Codec) get(r request) protocol.Step {
 	return protocol.Next
 }
 
-func (c *Codec) miss(key []byte) protocol.Step {
+func (c *Codec) appendMiss(dst, key []byte) []byte {
 	switch {
 	case c.command.is(quiet):
+		return dst
 	case key == nil:
-		c.answer(notFound)
-	default:
-		c.out.SetText(append(c.appendHeader(c.out.Text(), reply{status: notFound.status, key: len(key)}), key...))
+		return c.appendOutcome(dst, notFound)
 	}
-	return protocol.Next
+	return append(c.appendHeader(dst, reply{status: notFound.status, key: len(key)}), key...)
 }
 
 // store allocates the item, so that nread can receive the value straight into it.
@@ -73,7 +79,9 @@ func (c *Codec) store(r request) protocol.Step {
 	if c.command.mode == engine.ModeSet {
 		onFailure = cache.DropOld
 	}
-	if status := c.cache.Allocate(&c.req, int(r.valueBytes()), onFailure, false); status != engine.OK {
+	if status := c.cache.Allocate(&c.req, int(r.valueBytes()), onFailure, false); status == cache.Elsewhere {
+		return c.forwardValue(r.valueBytes())
+	} else if status != engine.OK {
 		c.session.Skip = r.valueBytes()
 		return c.answer(refusal(status))
 	}
@@ -124,5 +132,10 @@ func (c *Codec) flush(r request) protocol.Step {
 	if len(r.extras) > 0 {
 		delay = bigEndian.Uint32(r.extras)
 	}
-	return c.conclude(c.cache.Flush(int64(delay)), 0)
+	flush := protocol.Flush{
+		Delay: int64(delay),
+		Local: func() engine.Status { return c.cache.Flush(int64(delay)) },
+		Reply: func(status engine.Status) protocol.Step { return c.conclude(status, 0) },
+	}
+	return flush.Start(c.session)
 }

@@ -94,6 +94,8 @@ var refusals = [cache.Statuses]outcome{
 	cache.Moved:         notMaster,
 	cache.NoMaster:      {0x86, "No master is taking writes"},
 	cache.NoLease:       {0x86, "Not in sync with the group"},
+	cache.Elsewhere:     {0x86, "The key's owner did not answer"},
+	cache.Incomplete:    {0x86, "The flush has not reached every node"},
 	cache.Unconfirmed:   {0x86, "The replicas did not confirm"},
 }
 

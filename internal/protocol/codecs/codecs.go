@@ -19,16 +19,17 @@ import (
 // NewFactory returns the factory for one worker. Users is nil if no login is needed,
 // and peers outside a cluster.
 func NewFactory(cfg *config.Config, users *auth.Users, peers protocol.Peers, hub *observe.Hub, verbs *text.Verbs, reports *report.Source) protocol.Factory {
-	textScratch, binaryScratch := new(text.Scratch), new(binary.Scratch)
+	textScratch, binaryScratch, relayScratch := new(text.Scratch), new(binary.Scratch), new(relay.Scratch)
 	return func(handle *cache.Handle, buffers *wire.Pool, waker cache.Waker) (*protocol.Session, protocol.Codecs) {
 		s := protocol.NewSession(protocol.DialectOf(cfg.Dialect), users, hub, handle, buffers, waker)
-		return s, &pair{
+		p := &pair{
 			listeners: cfg.Listeners,
 			inCluster: peers != nil,
-			relay:     relay.New(s, peers),
 			text:      text.New(s, textScratch, verbs),
 			binary:    binary.New(s, binaryScratch, reports, cfg.SASL && users != nil),
 		}
+		p.relay = relay.New(s, relayScratch, peers, &p.text, &p.binary)
+		return s, p
 	}
 }
 

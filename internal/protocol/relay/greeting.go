@@ -1,4 +1,3 @@
-// Package relay serves the connections that other nodes of the cluster open.
 package relay
 
 import (
@@ -10,24 +9,6 @@ import (
 )
 
 const maxGreetingBytes = 256
-
-// Codec serves a connection from another node.
-type Codec struct {
-	session *protocol.Session
-	peers   protocol.Peers
-}
-
-// New returns a codec for a session.
-func New(s *protocol.Session, peers protocol.Peers) Codec { return Codec{session: s, peers: peers} }
-
-// Reset implements [protocol.Codec].
-func (c *Codec) Reset() {}
-
-// Finish implements [protocol.Codec].
-func (c *Codec) Finish(bool) protocol.Step { return protocol.Close }
-
-// Parse implements [protocol.Codec].
-func (c *Codec) Parse() protocol.Step { return c.greet() }
 
 // greet takes the line with which a node opens a connection.
 func (c *Codec) greet() protocol.Step {
@@ -47,6 +28,14 @@ func (c *Codec) greet() protocol.Step {
 	}
 	s.In.Consume(len(line) + 1)
 	s.Cache.Role = auth.Full
+	if purpose, dialect, _ := bytes.Cut(words[2], []byte("/")); string(purpose) == protocol.Forwarding {
+		if string(dialect) != s.Dialect.Name {
+			return c.refuse("SERVER_ERROR this node has another --dialect")
+		}
+		s.Cache.Relayed, s.LocalFlushes = true, true
+		s.Out.String("OK\r\n")
+		return protocol.Relay
+	}
 	s.TakeOver = c.peers.Acceptor(string(words[2]))
 	if s.TakeOver == nil {
 		return c.refuse("SERVER_ERROR unknown purpose")

@@ -21,17 +21,23 @@ func (m *Merge) admit(list []byte, index uint16) {
 	t := &m.trees[index]
 	t.kept++ // So that the selection outlasts the loop.
 	for place := 0; place < m.offset+m.count && t.selection.Next(&m.element); place++ {
-		var rival bool
-		place, rival = m.search(list, t.key(list), place)
-		switch {
-		case place == m.offset+m.count:
-		case !rival:
-			m.insert(place, index)
-		case m.order(t.key(list), m.trees[m.entries[m.best[place]].tree].key(list)) < 0:
-			m.replace(m.best[place], index)
-		}
+		place = m.place(list, index, place)
 	}
 	m.forget(index)
+}
+
+// place keeps the current element if it belongs among the best, and returns its place, which is first or later.
+func (m *Merge) place(list []byte, index uint16, first int) int {
+	key := m.trees[index].key(list)
+	place, rival := m.search(list, key, first)
+	switch {
+	case place == m.offset+m.count:
+	case !rival:
+		m.insert(place, index)
+	case m.order(key, m.trees[m.entries[m.best[place]].tree].key(list)) < 0:
+		m.replace(m.best[place], index)
+	}
+	return place
 }
 
 // search returns the place of the current element, which is first or later. If
@@ -70,7 +76,7 @@ func (m *Merge) replace(at, index uint16) {
 func (m *Merge) forget(index uint16) {
 	t := &m.trees[index]
 	t.kept--
-	if t.kept == 0 {
+	if t.kept == 0 && !t.remote {
 		m.countSelection(t.selection, -1)
 		t.selection.Release()
 		t.selection = nil

@@ -57,6 +57,9 @@ type tree struct {
 	kept      uint16
 	// missed is why the tree takes no part, or OK.
 	missed engine.Status
+	// remote says that another node reads the tree, by this route.
+	remote bool
+	route  int32
 }
 
 func (t *tree) key(list []byte) []byte { return list[t.keyStart:][:t.keyBytes] }
@@ -172,6 +175,9 @@ func (m *Merge) examine(client *cache.Client, list []byte, index uint16) {
 	switch {
 	case status == engine.NotFound || status == engine.Unreadable:
 		m.miss(index, status)
+		return
+	case status == cache.Elsewhere: // This comes before any other failure.
+		m.failure, m.failedAt = status, -1
 		return
 	case status != engine.OK && status != engine.NoElement && status != engine.OutOfRange:
 		m.fail(index, status)

@@ -61,8 +61,8 @@ func (c *Codec) store(args [][]byte, mode engine.Mode, options engine.Options) p
 	if !c.faults.limit(c.keyFits(args[0])) {
 		return c.refuseFaults(size)
 	}
-	if c.faults == beyondLimit {
-		c.cache.DropOutdated(&c.req, c.req.Key)
+	if c.faults == beyondLimit && c.cache.DropOutdated(&c.req, c.req.Key) {
+		return c.forwardRefused(size)
 	}
 	if c.faults != 0 {
 		return c.refuseFaults(size)
@@ -79,7 +79,9 @@ func (c *Codec) store(args [][]byte, mode engine.Mode, options engine.Options) p
 
 func (c *Codec) allocate(size int, onFailure cache.OnFailure, finish func(*Codec, bool) protocol.Step) protocol.Step {
 	silent := c.noreply && c.pipe.state == pipeClosed
-	if status := c.cache.Allocate(&c.req, size, onFailure, silent); status != engine.OK {
+	if status := c.cache.Allocate(&c.req, size, onFailure, silent); status == cache.Elsewhere {
+		return c.forwardData(size, c.cache.Limits().MaxItemBytes)
+	} else if status != engine.OK {
 		c.skipData(size)
 		return c.refuseStore(status)
 	}

@@ -27,6 +27,8 @@ type Scratch struct {
 	words [maxWords][]byte
 	keys  [keysPerStep][]byte
 	item  engine.Item
+	// data is the line that the command in progress has taken from the input after its own, with its end.
+	data []byte
 	// key holds a key that was decoded, or that must outlive its draft.
 	key [engine.MaxKeyBytes]byte
 
@@ -90,7 +92,10 @@ func (c *Codec) Reset() {
 }
 
 // Finish implements [protocol.Codec].
-func (c *Codec) Finish(received bool) protocol.Step { return c.settle(c.finish(c, received)) }
+func (c *Codec) Finish(received bool) protocol.Step {
+	c.scratch.data = nil
+	return c.settle(c.finish(c, received))
+}
 
 // Parse implements [protocol.Codec].
 func (c *Codec) Parse() protocol.Step {
@@ -118,6 +123,7 @@ func (c *Codec) parseLine(input []byte) protocol.Step {
 		return c.unfinishedLine(input)
 	}
 	line := withoutCR(input[:end])
+	c.session.Request, c.scratch.data = input[:end+1], nil
 	if c.cache.Role == auth.None {
 		c.in.Consume(end + 1)
 		return c.login(splitWords(c.scratch.words[:0], line))
@@ -150,7 +156,7 @@ func (c *Codec) run(v *Verb, args [][]byte) protocol.Step {
 		return c.Reply(c.dialect.TooFewWords)
 	}
 	if last := len(args) - 1; v.Noreply && last >= 0 && string(args[last]) == "noreply" {
-		c.noreply = true
+		c.noreply = !c.mustAnswer()
 		if last >= v.MinArgs {
 			args = args[:last]
 		}
@@ -161,6 +167,9 @@ func (c *Codec) run(v *Verb, args [][]byte) protocol.Step {
 	c.faults = 0
 	return v.Run(c, args)
 }
+
+// mustAnswer reports whether the command has come from another node, which needs its reply whatever it says.
+func (c *Codec) mustAnswer() bool { return c.session.Call&protocol.Answered != 0 }
 
 // tooManyWords answers a command whose surplus words cannot be ignored.
 func (c *Codec) tooManyWords() string { return cmp.Or(c.dialect.TooManyWords, replyBadFormat) }

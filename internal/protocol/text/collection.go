@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/protocol"
 )
 
@@ -106,9 +107,11 @@ func (c *Codec) cutEnding(args [][]byte, allowed ending) [][]byte {
 	last := len(args) - 1
 	switch {
 	case allowed&mayNoreply != 0 && string(args[last]) == "noreply":
-		c.noreply = true
+		c.noreply = !c.mustAnswer()
 	case allowed&mayPipe != 0 && string(args[last]) == "pipe":
-		c.joinPipe()
+		if !c.mustAnswer() {
+			c.joinPipe()
+		}
 	default:
 		return args
 	}
@@ -129,7 +132,9 @@ func (c *Codec) receiveElement(size int) protocol.Step {
 		c.skipData(size)
 		return c.drop()
 	}
-	if status := c.cache.AllocateElement(c.op.req.Key, size); status != engine.OK {
+	if status := c.cache.AllocateElement(c.op.req.Key, size); status == cache.Elsewhere {
+		return c.forwardData(size, c.cache.Limits().MaxElementBytes)
+	} else if status != engine.OK {
 		c.skipData(size)
 		return c.ReplyStatus(status)
 	}
@@ -182,6 +187,8 @@ func (c *Codec) execute() protocol.Step {
 	switch status := c.cache.Collection(req, result); {
 	case status == engine.NoElement && req.Op == engine.OpExist:
 		return c.Reply("NOT_EXIST\r\n")
+	case status == cache.Elsewhere && selects(req):
+		return c.forwardLong(unanswered)
 	case status != engine.OK:
 		return c.ReplyStatus(status)
 	case result.Elements != nil:

@@ -68,10 +68,14 @@ func (c *Codec) servePlainGets(input []byte, start, end int) protocol.Step {
 	}
 	c.lookAhead(keys, rest)
 	c.req.Options = 0
+	withCAS := start == len("gets ")
 	for i, key := range keys {
 		c.in.Consume(start + len(key) + len(crlf))
-		c.answerKey(key, start == len("gets "))
-		c.out.String(replyEnd)
+		if c.answerKey(key, withCAS) == cache.Elsewhere {
+			c.forwardKey(&getStream{withCAS: withCAS}, key, true)
+		} else {
+			c.out.String(replyEnd)
+		}
 		if c.out.Full() {
 			keys = keys[:i+1]
 			break
@@ -126,7 +130,7 @@ func (c *Codec) servePlainSet(input []byte, s *plainSet) protocol.Step {
 	keys := append(c.scratch.keys[:0], input[plainSetKey:s.keyEnd])
 	c.lookAhead(keys, input[min(len(input), s.lineEnd+s.size+len(crlf)):])
 	c.in.Consume(s.lineEnd)
-	c.noreply = s.noreply
+	c.session.Request, c.noreply = input[:s.lineEnd], s.noreply && !c.mustAnswer()
 	c.req = engine.Request{}
 	c.req.Key, c.req.Flags, c.req.Expiry = keys[0], uint32(s.flags), c.cache.Expiry(int64(s.exptime))
 	return c.allocate(s.size, cache.DropOld, (*Codec).finishStore)

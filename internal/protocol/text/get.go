@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/wire"
 )
@@ -16,6 +17,7 @@ const keysPerStep = 32
 type getStream struct {
 	codec          *Codec
 	withCAS, touch bool
+	exptime        int64
 	// failed says that an error has been sent, and the rest of the line is dropped.
 	failed bool
 }
@@ -36,7 +38,7 @@ func (c *Codec) startGet(kind getStream, offset int, rest []byte) protocol.Step 
 		if !ok && len(keys) > 0 {
 			return c.failGet(c.dialect.BadExptime)
 		}
-		c.req.Options, c.req.Expiry = engine.Touch, c.cache.Expiry(exptime)
+		c.req.Options, c.req.Expiry, c.get.exptime = engine.Touch, c.cache.Expiry(exptime), exptime
 	}
 	switch first, _ := nextWord(keys); {
 	case len(first) == 0:
@@ -130,7 +132,9 @@ func (g *getStream) answer(c *Codec, text []byte) (int, engine.Status) {
 		if !c.keyFits(key) {
 			return -1, engine.OK
 		}
-		if status := c.answerKey(key, g.withCAS); status != engine.OK {
+		if status := c.answerKey(key, g.withCAS); status == cache.Elsewhere {
+			c.forwardKey(g, key, false)
+		} else if status != engine.OK {
 			return 0, status
 		}
 		if c.out.Full() {

@@ -164,7 +164,7 @@ func (c *Codec) executeWithFields() protocol.Step {
 		return c.ReplyStatus(engine.NoMemory)
 	}
 	op.names = op.list.peek(slices.Grow(op.names[:0], op.list.count), c.in.Bytes(), op.list.count)
-	op.req.Names = op.names
+	op.req.Names, c.scratch.data = op.names, c.in.Bytes()[:op.list.bytes+len(crlf)]
 	c.endNames()
 	return c.execute()
 }

@@ -64,12 +64,21 @@ func (c *Codec) metaGet(args [][]byte) protocol.Step {
 	case engine.NotFound, engine.TypeMismatch:
 		if !given.has('q') {
 			out := c.LongReply()
-			out.SetText(append(c.appendEcho(append(out.Text(), "EN"...), c.req.Key, item, 0), crlf...))
+			out.SetText(c.appendMetaMiss(out.Text()))
 		}
+	case cache.Elsewhere:
+		if given.has('q') {
+			return c.forwardLong(nil)
+		}
+		return c.forwardLong(c.appendMetaMiss(c.spareText()))
 	default:
 		return c.ReplyStatus(status)
 	}
 	return protocol.Next
+}
+
+func (c *Codec) appendMetaMiss(line []byte) []byte {
+	return append(c.appendEcho(append(line, "EN"...), c.req.Key, &c.scratch.item, 0), crlf...)
 }
 
 func (c *Codec) replyMetaHit(item *engine.Item, withValue bool) {
@@ -126,8 +135,8 @@ func (c *Codec) metaSet(args [][]byte) protocol.Step {
 		}
 	}
 	// A long opaque is no fault of the item, and memcached keeps the old value.
-	if c.faults == beyondLimit && c.keyFits(args[0]) && fault != replyLongOpaque {
-		c.cache.DropOutdated(&c.req, c.req.Key)
+	if c.faults == beyondLimit && c.keyFits(args[0]) && fault != replyLongOpaque && c.cache.DropOutdated(&c.req, c.req.Key) {
+		return c.forwardRefused(size)
 	}
 	if c.faults != 0 { // Arcus has no ms, so even a malformed one has its data skipped in both dialects.
 		return c.refuseData(size, cmp.Or(fault, replyBadFormat))
@@ -223,6 +232,8 @@ func (c *Codec) metaDebug(args [][]byte) protocol.Step {
 	item := &c.scratch.item
 	switch status := c.cache.Peek(c.req.Key, item); status {
 	case engine.OK:
+	case cache.Elsewhere:
+		return c.forwardLong(unanswered)
 	case cache.NoLease:
 		return c.ReplyStatus(status)
 	default:

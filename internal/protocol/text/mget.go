@@ -2,6 +2,7 @@ package text
 
 import (
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/wire"
 )
@@ -44,7 +45,9 @@ func (c *Codec) finishMultiGet(received bool) protocol.Step {
 
 func (c *Codec) streamValues() protocol.Step {
 	for _, key := range c.peekKeys() {
-		if status := c.answerKey(key, c.op.withCAS); status != engine.OK {
+		if status := c.answerKey(key, c.op.withCAS); status == cache.Elsewhere {
+			c.forwardListed(1, key, nil)
+		} else if status != engine.OK {
 			c.out.String(statusReplies[status])
 			return protocol.Close
 		}
@@ -127,6 +130,10 @@ func (c *Codec) openTree(key []byte) {
 	op, result := c.op, &c.scratch.result
 	op.req.Key = key
 	status := c.cache.ReadTree(&op.req, result)
+	if status == cache.Elsewhere {
+		c.forwardListed(2, key, append(append(append(c.spareText(), "VALUE "...), key...), " NOT_FOUND\r\n"...))
+		return
+	}
 	line := append(append(append(c.out.Text(), "VALUE "...), key...), ' ')
 	if status != engine.OK {
 		c.out.SetText(append(line, statusReplies[status]...))

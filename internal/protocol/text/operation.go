@@ -36,6 +36,7 @@ type operation struct {
 	withCAS bool
 	form    smget.Form
 	merge   *smget.Merge
+	remote  remoteTrees
 	// written counts the lines of the part of an smget's reply that is under way.
 	written int
 
@@ -82,7 +83,11 @@ func (c *Codec) continueWith(resume func(*Codec) protocol.Step) protocol.Step {
 	case op.elements != nil:
 		c.session.Hold(op.elements.PinnedBytes(), op.elements.HeapBytes())
 	case op.merge != nil:
-		c.session.Hold(op.merge.Held())
+		pinned, heap := op.merge.Held()
+		for _, outcome := range c.session.Captured {
+			heap += len(outcome.Reply)
+		}
+		c.session.Hold(pinned, heap)
 	default:
 		c.session.Hold(0, 0)
 	}
@@ -102,6 +107,7 @@ func (c *Codec) retryWithBuffers(size int, resume func(*Codec) protocol.Step) bo
 func (op *operation) Step() protocol.Step {
 	c := op.codec
 	c.session.EndStream()
+	c.scratch.data = nil
 	return c.settle(op.resume(c))
 }
 
@@ -123,7 +129,8 @@ func (c *Codec) endOperation() {
 	if op.merge != nil {
 		op.merge.Release()
 		c.scratch.merges.put(op.merge, keptMerges)
-		op.merge = nil
+		op.merge, op.remote = nil, remoteTrees{}
+		c.session.ForgetCaptured()
 	}
 	if op.key != nil {
 		c.session.Buffers.Put(op.key)

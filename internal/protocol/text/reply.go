@@ -40,6 +40,8 @@ var statusReplies = [cache.Statuses]string{
 	cache.Forbidden:      "CLIENT_ERROR flush_all not allowed\r\n",
 	cache.NoMaster:       "SERVER_ERROR no master is taking writes\r\n",
 	cache.NoLease:        "SERVER_ERROR this server is not in sync with its group\r\n",
+	cache.Elsewhere:      "SERVER_ERROR the key's owner did not answer\r\n",
+	cache.Incomplete:     "SERVER_ERROR the flush has not reached every node\r\n",
 	cache.Unconfirmed:    "SERVER_ERROR the replicas did not confirm; the outcome is unknown\r\n",
 }
 
@@ -87,8 +89,11 @@ func (c *Codec) endLine(text []byte) protocol.Step {
 // for which a command has no word of its own is answered here and nowhere else,
 // so this is the place for a refusal that must do more, such as cut a pipe.
 func (c *Codec) ReplyStatus(status engine.Status) protocol.Step {
-	if status == cache.Moved || status == cache.NoMaster {
+	switch status {
+	case cache.Moved, cache.NoMaster:
 		return c.refuseWrite(status)
+	case cache.Elsewhere:
+		return c.forward()
 	}
 	return c.Reply(statusReplies[status])
 }
@@ -136,6 +141,7 @@ func (c *Codec) receive(buffered int, finish func(c *Codec, received bool) proto
 func (c *Codec) takeData() ([]byte, bool) {
 	data := c.in.Bytes()[:c.session.Buffered]
 	c.in.Consume(len(data))
+	c.scratch.data = data
 	size := len(data) - len(crlf)
 	return data[:size], string(data[size:]) == crlf
 }

@@ -2,6 +2,7 @@ package text
 
 import (
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/protocol/smget"
 	"github.com/quiver-cache/quiver/internal/wire"
@@ -48,6 +49,9 @@ func (c *Codec) startMerge() protocol.Step {
 		return c.ReplyStatus(engine.NoMemory)
 	}
 	op.merge.Start(&op.req, op.form, c.in.Bytes()[:op.list.bytes], op.list.separator)
+	if c.cache.InCluster() && !c.cache.Relayed {
+		return c.splitMerge()
+	}
 	return c.mergeTrees()
 }
 
@@ -71,6 +75,13 @@ func (c *Codec) mergeTrees() protocol.Step {
 		return c.continueWith((*Codec).mergeTrees)
 	}
 	status := merge.Status()
+	switch {
+	case status == cache.Elsewhere:
+		return c.restartMerge()
+	case c.session.Call&protocol.Partial != 0:
+		c.op.written = 0
+		return c.streamPartial()
+	}
 	c.cache.CountTreesRead(true, status == engine.OK)
 	if status != engine.OK {
 		c.endNames()

@@ -21,7 +21,7 @@ const (
 	bufferBytes = 32 << 10
 )
 
-// Socket is the server's end of a TLS connection. Once Handshake has returned it
+// Socket is one end of a TLS connection. Once Handshake has returned it
 // belongs to the worker that owns the pool, and none of its calls waits.
 type Socket struct {
 	conn      *tls.Conn
@@ -39,6 +39,21 @@ func Server(raw reactor.Socket, config *tls.Config, pool *wire.Pool) *Socket {
 	s := &Socket{transport: transport{raw: raw, pool: pool}}
 	s.conn = tls.Server(&s.transport, config)
 	return s
+}
+
+// Client returns a socket that is ready for Converse.
+func Client(raw reactor.Socket, config *tls.Config, pool *wire.Pool) *Socket {
+	s := &Socket{transport: transport{raw: raw, pool: pool}}
+	s.conn = tls.Client(&s.transport, config)
+	return s
+}
+
+// Converse is Handshake, followed by an exchange whose calls wait in the same way.
+func (s *Socket) Converse(wait func(reactor.Events) error, exchange func(net.Conn) error) error {
+	s.transport.wait = wait
+	err := exchange(s.conn)
+	s.transport.wait = nil
+	return err
 }
 
 // Handshake calls wait whenever the socket is not ready, and fails if that does.
@@ -60,6 +75,16 @@ func (s *Socket) Buffered() bool { return !s.exhausted }
 // Read is [reactor.Socket.Read] for plain text.
 func (s *Socket) Read(first, second []byte) (int, error) {
 	s.transport.drained, s.exhausted = false, false
+	return s.read(first, second)
+}
+
+// ReadBuffered is a Read that takes nothing more from the socket.
+func (s *Socket) ReadBuffered(space []byte) (int, error) {
+	s.transport.drained = true
+	return s.read(nil, space)
+}
+
+func (s *Socket) read(first, second []byte) (int, error) {
 	n := s.fill(first)
 	n += s.fill(second)
 	if s.encrypted == 0 {
