@@ -167,7 +167,7 @@ func (c *conn) drive() {
 	c.session.Cache.BeginTurn(steps)
 	c.bytes, c.drained = turnBytes, false
 	c.sent, c.need = 0, needNothing
-	if c.session.Outbox != nil && c.session.Cache.Rerouted() { // A later command must not overtake its calls by another way.
+	if box := c.session.Outbox; box != nil && box.Epoch != c.worker.handle.Epoch() { // A later command must not overtake its calls by another way.
 		c.session.AwaitCalls()
 	}
 	lentBefore := c.worker.buffers.ExtraBytes()

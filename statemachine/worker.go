@@ -38,10 +38,6 @@ type Config struct {
 	// TLS returns the settings for an endpoint's tag, or nil if it is not encrypted.
 	TLS func(tag int) *tls.Config
 
-	// Peers is nil outside a cluster. Dialect is then not needed.
-	Peers   forward.Peers
-	Dialect string
-
 	StepsPerTurn int
 	// IdleTimeout is 0 to keep idle connections for ever.
 	IdleTimeout time.Duration
@@ -127,14 +123,15 @@ func NewWorkers(config Config) (workers []*Worker, err error) {
 		w.loop.OwnsProcessor = config.OwnProcessors
 		w.queue = dispatch.NewQueue(w.loop.Wake)
 		w.handle = config.Cache.NewHandle(w.Post)
-		w.forwarder = forward.New(forward.Config{
-			Handle: w.handle, Hub: w.hub, Loop: w.loop, Buffers: w.buffers, Post: w.Post, Peers: config.Peers, Dialect: config.Dialect,
-		})
+		w.forwarder = forward.New(forward.Config{Handle: w.handle, Hub: w.hub, Loop: w.loop, Buffers: w.buffers, Post: w.Post})
 		shared.addWorker(w)
 		workers = append(workers, w)
 	}
 	return workers, nil
 }
+
+// UsePeers is [forward.Forwarder.UsePeers]. Call it before Run.
+func (w *Worker) UsePeers(peers forward.Peers, dialect string) { w.forwarder.UsePeers(peers, dialect) }
 
 // Queue returns where the worker takes new connections from.
 func (w *Worker) Queue() *dispatch.Queue { return w.queue }

@@ -43,12 +43,12 @@ func (c *Client) InCluster() bool { return c.handle.placement != nil }
 // Placement is that of a client InCluster.
 func (c *Client) Placement() *Placement { return c.handle.placement }
 
-// Rerouted reports whether keys may go other ways than when one was last placed.
-func (c *Client) Rerouted() bool { return c.epoch != c.handle.epoch }
+// Epoch is [Handle.Epoch].
+func (c *Client) Epoch() uint32 { return c.handle.epoch }
 
 // CallMade says that the command whose key was last Elsewhere is on its way.
 func (c *Client) CallMade() {
-	if p := c.handle.placement; c.Rerouted() { // Its value has been long in coming.
+	if p := c.handle.placement; c.epoch != c.handle.epoch { // Its value has been long in coming.
 		c.epoch, c.action = c.handle.epoch, p.Routes[p.Table.At(c.Position)].Action
 	}
 	c.detoured = c.detoured || c.action == Serve

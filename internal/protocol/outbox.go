@@ -36,6 +36,8 @@ type Call struct {
 type Outbox struct {
 	Calls []Call
 	Bytes []byte
+	// Epoch is the cache's as of the first call. Routes are those of that time.
+	Epoch uint32
 }
 
 // Outboxes lends them to the sessions of one worker.
@@ -70,6 +72,7 @@ type Captured struct {
 func (s *Session) BeginCall(flags CallFlags) []byte {
 	if s.Outbox == nil {
 		s.Outbox = s.Outboxes.take()
+		s.Outbox.Epoch = s.Cache.Epoch()
 	}
 	if s.Cache.Role != auth.Full {
 		flags |= ReadOnly

@@ -191,6 +191,9 @@ func (s *Server) Start() error {
 	var peers protocol.Peers
 	if s.Peers != nil {
 		peers = s.Peers
+		for _, worker := range s.Workers {
+			worker.UsePeers(s.Peers, protocol.DialectOf(s.config.Dialect).Name)
+		}
 	}
 	for i, worker := range s.Workers {
 		factory := codecs.NewFactory(s.config, s.options.Users, peers, s.Hub, verbs, s.reports)

@@ -85,6 +85,9 @@ func (b *Batch) send(only *node) {
 		if call.stage != unsent {
 			continue
 		}
+		if b.outbox.Calls[i].Route != protocol.ByPosition && (only != nil || b.outbox.Epoch != f.config.Handle.Epoch()) {
+			continue
+		}
 		index := b.routeOf(i)
 		route := f.config.Handle.Resolve(index)
 		if route.Action == cache.Wait {

@@ -100,9 +100,9 @@ func (f *Forwarder) connect(addr, hostname string) (*socket, error) {
 	// This ends the calls that wait, on either descriptor.
 	stop := context.AfterFunc(ctx, func() { _, _ = conn.(*net.TCPConn).CloseRead(), conn.(*net.TCPConn).CloseWrite() })
 	greet := func(conn net.Conn) error {
-		return f.config.Peers.Greet(textconn.New(conn, dialTimeout), protocol.Forwarding+"/"+f.config.Dialect)
+		return f.peers.Greet(textconn.New(conn, dialTimeout), protocol.Forwarding+"/"+f.dialect)
 	}
-	if settings := f.config.Peers.TLS(addr, hostname); settings == nil {
+	if settings := f.peers.TLS(addr, hostname); settings == nil {
 		err = greet(conn)
 	} else {
 		s.encrypted = secure.Client(s.raw, settings, f.config.Buffers)

@@ -55,9 +55,7 @@ type Config struct {
 	Loop    *reactor.Loop
 	Buffers *wire.Pool
 	// Post runs a job on the worker, or reports false if that has stopped.
-	Post    func(job func()) bool
-	Peers   Peers
-	Dialect string
+	Post func(job func()) bool
 }
 
 // Forwarder is one worker's way to the other nodes.
@@ -67,6 +65,8 @@ type Forwarder struct {
 
 	config   Config
 	counters *stats.Counters
+	peers    Peers
+	dialect  string
 	// clock is monotonic, and now is its time as of this round, or 0 if nobody has asked.
 	clock func() time.Duration
 	now   time.Duration
@@ -97,6 +97,9 @@ func New(config Config) *Forwarder {
 	f.life, f.end = context.WithCancel(context.Background())
 	return f
 }
+
+// UsePeers says how to reach the nodes of a cluster, which must all have the dialect of this name.
+func (f *Forwarder) UsePeers(peers Peers, dialect string) { f.peers, f.dialect = peers, dialect }
 
 // Close ends every link. The worker's queue and its connections must be closed.
 func (f *Forwarder) Close() {

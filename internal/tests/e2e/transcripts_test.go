@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/quiver-cache/quiver/engine/engines"
@@ -11,6 +12,36 @@ import (
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 	"github.com/quiver-cache/quiver/internal/tests/transcript"
 )
+
+// aboutOneNode are the cases that read a node's statistics or change its settings, which stay local.
+var aboutOneNode = []string{
+	"stats prefixlist counts the items of a prefix by type",
+	"config max_element_bytes applies to later writes",
+	"sticky items once a sticky limit is set",
+}
+
+// Each case runs with its keys spread over three nodes, and with all of them on a node other than the one that is asked.
+func TestTranscriptsThroughOneNodeOfThree(t *testing.T) {
+	for dir, dialect := range map[string]config.Dialect{"memcached": config.Memcached, "arcus": config.Arcus} {
+		for _, name := range transcript.Names(dir) {
+			cases, err := transcript.Load(name)
+			must.Succeed(t, err)
+			cases = slices.DeleteFunc(cases, func(c transcript.Case) bool { return slices.Contains(aboutOneNode, c.Name) })
+			for _, spread := range []bool{false, true} {
+				for _, split := range []bool{false, true} {
+					t.Run(fmt.Sprintf("%s/spread=%t/split=%t", name, spread, split), func(t *testing.T) {
+						t.Parallel()
+						nodes := servertest.StartCluster(t, 3, func(cfg *config.Config, _ *server.Options) { cfg.Dialect = dialect })
+						if !spread {
+							nodes.Give(1, 2)
+						}
+						nodes[0].Replay(cases, split)
+					})
+				}
+			}
+		}
+	}
+}
 
 func TestTranscripts(t *testing.T) {
 	for dir, dialect := range map[string]config.Dialect{"memcached": config.Memcached, "arcus": config.Arcus} {

@@ -14,6 +14,7 @@ import (
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/cache"
+	"github.com/quiver-cache/quiver/internal/cluster/peer"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/protocol"
@@ -31,15 +32,22 @@ type Server struct {
 	// Engine is the one that the server's cache holds.
 	Engine engine.Engine
 
-	t    testing.TB
-	now  atomic.Int64
-	sent atomic.Uint64
+	t testing.TB
+	// others are the rest of its cluster.
+	others []*Server
+	now    atomic.Int64
+	sent   atomic.Uint64
 }
 
 // Start starts a server with two workers on a free port, after configure, which
 // may be nil, has changed its settings. When the test ends, it checks that the
 // engine is sound and that closed connections have left no pin or buffer behind.
 func Start(t testing.TB, configure func(*config.Config, *server.Options)) *Server {
+	t.Helper()
+	return start(t, configure, false)
+}
+
+func start(t testing.TB, configure func(*config.Config, *server.Options), withPeers bool) *Server {
 	t.Helper()
 	s := &Server{t: t}
 	s.now.Store(time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC).UnixNano())
@@ -60,6 +68,9 @@ func Start(t testing.TB, configure func(*config.Config, *server.Options)) *Serve
 	var err error
 	if s.Server, err = server.New(&cfg, opts); err != nil {
 		t.Fatal(err)
+	}
+	if withPeers {
+		s.Peers = peer.New(&cfg, s.Addr(), opts.Certs, opts.Users, opts.Account)
 	}
 	must.Succeed(t, s.Start())
 	t.Cleanup(func() {
@@ -126,9 +137,11 @@ func (s *Server) Addr() string { return s.Addrs()[0].String() }
 
 // Advance moves the clock, and returns once the workers have seen it.
 func (s *Server) Advance(d time.Duration) {
-	s.now.Add(int64(d))
-	for range 2 { // The first job may join a round that has already read the clock.
-		s.OnEachWorker(func() {})
+	for _, s := range append([]*Server{s}, s.others...) {
+		s.now.Add(int64(d))
+		for range 2 { // The first job may join a round that has already read the clock.
+			s.OnEachWorker(func() {})
+		}
 	}
 }
 
