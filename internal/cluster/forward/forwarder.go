@@ -84,6 +84,7 @@ type Forwarder struct {
 
 	batches []*Batch
 	runs    []*run
+	large   [][]byte
 	buffer  []byte
 
 	life    context.Context

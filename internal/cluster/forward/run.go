@@ -2,8 +2,12 @@ package forward
 
 import "github.com/quiver-cache/quiver/internal/protocol"
 
-// keptReplyBytes is the most room for replies that an idle run keeps.
-const keptReplyBytes = 16 << 10
+const (
+	// keptReplyBytes is the most room for replies that an idle run keeps.
+	keptReplyBytes = 16 << 10
+	// A worker keeps keptLarge buffers beyond that, of up to largeBytes each.
+	keptLarge, largeBytes = 4, 2 << 20
+)
 
 // run is the calls that a batch has sent to one node at one time.
 type run struct {
@@ -35,6 +39,10 @@ func (r *run) receive(data []byte) {
 	b := r.batch
 	if b.client == nil {
 		return
+	}
+	f := b.forwarder
+	if last := len(f.large) - 1; last >= 0 && len(r.replies)+len(data) > keptReplyBytes && cap(r.replies) <= keptReplyBytes {
+		r.replies, f.large[last], f.large = append(f.large[last], r.replies...), nil, f.large[:last]
 	}
 	r.replies = append(r.replies, data...)
 	if r.link.lone && len(r.replies) >= protocol.RunReplyBytes && !b.outbox.Calls[r.calls[0]].Capture {
@@ -74,6 +82,9 @@ func (r *run) end() {
 
 func (f *Forwarder) putRun(r *run) {
 	if cap(r.replies) > keptReplyBytes {
+		if len(f.large) < keptLarge && cap(r.replies) <= largeBytes {
+			f.large = append(f.large, r.replies[:0])
+		}
 		r.replies = nil
 	}
 	if len(f.runs) < keptRuns {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -20,6 +21,16 @@ import (
 func TestRequestsAllocateNothingFromSocketToSocket(t *testing.T) {
 	s := servertest.Start(t, func(cfg *config.Config, _ *server.Options) { cfg.Engine = "default" })
 	expectNoAllocation(t, 0, func() halfCloser { return s.Dial().Socket().(halfCloser) })
+}
+
+// A value that is forwarded is first received whole, into a buffer that is made for it if it is large.
+func TestForwardedRequestsAllocateNothing(t *testing.T) {
+	nodes := servertest.StartCluster(t, 2, func(cfg *config.Config, _ *server.Options) { cfg.Engine, cfg.Workers = "default", 1 })
+	nodes.Give(1, 2)
+	for i, s := range nodes {
+		mayAllocate := [][]string{{"large set", "binary large set"}, nil}[i]
+		expectNoAllocation(t, 0, func() halfCloser { return s.Dial().Socket().(halfCloser) }, mayAllocate...)
+	}
 }
 
 func TestRequestsOverTLSAllocateOnlyWhatTheLibraryDoes(t *testing.T) {
@@ -52,7 +63,7 @@ func allocations(exceptBytes uint32) uint64 {
 
 // The count covers the whole process, so it includes this client, which allocates
 // nothing. It is rounded down, which forgives only what is rarer than a request.
-func expectNoAllocation(t *testing.T, exceptBytes uint32, dial func() halfCloser) {
+func expectNoAllocation(t *testing.T, exceptBytes uint32, dial func() halfCloser, except ...string) {
 	small, large := strings.Repeat("v", 100), strings.Repeat("v", 100_000)
 	for _, test := range []struct {
 		name, request string
@@ -86,7 +97,7 @@ func expectNoAllocation(t *testing.T, exceptBytes uint32, dial func() halfCloser
 			}
 		}
 		allocs := (allocations(exceptBytes) - before) / rounds
-		if _ = conn.CloseWrite(); allocs != 0 {
+		if _ = conn.CloseWrite(); allocs != 0 && !slices.Contains(except, test.name) {
 			t.Errorf("%s allocates %v times", test.name, allocs)
 		}
 		texttest.New(t, conn).ReceiveEnd()
