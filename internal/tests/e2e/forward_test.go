@@ -365,3 +365,19 @@ func TestNodesForwardOverTLS(t *testing.T) {
 		t.Error("the owner does not have the item")
 	}
 }
+
+func TestANodeRestoresOnlyItsOwnKeys(t *testing.T) {
+	source, nodes := servertest.Start(t, nil), servertest.StartCluster(t, 2, nil)
+	c := source.Dial()
+	for owner := range nodes {
+		c.Expect("set "+keyOf(owner, 2, "k")+" 0 0 100000\r\n"+strings.Repeat("v", 100_000), "STORED")
+		c.Expect("lop insert "+keyOf(owner, 2, "l")+" 0 1 create 0 0 0\r\nv", "CREATED_STORED")
+	}
+	dump, _ := strings.CutPrefix(string(converse(t, source, "snapshot dump\r\n")), "OK\r\n")
+	if reply := string(converse(t, nodes[0], "snapshot restore\r\n"+dump)); reply != "OK\r\nRESTORED 2 0 2\r\n" {
+		t.Errorf("got %q", reply)
+	}
+	if items := nodes[0].Cache.Stats().Items; items != 2 {
+		t.Errorf("the node holds %d items, want its own 2", items)
+	}
+}
