@@ -54,9 +54,9 @@ func (d *Dump) Step(dst []byte) (frame []byte, ok bool) {
 	return frame, d.client.cache.clears.Load() == d.clears
 }
 
-// NewRestore applies a dump. The caller must admit each frame, and Close it.
+// NewRestore applies a dump, in a cluster only the node's own keys. The caller must admit each frame, and Close it.
 func (c *Client) NewRestore() *snapshot.Restore {
-	return snapshot.NewRestore(c.cache.engine, c.handle.engine, c.Now())
+	return snapshot.NewRestore(c.cache.engine, c.handle.engine, c.Now(), func(key []byte) bool { return c.serves(key, true) })
 }
 
 // NewExporter returns the records of every item, for a replica's copy, through a handle

@@ -34,6 +34,8 @@ type Applier struct {
 	Now engine.Time
 	// Expiry, if set, chooses the expiry of each whole item and collection.
 	Expiry func(key []byte, expiry engine.Time) engine.Time
+	// Wanted, if set, leaves out each whole item and collection for which it is false. Those count as Dropped.
+	Wanted func(key []byte) bool
 	// WholeOnly refuses the records that only a feed gives, flushes among them.
 	WholeOnly bool
 	// Control, if set, is given each control record. Its error ends Apply.
@@ -101,6 +103,9 @@ func NewApplier(store engine.Engine, handle engine.Handle) *Applier {
 // stops there with ErrDamaged. After any error it has called Abandon.
 func (a *Applier) Apply(records []byte) error {
 	defer a.flushPrefixes()
+	if a.InItem() && a.Wanted != nil && !a.Wanted(a.open.key) {
+		a.lose()
+	}
 	for len(records) > 0 {
 		n := a.prefetch(records)
 		if n == 0 {
@@ -290,6 +295,10 @@ func (a *Applier) lose() {
 // begin counts a whole item, settles its expiry, and reports whether it is worth storing.
 func (a *Applier) begin(key []byte, expiry *engine.Time, cas uint64) bool {
 	a.Items++
+	if a.Wanted != nil && !a.Wanted(key) {
+		a.Dropped++
+		return false
+	}
 	a.noteCAS(cas)
 	a.shift(expiry)
 	if a.Expiry != nil {

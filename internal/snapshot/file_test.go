@@ -246,7 +246,7 @@ func TestTimePassesForASavedCache(t *testing.T) {
 			t.Errorf("loaded %s: %s and %v, want %s", c.name, got, flushesOf(loaded), c.loaded)
 		}
 		live := recordtest.New(t, "default")
-		restore := NewRestore(live, live.NewHandle(), c.now)
+		restore := NewRestore(live, live.NewHandle(), c.now, nil)
 		for reader := record.NewReader(bytes.NewReader(stream)); !restore.Done(); {
 			must.Succeed(t, restore.Apply(must.Get(reader.Next())))
 		}

@@ -11,10 +11,12 @@ type Restore struct {
 	applier *record.Applier
 }
 
-// NewRestore writes through one of the engine's handles. The caller must Close it.
-func NewRestore(store engine.Engine, handle engine.Handle, now engine.Time) *Restore {
+// NewRestore writes through one of the engine's handles, and only the keys that are wanted.
+// The caller must Close it.
+func NewRestore(store engine.Engine, handle engine.Handle, now engine.Time, wanted func(key []byte) bool) *Restore {
 	r := &Restore{outline: outline{now: now}}
 	r.applier = r.outline.newApplier(store, handle)
+	r.applier.Wanted = wanted
 	return r
 }
 

@@ -99,6 +99,10 @@ type restoreStream struct {
 
 func (a *Admin) startRestore(c *text.Codec) protocol.Step {
 	c.LongReply()
+	if c.Session().AwaitCalls() { // The dump must follow the client's earlier commands.
+		retry(c, a.startRestore)
+		return protocol.Next
+	}
 	if status := c.Session().Cache.AdmitWrite(); status != engine.OK {
 		return thenClose(c, c.ReplyStatus(status))
 	}
