@@ -15,7 +15,8 @@ type delayedFlushes struct {
 	now      engine.Time
 	schedule record.FlushSchedule
 	// stopped leaves both to the master of the cache's group.
-	stopped bool
+	stopped   bool
+	preempted preempted
 }
 
 // tick runs the flushes that are due. Every worker passes through here before it
@@ -149,7 +150,10 @@ func (c *Client) FlushPrefix(prefix []byte, delay int64) engine.Status {
 	f := &c.cache.flushes
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !c.cache.engine.FlushPrefix(prefix) && len(prefix) > 0 {
+	switch found := c.cache.engine.FlushPrefix(prefix); {
+	case found && c.Relayed:
+		f.preempted.note(prefix, c.Now())
+	case !found && len(prefix) > 0 && (c.Relayed || !f.preempted.has(prefix, c.Now())):
 		return engine.NotFound
 	}
 	if _, waiting := f.schedule.Prefixes[string(prefix)]; waiting {

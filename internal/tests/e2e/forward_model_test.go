@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/server"
@@ -144,6 +145,8 @@ func TestAClusterAnswersAsOneNodeDoes(t *testing.T) {
 			single, nodes := servertest.Start(t, configure), servertest.StartCluster(t, 3, configure)
 			s := script{rand.New(rand.NewPCG(seed, 0))}
 			for round := range 30 {
+				single.Advance(5 * time.Second)
+				nodes[0].Advance(5 * time.Second)
 				command := s.text
 				if round%5 == 4 {
 					command = s.binary

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/cluster/ring"
@@ -305,6 +306,15 @@ func TestAFlushReachesEveryNodeUnlessItIsLocal(t *testing.T) {
 		c.Expect(all, "END")
 	}
 	c.Expect("flush_prefix p", "NOT_FOUND")
+
+	// The Java client asks every node, and fails if any has not found the prefix.
+	fill()
+	c.Expect("mn", "MN")
+	for _, s := range nodes {
+		s.Dial().Expect("flush_prefix p", "OK")
+	}
+	nodes[0].Advance(5 * time.Second)
+	nodes[1].Dial().Expect("flush_prefix p", "NOT_FOUND")
 
 	// A node under another version could be about to receive keys that have not been flushed.
 	fill()
