@@ -52,6 +52,11 @@ type Cache struct {
 	margin margin
 	member
 
+	// leading is shared by hand-overs while they change the cache. It is held alone to
+	// start or stop leading, and to change the engine's feed or outflow.
+	leading sync.RWMutex
+	outflow *Outflow
+
 	pastDate, silentTooLarge notice
 }
 

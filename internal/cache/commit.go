@@ -19,7 +19,11 @@ type Commit struct {
 }
 
 // NewCommit returns the commit of a new term, at which nothing is confirmed.
-func (c *Cache) NewCommit() *Commit { return &Commit{cache: c} }
+func (c *Cache) NewCommit() *Commit {
+	k := &Commit{cache: c}
+	c.commit.Store(k)
+	return k
+}
 
 // Set lets the replies go that depend on the log up to offset.
 func (k *Commit) Set(offset uint64) {

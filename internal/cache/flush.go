@@ -87,6 +87,30 @@ func (c *Cache) SetFlushSchedule(schedule record.FlushSchedule) {
 	c.flushes.schedule = schedule
 }
 
+// adoptFlush adds another node's delayed flush to the schedule. Of two for the same keys
+// the earlier stays. It reports false if the flush is due already, or if too many are waiting.
+func (c *Cache) adoptFlush(kind record.Kind, at engine.Time, prefix []byte) bool {
+	f := &c.flushes
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	waiting := f.schedule.All
+	if kind == record.DelayedPrefixFlush {
+		waiting = f.schedule.Prefixes[string(prefix)]
+	}
+	switch {
+	case at.Passed(max(f.now, c.hub.Now())):
+		return false
+	case waiting != engine.Never && waiting <= at:
+		return true
+	case kind == record.DelayedFlush:
+		f.schedule.All = at
+	case !f.schedule.AddPrefix(prefix, at):
+		return false
+	}
+	c.logControl(kind, at, prefix)
+	return true
+}
+
 // flushTime returns when a flush with this delay is due, or Never for at once.
 func (c *Client) flushTime(delay int64) engine.Time {
 	if delay <= 0 || delay > maxRelativeExptime && delay <= int64(c.Now()) {

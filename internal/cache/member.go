@@ -29,6 +29,12 @@ type member struct {
 	following atomic.Bool
 	// clears counts the times that it has been discarded.
 	clears atomic.Uint64
+	// commit is that of the latest term, and follows counts the times that the cache has stopped leading.
+	commit  atomic.Pointer[Commit]
+	follows atomic.Uint64
+	// fence is the latest that has been logged or heard of, and onFence is told of those from a master.
+	fence   atomic.Uint64
+	onFence atomic.Pointer[func(revision uint64)]
 
 	// lost has the keys that have left a copy although the log has them. Other
 	// replicas keep those, and would never hear of their deletion from this member.
@@ -51,6 +57,8 @@ func (c *Cache) lead() {
 	if !c.following.Load() {
 		return
 	}
+	c.leading.Lock()
+	defer c.leading.Unlock()
 	c.log.MarkAllChanged() // Another replica may lack the end of the last master's log.
 	c.engine.SetFeed(c.log)
 	c.following.Store(false)
@@ -62,8 +70,12 @@ func (c *Cache) lead() {
 // follow stops all that changes the cache or its log by itself.
 func (c *Cache) follow() {
 	if c.log != nil && !c.following.Load() {
+		c.leading.Lock()
+		defer c.leading.Unlock()
 		c.runClock(false)
 		c.following.Store(true)
+		c.follows.Add(1)
+		c.outflow = nil
 		c.engine.SetFeed(nil)
 	}
 }
@@ -249,14 +261,23 @@ func (m *Mirror) Close() {
 }
 
 // shift turns a time of the master's into one of this server's.
-func (m *Mirror) shift(t engine.Time) engine.Time {
+func (m *Mirror) shift(t engine.Time) engine.Time { return shiftTime(t, m.Skew) }
+
+func shiftTime(t engine.Time, seconds int64) engine.Time {
 	if t == engine.Never || t == engine.Expired || t == engine.Sticky {
 		return t
 	}
-	return engine.Time(min(max(int64(t)+m.Skew, int64(engine.Expired)), int64(engine.Sticky-1)))
+	return engine.Time(min(max(int64(t)+seconds, int64(engine.Expired)), int64(engine.Sticky-1)))
 }
 
 func (m *Mirror) control(c *record.Control) error {
+	switch c.Kind {
+	case record.CASBound: // The applier has obeyed it.
+		return nil
+	case record.Fence: // This may wait for the workers, which need the lock below.
+		m.cache.hearFence(c.Numbers[0])
+		return nil
+	}
 	f := &m.cache.flushes
 	f.mu.Lock()
 	defer f.mu.Unlock()

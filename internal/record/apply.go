@@ -146,6 +146,14 @@ func (a *Applier) Abandon() {
 	}
 }
 
+// Release is Abandon for an engine that must not be changed any more. It frees an
+// unfinished value, but leaves an unfinished collection in place.
+func (a *Applier) Release() {
+	a.handle.Discard(&a.draft)
+	a.open.next = 0
+	a.narrow()
+}
+
 // prefetch returns the length of the next batch of records, whose keys it announces.
 func (a *Applier) prefetch(records []byte) (n int) {
 	keys := a.keys[:0]
@@ -172,7 +180,7 @@ func (a *Applier) apply(kind Kind, body []byte) error {
 	if a.InItem() && kind != a.open.next && (kind < Header || kind == End) {
 		a.Abandon()
 	}
-	if a.WholeOnly && (kind > kindRemoved && kind < Header || kind == Position) {
+	if a.WholeOnly && (kind > kindRemoved && kind < Header || kind == Position || kind == Fence) {
 		return fmt.Errorf("%w: a record of kind %d, which belongs to replication", ErrDamaged, kind)
 	}
 	f := fields{rest: body}
@@ -197,7 +205,7 @@ func (a *Applier) apply(kind Kind, body []byte) error {
 		a.applyRenewed(&f)
 	case kindRemoved, kindFlushed, kindPrefixFlushed:
 		a.applyRemoval(kind, &f)
-	case Header, CASBound, DelayedFlush, DelayedPrefixFlush, Position, End:
+	case Header, CASBound, DelayedFlush, DelayedPrefixFlush, Position, End, Fence:
 		f.control(kind, &a.control)
 		if f.done() {
 			return a.applyControl()

@@ -10,6 +10,8 @@ const (
 	stepBytes = 64 << 10
 	// inlineBytes is the longest value that is copied under that lock.
 	inlineBytes = 4 << 10
+	// cheapBytes is the longest value that costs less to copy than to ask Wanted about.
+	cheapBytes = 512
 )
 
 // Order says what an exporter does about the ages of the items. A scan meets them in
@@ -42,6 +44,10 @@ func (o Order) For(store engine.Engine) Order {
 // exception is a step for which the feed got a change that the exporter Owns.
 // That change is the exact place of the step's records among the others.
 type Exporter struct {
+	// Wanted, if set, leaves out the collections and long values whose keys it refuses. It
+	// runs under the engine's lock. Short values all come out, to be sorted with no lock held.
+	Wanted func(key []byte) bool
+
 	handle engine.Handle
 	visit  func(*engine.Item)
 	order  Order
@@ -50,6 +56,7 @@ type Exporter struct {
 	cursor  uint64
 	scanned bool
 	items   uint64
+	skipped uint64
 
 	// dst and limit are the step's, during a scan.
 	dst   []byte
@@ -79,6 +86,9 @@ func NewExporter(handle engine.Handle, order Order) *Exporter {
 
 // Items returns how many items and collections have been begun.
 func (x *Exporter) Items() uint64 { return x.items }
+
+// Skipped returns how many were not Wanted.
+func (x *Exporter) Skipped() uint64 { return x.skipped }
 
 // InItem reports whether the next step continues a value or a collection.
 func (x *Exporter) InItem() bool { return x.pieces.left > 0 || x.elements > 0 }
@@ -153,6 +163,10 @@ func (x *Exporter) release() {
 func (x *Exporter) visitItem(item *engine.Item) {
 	if x.renews() {
 		x.dst = appendKeyOnly(x.dst, kindRenewed, item.Key)
+		return
+	}
+	if x.Wanted != nil && (item.Type != engine.KV || item.Value.Len > cheapBytes) && !x.Wanted(item.Key) {
+		x.skipped++
 		return
 	}
 	if item.Type != engine.KV || item.Value.Len > inlineBytes || len(x.dst) >= x.limit {

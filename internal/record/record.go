@@ -66,6 +66,9 @@ const (
 	Position
 	// End closes a snapshot or a dump: Time, and how many Items it had.
 	End
+	// Fence belongs to replication. The master may give keys away under the revision
+	// of the cluster's layout that is in Numbers[0].
+	Fence
 )
 
 const (
@@ -118,6 +121,11 @@ func AppendControl(dst []byte, c *Control) []byte {
 		dst = le.AppendUint64(dst, number)
 	}
 	return append(dst, c.Data...)
+}
+
+// BoundOf returns the CASBound record for an engine as it is now.
+func BoundOf(store engine.Engine) *Control {
+	return &Control{Kind: CASBound, CAS: min(store.ReserveCAS(0), maxCASBound)}
 }
 
 func (f *fields) control(kind Kind, c *Control) {

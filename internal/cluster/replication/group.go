@@ -79,7 +79,7 @@ type Group struct {
 	gate    cache.Gate
 	// named has the words of the gate's last refusal.
 	named [2]string
-	// commit is nil unless the member leads, and its replies wait for the replicas.
+	// commit is nil unless the member leads. Hand-overs wait for it even if replies do not.
 	commit   *cache.Commit
 	senders  map[linkID]*sender
 	follower *follower
@@ -230,7 +230,7 @@ func (g *Group) adopt(status insync.Status, state *insync.State, ready *insync.R
 	if ready.CASFloor != 0 {
 		g.cache.ReserveCAS(ready.CASFloor)
 	}
-	if status.Role == insync.Master && !status.Done && g.commit == nil && !g.config.Cluster.Async {
+	if status.Role == insync.Master && !status.Done && g.commit == nil {
 		g.commit = g.cache.NewCommit()
 	}
 	if g.commit != nil {
@@ -267,7 +267,10 @@ func (g *Group) discard() {
 }
 
 func (g *Group) setGate(hold bool) {
-	gate := cache.Gate{Verdict: cache.NoMaster, Hold: hold, Lease: &g.lease, Commit: g.commit}
+	gate := cache.Gate{Verdict: cache.NoMaster, Hold: hold, Lease: &g.lease}
+	if !g.config.Cluster.Async {
+		gate.Commit = g.commit
+	}
 	switch master := g.state.Master(); {
 	case g.status.Writable:
 		gate.Verdict, g.seeded = engine.OK, false

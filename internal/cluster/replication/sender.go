@@ -274,6 +274,9 @@ func (s *sender) sendCopy() error {
 	s.sent.Store(place)
 
 	var records []byte
+	if fence := c.Fence(); fence != nil {
+		s.frames = appendFrame(s.frames, frameCopy, record.AppendControl(nil, fence))
+	}
 	var flush record.Control
 	for schedule := c.FlushSchedule(); schedule.Pop(&flush); {
 		s.frames = appendFrame(s.frames, frameCopy, record.AppendControl(records[:0], &flush))
