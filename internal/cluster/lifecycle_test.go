@@ -19,7 +19,6 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/quiver-cache/quiver/internal/cluster"
-	"github.com/quiver-cache/quiver/internal/cluster/ring"
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/server"
@@ -42,8 +41,7 @@ func TestLifeCycle(t *testing.T) {
 		"service": joinsAService, "mapping": joinsByMapping, "refusals": refusesToJoin, "advertise": advertises,
 		"leave": leavesBeforeClosing, "away": servesWhileZooKeeperIsAway, "failstop": stopsOnExpiry, "pause": pausesOnExpiry,
 		"deleted": pausesWhenDeleted, "crash": waitsForACrashedRun, "twin": yieldsToALiveTwin, "ensemble": changesTheEnsemble,
-		"settings": changesSettings, "scrub": scrubsAfterAJoin, "shardkey": scrubsByShardKey,
-		"guarded": beatsBehindTLSAndALogin, "stuck": leavesWhenStuck,
+		"settings": changesSettings, "guarded": beatsBehindTLSAndALogin, "stuck": leavesWhenStuck,
 	} {
 		slots <- struct{}{}
 		running.Go(func() {
@@ -224,7 +222,7 @@ func pausesWhenDeleted(s *service) {
 		c.await("ready", "NOT_READY")
 		requireStatus("/readyz", http.StatusServiceUnavailable)
 		requireStatus("/healthz", http.StatusOK)
-		c.expect("set k 0 0 1\r\nv", "STORED", "scrub stale", "SERVER_ERROR the node is not on the ring", "zkensemble rejoin", "Successfully rejoined")
+		c.expect("set k 0 0 1\r\nv", "STORED", "zkensemble rejoin", "Successfully rejoined")
 		s.requireListed(node)
 	}
 }
@@ -243,9 +241,10 @@ func waitsForACrashedRun(s *service) {
 	node := s.launch(addr, "--service", s.code)
 	node.AwaitLog("to lapse")
 	c := s.dial(addr)
-	c.expect("ready", "NOT_READY", "set k 0 0 1\r\nv", "STORED")
+	c.expect("ready", "NOT_READY", "scrub stale", "SERVER_ERROR the node is not on the ring")
 	earlier.Close()
 	c.await("stats zookeeper", "zk_ready true")
+	c.expect("set k 0 0 1\r\nv", "STORED")
 	s.requireListed(node)
 }
 
@@ -280,43 +279,6 @@ func changesSettings(s *service) {
 		"config hbfailstop 2999", bad, "config hbfailstop 3000", "END", "config hbtimeout 3001", bad,
 		"config hbfailstop 0", "END", "config hbtimeout 3001", "END", "config hbtimeout", "hbtimeout 3001|END")
 	s.dial(quivertest.Start(s).Addr).expect("config hbtimeout", "CLIENT_ERROR bad command line format", "stats zookeeper", "ERROR")
-}
-
-// fill stores keys, every other one a list, and returns a check that just those of the node remain.
-func (c *console) fill(pattern string) (requireOwn func(self string, placement *ring.Ring)) {
-	const keys = 200
-	for i := 0; i < keys; i += 2 {
-		c.expect("set "+fmt.Sprintf(pattern, i)+" 0 0 1\r\nv", "STORED", "lop create "+fmt.Sprintf(pattern, i+1)+" 0 0 0", "CREATED",
-			fmt.Sprintf("set arcus:%d 0 0 1\r\nv", i), "STORED")
-	}
-	return func(self string, placement *ring.Ring) {
-		c.Helper()
-		c.await("stats scrub", "status stopped|STAT scrubber:run_mode scrub stale")
-		for i := range keys {
-			key := fmt.Sprintf(pattern, i)
-			if kept := c.ask("delete "+key) == "DELETED"; kept != (placement.Owner(key) == self) {
-				c.Errorf("%s belongs to %s, and %s has kept it: %v", key, placement.Owner(key), self, kept)
-			}
-			if i%2 == 0 {
-				c.expect(fmt.Sprintf("delete arcus:%d", i), "DELETED")
-			}
-		}
-	}
-}
-
-func scrubsAfterAJoin(s *service) {
-	node := s.start(brief)
-	requireOwn := s.dial(node.Addr).fill("user:{%d}")
-	requireOwn(node.Addr, ring.New(addrsOf(node, s.start()), false))
-}
-
-func scrubsByShardKey(s *service) {
-	other := s.start()
-	node := s.start("--shard-key", "--zookeeper-timeout", "60")
-	c := s.dial(node.Addr)
-	requireOwn := c.fill("user:{%d}")
-	c.expect("scrub stale", "OK")
-	requireOwn(node.Addr, ring.New(addrsOf(node, other), true))
 }
 
 func beatsBehindTLSAndALogin(s *service) {

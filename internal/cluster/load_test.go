@@ -159,11 +159,10 @@ func TestThreeNodesUnderLoad(t *testing.T) {
 	}
 	l.settle(a, b)
 
-	t.Log("a join, and the scrub that follows")
+	t.Log("a join")
 	l.disturb()
 	third := s.start(timeout)
 	l.settle(a, b, third)
-	s.dial(a.Addr).await("stats scrub", "status stopped|STAT scrubber:run_mode scrub stale")
 
 	t.Log("a clean leave, and a return")
 	l.disturb()

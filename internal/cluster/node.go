@@ -1,14 +1,15 @@
 // Package cluster keeps a server in a cluster on ZooKeeper.
 //
 // A [Node] follows the life cycle: it opens sessions, pauses or stops when one
-// ends, watches the server's health, and scrubs keys that have moved. What it
-// registers during a [Session] is up to its [Member].
+// ends, and watches the server's health. What it registers during a [Session] is up
+// to its [Member]. Which keys it serves, forwards and hands over is decided by a
+// [layout.Machine], which runs whether or not there is a session.
 //
 // # Invariants
 //
 //   - A node has at most one session, and a session never outlives its expiry:
 //     no request of an old session lands in a new one.
-//   - Keys are scrubbed only while the node is joined and on the ring.
+//   - A plain node is in the layout before it is in the cache list, unless there is no layout.
 //   - No worker waits for ZooKeeper. Only SetEnsemble, Rejoin and Leave do.
 package cluster
 
@@ -24,6 +25,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/quiver-cache/quiver/internal/cache"
+	"github.com/quiver-cache/quiver/internal/cluster/peer"
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe"
@@ -36,7 +38,7 @@ type Member interface {
 	// ErrLeft the session stays usable for up to leaveGrace.
 	//
 	// Returning ends the session, with its ephemeral znodes. Before Joined that
-	// fails the join; afterwards it pauses the node. Each rejoin calls Serve again.
+	// fails the join; afterwards the node opens another, and calls Serve again.
 	Serve(ctx context.Context, s *Session) error
 }
 
@@ -48,6 +50,14 @@ type Resident interface {
 	Start(self zookeeper.Member)
 	// Leave hands over what the member must. Sessions go on until it has returned.
 	Leave() error
+	// Standing never waits.
+	Standing() Standing
+}
+
+// Standing is a resident's place in its group.
+type Standing struct {
+	// Master says that it leads, or has stopped as the last master. Alone says that no replica could follow it.
+	Master, Alone bool
 }
 
 // Why a session, or a node, has ended.
@@ -84,17 +94,21 @@ type Node struct {
 	applying sync.Mutex
 
 	heartbeat *heartbeat
-	scrubber  *scrubber
+	keeper    *keeper
 
-	session   atomic.Pointer[Session] // Nil while paused.
+	session   atomic.Pointer[Session] // Nil between sessions.
 	service   atomic.Pointer[string]
 	rejoining atomic.Bool
 	failStop  atomic.Bool
-	rejoins   chan chan<- error
+	// unlisted says that a plain node should be off the list, and relist that this has changed.
+	// listed says that it is on the list, as far as it knows.
+	unlisted, listed atomic.Bool
+	relist           chan struct{}
 	// origin belongs to the goroutine that runs the sessions.
 	origin    origin
-	departing sync.Once
-	// leaveErr is the resident's, and is set before life ends.
+	departing atomic.Bool
+	departed  chan struct{}
+	// leaveErr is the resident's, and is set before departed is closed.
 	leaveErr error
 
 	life   context.Context
@@ -112,10 +126,9 @@ func New(cfg *config.Cluster, c *cache.Cache, hub *observe.Hub, addrs []net.Addr
 	}
 	n := &Node{
 		config: cfg, cache: c, hub: hub, log: hub.Log, member: member, self: self,
-		rejoins: make(chan chan<- error), joined: make(chan struct{}), failed: make(chan struct{}), done: make(chan struct{}),
+		relist: make(chan struct{}, 1), departed: make(chan struct{}), joined: make(chan struct{}), failed: make(chan struct{}), done: make(chan struct{}),
 	}
 	n.heartbeat = newHeartbeat(hub.Log, func() { pulse(c) })
-	n.scrubber = &scrubber{shardKey: cfg.ShardKey, start: c.Jobs.StartStaleScrub}
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.ensemble.Store(&cfg.Ensemble)
 	n.resident, _ = member.(Resident)
@@ -124,8 +137,14 @@ func New(cfg *config.Cluster, c *cache.Cache, hub *observe.Hub, addrs []net.Addr
 	return n, nil
 }
 
+// UsePeers must come before any worker runs.
+func (n *Node) UsePeers(cfg *config.Config, access *peer.Access) {
+	n.keeper = newKeeper(cfg, n.cache, n.hub, access, n.self)
+}
+
 // Start begins to join. The server's workers must be running.
 func (n *Node) Start() {
+	n.keeper.start()
 	if n.resident != nil {
 		n.resident.Start(n.self)
 	}
@@ -142,45 +161,34 @@ func (n *Node) Start() {
 // Joined is closed when the node has joined for the first time.
 func (n *Node) Joined() <-chan struct{} { return n.joined }
 
+func (n *Node) hasJoined() bool {
+	select {
+	case <-n.joined:
+		return true
+	default:
+		return false
+	}
+}
+
+// announce closes joined once the placement is usable. A group's node that does not lead may have long to wait for that.
+func (n *Node) announce() {
+	if n.keeper.await(n.life, func(v *view) bool { return v.Usable || n.resident != nil && !n.resident.Standing().Master }) {
+		close(n.joined)
+	}
+}
+
 // Failed is closed when the node is out of the cluster for good, unless it was told to leave.
 func (n *Node) Failed() <-chan struct{} { return n.failed }
 
 // Err says why the node is out: ErrLeft, ErrJoin, ErrExpired or ErrStuck.
 func (n *Node) Err() error { return context.Cause(n.life) }
 
-// Depart begins to leave, and returns at once.
-func (n *Node) Depart() {
-	if n.resident == nil {
-		n.end(ErrLeft)
-		return
-	}
-	n.departing.Do(func() {
-		go func() {
-			n.leaveErr = n.resident.Leave()
-			n.end(ErrLeft)
-		}()
-	})
-}
-
 // Addr returns the address that the node publishes.
 func (n *Node) Addr() string { return n.self.Addr }
 
-// Leave returns once the node's znodes are gone, or ZooKeeper has failed to answer.
-// Its error says that a resident could not hand over.
-func (n *Node) Leave() error {
-	if n.life.Err() == nil {
-		n.Depart()
-	}
-	<-n.done
-	if !errors.Is(n.Err(), ErrLeft) {
-		return nil
-	}
-	return n.leaveErr
-}
-
 // runSessions runs one session after another, and returns why there will be no more.
 func (n *Node) runSessions() error {
-	joined, err := n.runSession("join", func() { close(n.joined) })
+	joined, err := n.runSession("join", func() { go n.announce() })
 	if !joined {
 		return fmt.Errorf("%w: %w", ErrJoin, err)
 	}
@@ -188,25 +196,21 @@ func (n *Node) runSessions() error {
 		if n.resident == nil && errors.Is(err, ErrExpired) && n.dataWasLost() {
 			err = ErrForgotten
 		}
-		if n.resident != nil || errors.Is(err, ErrForgotten) {
-			err = n.registerAgain(err)
-			joined = true
-			continue
-		}
-		if joined && errors.Is(err, ErrExpired) && n.failStop.Load() {
-			return err
-		}
-		n.log.Warn().Err(err).Msg("paused: out of the cluster until zkensemble rejoin")
-		select {
-		case <-n.life.Done():
-		case outcome := <-n.rejoins:
-			joined, err = n.runSession("rejoin", func() { outcome <- nil })
-			if !joined {
-				outcome <- err
+		if n.resident == nil && errors.Is(err, ErrExpired) {
+			if n.failStop.Load() {
+				return err
 			}
+			n.pause(err)
 		}
+		err = n.registerAgain(err)
 	}
 	return n.Err()
+}
+
+// pause keeps a plain node off the list. It hands its keys over, and goes on forwarding.
+func (n *Node) pause(cause error) {
+	n.setUnlisted(true)
+	n.log.Warn().Err(cause).Msg("paused: out of the cluster until zkensemble rejoin")
 }
 
 // registerAgain tries until the member has served another session, and returns why that has ended.
@@ -215,9 +219,6 @@ func (n *Node) registerAgain(cause error) error {
 		if _, unreachable := errors.AsType[noSessionError](cause); !unreachable && cause.Error() != reported {
 			reported = cause.Error()
 			n.log.Warn().Err(cause).Msg("registering again")
-		}
-		if n.resident == nil { // Clients may have sent its keys elsewhere meanwhile.
-			n.cache.Clear()
 		}
 		var joined bool
 		if joined, cause = n.runSession("rejoin", func() {}); joined {
@@ -241,40 +242,43 @@ func (n *Node) runSession(action string, announce func()) (joined bool, cause er
 	n.applyEnsemble() // It may have changed while the session was being opened.
 	cause = s.serve(n.member)
 	n.session.Store(nil)
-	n.scrubber.suspend()
 	s.Close()
 	return s.joined.Load(), cause
 }
 
-// Rejoin registers a paused node again, and waits for the outcome.
+// Rejoin gives a paused or drained member its place again, and waits until it is listed.
 func (n *Node) Rejoin() error {
-	select {
-	case <-n.joined:
-	default:
-		return errors.New("the node is still joining")
-	}
 	if n.rejoining.Swap(true) {
 		return errors.New("the node is rejoining already")
 	}
 	defer n.rejoining.Store(false)
-	// This tests Ready, so that a client that has seen NOT_READY can rejoin even while
-	// the old session is still closing.
-	if n.Ready() || n.resident != nil {
+	switch {
+	case !n.hasJoined():
+		return errors.New("the node is still joining")
+	case n.departing.Load():
+		return ErrLeft
+	case n.resident != nil && n.keeper.view.Load().Draining:
+		n.keeper.setDraining(false)
+		return nil
+	case !n.unlisted.Load():
 		return errors.New("the node is not paused")
 	}
-	outcome := make(chan error, 1)
-	select {
-	case n.rejoins <- outcome:
-		return <-outcome
-	case <-n.life.Done():
-		return n.Err()
+	ctx, cancel := context.WithTimeout(n.life, max(n.config.Timeout, minJoinWait))
+	defer cancel()
+	if n.keeper.await(ctx, func(*view) bool { return !n.listed.Load() }) { // It may still be on its way off the list.
+		n.setUnlisted(false)
 	}
+	if !n.keeper.await(ctx, func(*view) bool { return n.Ready() || n.departing.Load() }) || n.departing.Load() {
+		n.setUnlisted(true)
+		return errors.New("the node could not be listed")
+	}
+	return nil
 }
 
-// Ready reports whether the node is registered, as far as it knows.
+// Ready reports whether the node is registered, as far as it knows, and its placement is usable.
 func (n *Node) Ready() bool {
 	s := n.session.Load()
-	return s != nil && s.joined.Load() && s.ctx.Err() == nil
+	return s != nil && s.joined.Load() && s.ctx.Err() == nil && (n.resident != nil || n.listed.Load() && !n.unlisted.Load()) && n.Placed()
 }
 
 // Connected reports whether the node has a session and a connection to ZooKeeper.

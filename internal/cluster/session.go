@@ -93,12 +93,6 @@ func (s *Session) Joined() {
 	}
 }
 
-// SetRing names the members of the ring, and this node's name among them. One
-// timeout after the ring has last gained a member, keys that have moved are scrubbed.
-func (s *Session) SetRing(self string, members []string) {
-	s.node.scrubber.setRing(self, members, s.Timeout())
-}
-
 // Retry calls request until it has had an answer from ZooKeeper, or ctx ends. A
 // request whose answer was lost may have taken effect.
 func Retry(ctx context.Context, request func() error) error {

@@ -19,14 +19,18 @@ import (
 const expiryTimeouts = 3
 
 // Service returns the node's service code. With --service it creates what the
-// service lacks under root; otherwise it reads the operator's mapping there.
+// service lacks under root; otherwise it reads the operator's mapping there. The
+// node then keeps the service's layout until ctx ends.
 func (s *Session) Service(ctx context.Context, root zookeeper.Root) (string, error) {
 	service, err := s.findService(ctx, root)
 	if err != nil {
 		return "", err
 	}
 	s.node.service.Store(&service)
-	return service, s.noteOrigin(ctx, root.CacheList(service))
+	if err := s.noteOrigin(ctx, root.CacheList(service)); err != nil {
+		return "", err
+	}
+	return service, s.keepLayout(ctx, root, service)
 }
 
 func (s *Session) findService(ctx context.Context, root zookeeper.Root) (string, error) {

@@ -27,19 +27,23 @@ func (n *node) clusterFailed() <-chan struct{} {
 	return n.server.Cluster.Failed()
 }
 
-// leave takes the node off the list while it still serves, and gives clients a
+// leave hands the node's keys over while it still serves, and gives clients a
 // moment to move. It returns the failure that has ended the membership, if any.
 func (n *node) leave() error {
-	if n.server.Cluster == nil {
+	member := n.server.Cluster
+	if member == nil {
 		return nil
 	}
-	listed := n.server.Cluster.Ready()
-	handOver := n.server.Cluster.Leave()
-	if err := n.server.Cluster.Err(); !errors.Is(err, cluster.ErrLeft) {
-		return markClusterError(err)
+	if member.Ready() || member.Placed() && member.Err() == nil {
+		member.Depart()
+		<-member.Departed()
+		if err := member.Err(); (err == nil || errors.Is(err, cluster.ErrLeft)) && n.server.ShutdownAfter(admin.WhenDrained) {
+			<-n.server.ShutdownRequested()
+		}
 	}
-	if listed && n.server.ShutdownAfter(admin.WhenDrained) {
-		<-n.server.ShutdownRequested()
+	handOver := member.Leave()
+	if err := member.Err(); !errors.Is(err, cluster.ErrLeft) {
+		return markClusterError(err)
 	}
 	return markClusterError(handOver)
 }

@@ -166,8 +166,10 @@ func (s *Server) addCluster() (err error) {
 		return err
 	}
 	s.Peers = peer.New(s.config, s.Cluster.Addr(), s.options.Certs, s.options.Users, s.options.Account)
+	s.Cluster.UsePeers(s.config, s.Peers)
 	if s.Group != nil {
 		s.Group.UseTLS(s.Peers.TLS)
+		s.Group.OnRole(s.Cluster.SetRole)
 	}
 	return s.Peers.CheckCertificate()
 }
@@ -203,6 +205,9 @@ func (s *Server) Start() error {
 		}
 		s.run(run)
 	}
+	if s.Cluster != nil {
+		s.Cache.SetPlacement(cache.Unplaced)
+	}
 	s.run(s.Listener.Run)
 	return nil
 }
@@ -236,6 +241,9 @@ func (s *Server) StopAfter(last func() error) error {
 		return nil
 	}
 	s.stopped = true
+	if s.Cluster != nil {
+		s.Cluster.Stop()
+	}
 	if s.Group != nil {
 		s.Group.Stop()
 	}

@@ -39,7 +39,7 @@ func (s *Server) Ready() bool {
 	case s.departure.announced.Load():
 		return false
 	case s.Group != nil: // It needs no ZooKeeper session while its members hear each other.
-		return s.Group.Status().Ready
+		return s.Group.Status().Ready && s.Cluster.Placed()
 	}
 	return s.Cluster == nil || s.Cluster.Ready()
 }
@@ -53,10 +53,12 @@ func (s *Server) ShutdownAfter(delay time.Duration) bool {
 	if d.announced.Swap(true) && (d.due.Sub(now) < pointOfNoReturn || !d.timer.Stop()) {
 		return false
 	}
-	if s.Cluster != nil {
+	if s.Cluster == nil {
+		s.Listener.StopListening()
+	} else {
 		s.Cluster.Depart()
+		go s.stopListeningWhenDeparted()
 	}
-	s.Listener.StopListening()
 	if delay == admin.WhenDrained {
 		open := s.Listener.Stats().Open
 		d.due, d.timer = now.Add(drainLimit), time.AfterFunc(drainInterval, func() { s.drain(open) })
@@ -64,6 +66,18 @@ func (s *Server) ShutdownAfter(delay time.Duration) bool {
 		d.due, d.timer = now.Add(delay), time.AfterFunc(delay, s.Shutdown)
 	}
 	return true
+}
+
+// stopListeningWhenDeparted keeps the port open for the nodes that forward to this one.
+func (s *Server) stopListeningWhenDeparted() {
+	select {
+	case <-s.Cluster.Departed():
+	case <-s.shutdown:
+		return
+	}
+	if !s.Cluster.Needed() {
+		s.Listener.StopListening()
+	}
 }
 
 func (s *Server) drain(before int64) {

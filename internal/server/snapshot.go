@@ -20,9 +20,6 @@ func (n *node) openSnapshot() error {
 	if n.cfg.SnapshotFile == "" {
 		return nil
 	}
-	if n.cfg.Cluster.Enabled() && n.cfg.Cluster.Group == "" {
-		n.notices = append(n.notices, "a snapshot knows nothing of the writes that clients send to other nodes while this one is away")
-	}
 	opts := snapshot.Options{Log: n.log, Interval: progressInterval, Busy: func() { n.warn(process.NotifyBusy(), "cannot notify systemd") }}
 	return n.unlessStopped(func(ctx context.Context) (err error) {
 		if n.snapshot, err = snapshot.Open(ctx, n.cfg.SnapshotFile, opts); err != nil {
@@ -41,6 +38,9 @@ func (n *node) load() error {
 		label, err := n.server.Cache.Load(ctx, n.snapshot)
 		if err != nil {
 			return process.WithExitCode(process.ExitOSError, fmt.Errorf("cannot load %s: %w", n.cfg.SnapshotFile, err))
+		}
+		if n.server.Cluster != nil {
+			n.server.Cluster.Loaded(label)
 		}
 		if n.server.Group != nil {
 			n.server.Group.Loaded(label)
@@ -78,6 +78,8 @@ func (n *node) stopServer(leaving error) error {
 		var label uint64
 		if n.server.Group != nil {
 			label = n.server.Group.Label()
+		} else if n.server.Cluster != nil {
+			label = n.server.Cluster.Label()
 		}
 		if err := n.server.Cache.Save(n.snapshot, label); err != nil {
 			return process.WithExitCode(process.ExitOSError, fmt.Errorf("the cache was not saved to %s: %w", n.cfg.SnapshotFile, err))

@@ -94,6 +94,9 @@ func (a *Access) Handle(purpose string, accept func(io.ReadWriteCloser)) {
 // Acceptor implements [protocol.Peers].
 func (a *Access) Acceptor(purpose string) func(io.ReadWriteCloser) { return a.acceptors[purpose] }
 
+// Starting implements [protocol.Peers].
+func (a *Access) Starting() bool { return *a.secret.Load() == "" }
+
 // Admits implements [protocol.Peers].
 func (a *Access) Admits(proof []byte) bool {
 	secret := *a.secret.Load()

@@ -3,7 +3,6 @@ package replication
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -32,9 +31,8 @@ func (st *store) readList() error {
 		return fmt.Errorf("%s: %w", st.listPath, err)
 	}
 	g, master := st.group, ""
-	st.entries, st.ring = map[string]zookeeper.Member{}, nil
+	st.entries = map[string]zookeeper.Member{}
 	for name, entry := range list.Members {
-		st.ring = append(st.ring, entry.Group)
 		if entry.Group != g.config.Cluster.Group {
 			continue
 		}
@@ -43,8 +41,6 @@ func (st *store) readList() error {
 			master = entry.Addr
 		}
 	}
-	slices.Sort(st.ring)
-	st.ring = slices.Compact(st.ring)
 	g.masterListed.Store(master)
 	g.listedAs.Store(st.entries[st.own].Role)
 	return nil
@@ -56,10 +52,8 @@ func (st *store) keepListed() (settled bool) {
 	g, v := st.group, st.group.view.Load()
 	if v.Role == insync.Master {
 		st.ledSince = firstTime(st.ledSince)
-		st.session.SetRing(g.config.Cluster.Group, st.ring)
-	} else { // Only a master scrubs. Its replicas follow.
+	} else {
 		st.ledSince = time.Time{}
-		st.session.SetRing(g.config.Cluster.Group, nil)
 	}
 	if !st.known || st.storedVersion() != v.state.Version || st.stored == nil {
 		return true // An answer is on its way.

@@ -27,6 +27,7 @@ import (
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/cache"
+	"github.com/quiver-cache/quiver/internal/cluster/layout"
 	"github.com/quiver-cache/quiver/internal/cluster/replication/insync"
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/config"
@@ -43,6 +44,8 @@ type Group struct {
 	hub    *observe.Hub
 	log    zerolog.Logger
 	tls    func(addr, hostname string) *tls.Config
+	// onRole, unless nil, hears of each change of role.
+	onRole func(layout.Role)
 	// account is the login to the other members, or nil.
 	account *auth.Account
 
@@ -77,6 +80,8 @@ type Group struct {
 	status  insync.Status
 	state   *insync.State
 	gate    cache.Gate
+	// leads is what onRole last heard.
+	leads bool
 	// named has the words of the gate's last refusal.
 	named [2]string
 	// commit is nil unless the member leads. Hand-overs wait for it even if replies do not.
@@ -240,10 +245,31 @@ func (g *Group) adopt(status insync.Status, state *insync.State, ready *insync.R
 	g.setGate(status.Hold || g.gate.Hold)
 	g.lease.Set(status.Lease)
 	g.setGate(status.Hold)
+	if leads := status.Writable && g.lease.Valid(); leads != g.leads || state != stateBefore {
+		g.announceRole(leads)
+	}
 	if state != stateBefore || status.Role != before.Role || status.Writable != before.Writable || status.Done != before.Done {
 		g.logChange(before, stateBefore)
 		g.publish()
 		signal(g.relist)
+	}
+}
+
+// OnRole has heard called, with the group's lock held, before the node applies another
+// master's records. The server has not started.
+func (g *Group) OnRole(heard func(layout.Role)) { g.onRole = heard }
+
+func (g *Group) announceRole(leads bool) {
+	g.leads = leads
+	role := layout.Role{Leads: leads}
+	if leads {
+		role.Term = g.state.Term
+		for _, member := range g.state.InSync[1:] {
+			role.Replicas = append(role.Replicas, layout.Node{Addr: member.Addr, Hostname: member.Hostname})
+		}
+	}
+	if g.onRole != nil {
+		g.onRole(role)
 	}
 }
 

@@ -125,7 +125,7 @@ func twentySwitchovers(s *site) {
 		s.Errorf("the first master has sent or received %s full copies, want the first two", copies)
 	}
 	master := nodes[20%len(nodes)]
-	nodes[0].expect("set k 0 0 1\r\nv", "REPL_SLAVE "+master.Addr)
+	nodes[0].expect("set k 0 0 1\r\nv", "STORED") // A replica forwards it.
 	for _, n := range nodes {
 		s.eventually("the counters are equal", func() bool { return n.ask("mg counter0 c") == master.ask("mg counter0 c") })
 	}

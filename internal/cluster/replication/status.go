@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/quiver-cache/quiver/internal/cluster"
 	"github.com/quiver-cache/quiver/internal/cluster/replication/insync"
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
@@ -76,6 +77,14 @@ func (g *Group) Status() Status {
 		}
 	}
 	return status
+}
+
+// Standing implements [cluster.Resident].
+func (g *Group) Standing() cluster.Standing {
+	v := g.view.Load()
+	master := v.Role == insync.Master
+	followed := slices.ContainsFunc(v.replicas, func(p insync.Progress) bool { return p.Linked && !p.Resigned })
+	return cluster.Standing{Master: master, Alone: master && !followed}
 }
 
 // logChange needs the lock.

@@ -35,9 +35,8 @@ type store struct {
 	version int32
 	known   bool
 
-	// entries are the group's in the cache list by name, and ring has every group there.
+	// entries are the group's in the cache list by name.
 	entries map[string]zookeeper.Member
-	ring    []string
 	// own is the name of the entry that this session has made, if any.
 	own string
 	// ledSince is when the member was first seen to lead, or zero.

@@ -30,6 +30,8 @@ type List struct {
 	Malformed []error
 	// ID differs for a list that was deleted and created again.
 	ID int64
+	// Version counts the changes to its members.
+	Version uint64
 }
 
 // Sorted returns the members by group, masters first, and then by address.
@@ -40,13 +42,13 @@ func (l List) Sorted() (members []Member) {
 	return members
 }
 
-// WatchList reads the list at a path under root, as [Session.WatchChildren] does.
-func (s *Session) WatchList(root Root, path string) (List, error) {
-	names, stat, err := s.WatchChildren(path)
+// WatchList reads the list at a path under root, as [Watcher.WatchChildren] does.
+func (w *Watcher) WatchList(root Root, path string) (List, error) {
+	names, stat, err := w.WatchChildren(path)
 	if err != nil {
 		return List{}, err
 	}
-	list := List{Members: make(map[string]Member, len(names)), ID: stat.Czxid}
+	list := List{Members: make(map[string]Member, len(names)), ID: stat.Czxid, Version: uint64(stat.Cversion)}
 	for _, name := range names {
 		if member, err := root.ParseMember(name); err == nil {
 			list.Members[name] = member

@@ -46,6 +46,9 @@ func (r Root) ServerLogEntry(day time.Time, m Member) string {
 	return r.ServerLogDay(day) + "/" + m.Name() + "-"
 }
 
+// Layout is the znode that says which member owns which keys. It is Quiver's own, and no client reads it.
+func (r Root) Layout(service string) string { return string(r) + "/quiver_layout/" + service }
+
 // Group is the znode through which a replication group's members agree. It is
 // Quiver's own, and no client reads it.
 func Group(service, group string) string {

@@ -4,7 +4,7 @@
 // # Invariants
 //
 //   - A [Session] ends with its expiry. No request of it lands in a later session.
-//   - After a znode has been read through a Watch method, [Session.Changes] is
+//   - After a znode has been read through a Watch method, [Watcher.Changes] is
 //     signalled when it changes, and after every reconnection.
 package zookeeper
 
@@ -42,15 +42,15 @@ type Config struct {
 // A Session is one ZooKeeper session, which moves between servers as they fail.
 type Session struct {
 	*zk.Conn
+	*Watcher
 
 	cfg       Config
 	dialer    *dialer
 	connected atomic.Bool
 	expired   atomic.Bool
 
-	changes chan struct{}
-	// watches has a key for each watch that is set and has not fired.
-	watches sync.Map
+	// watchers has a key for each *Watcher.
+	watchers sync.Map
 }
 
 // Connect returns once ZooKeeper has granted a session. The caller closes it.
@@ -59,7 +59,8 @@ func Connect(ctx context.Context, cfg Config) (*Session, error) {
 }
 
 func connect(ctx context.Context, cfg Config, d *dialer) (*Session, error) {
-	s := &Session{cfg: cfg, dialer: d, changes: make(chan struct{}, 1)}
+	s := &Session{cfg: cfg, dialer: d}
+	s.Watcher = s.NewWatcher()
 	var err error
 	s.Conn, _, err = zk.Connect(cfg.Servers, cfg.SessionTimeout, zk.WithHostProvider(d), zk.WithDialer(d.dial),
 		zk.WithEventCallback(s.observe), zk.WithLogger(libraryLog{s}), zk.WithLogInfo(false))
@@ -90,13 +91,13 @@ func connect(ctx context.Context, cfg Config, d *dialer) (*Session, error) {
 // observe runs on the library's goroutines. Its channel of events would drop some.
 func (s *Session) observe(event zk.Event) {
 	if event.Type != zk.EventSession {
-		s.noteWatchEvent(event)
+		s.eachWatcher(func(w *Watcher) { w.noteWatchEvent(event) })
 		return
 	}
 	switch event.State {
 	case zk.StateHasSession:
 		s.connected.Store(true)
-		defer s.resetWatches()
+		defer s.eachWatcher((*Watcher).resetWatches)
 	case zk.StateDisconnected:
 		if !s.connected.Swap(false) {
 			return

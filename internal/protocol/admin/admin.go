@@ -93,6 +93,7 @@ func (a *Admin) adminVerbs() []text.Verb {
 		{Name: "slabs", Usage: "automove <argument>...", MinArgs: 2, MaxArgs: -1, Noreply: true, Admin: true, Run: a.slabs},
 		{Name: "refresh_certs", MaxArgs: 1, Noreply: true, Admin: true, Run: a.refreshCerts},
 		{Name: "zkensemble", Usage: "get|set <host:port,...>|rejoin", MinArgs: 1, MaxArgs: 2, Admin: true, Run: a.zkEnsemble},
+		{Name: "drain", Strict: true, Admin: true, Run: a.drain},
 		{Name: "help", Usage: "[<topic>|<command>]", MaxArgs: 1, Run: a.help},
 	}
 }

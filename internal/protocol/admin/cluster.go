@@ -37,6 +37,16 @@ func (a *Admin) awaitCluster(c *text.Codec, task func() error, success, failure 
 	})
 }
 
+func (a *Admin) drain(c *text.Codec, _ [][]byte) protocol.Step {
+	if a.Cluster == nil {
+		return c.Reply("ERROR not using ZooKeeper\r\n")
+	}
+	if err := a.Cluster.Drain(); err != nil {
+		return c.Reply("SERVER_ERROR " + err.Error() + crlf)
+	}
+	return c.Reply(replyOK)
+}
+
 func (a *Admin) scrubStale(c *text.Codec) protocol.Step {
 	if a.Cluster == nil {
 		return c.Reply(replyNotSupported)

@@ -23,6 +23,8 @@ func (c *Codec) greet() protocol.Step {
 		return c.refuse("CLIENT_ERROR bad command line format")
 	case string(words[1]) != strconv.Itoa(protocol.PeerVersion):
 		return c.refuse("SERVER_ERROR this node speaks to its peers in another version")
+	case c.peers.Starting():
+		return c.refuse(protocol.PeerStarting)
 	case !c.peers.Admits(words[3]):
 		return c.refuse("CLIENT_ERROR not a node of this cluster, or one with other logins")
 	}

@@ -159,7 +159,7 @@ func TestCommandsForMachineryThatQuiverLacks(t *testing.T) {
 	expectReplies(t, c, "slabs automove 1", "OK", "lru mode flat", "OK", "lru_crawler enable", "OK", "lru_crawler crawl all", "OK",
 		"lru_crawler sleep 5", "OK", "lru_crawler crawl 64", "BADCLASS invalid class id", "lru_crawler x y", "ERROR",
 		"slabs reassign 1 2", "CLIENT_ERROR pages move between classes by themselves", "extstore item_size 1", "ERROR",
-		"refresh_certs", "ERROR TLS is not enabled", "zkensemble get", "ERROR not using ZooKeeper",
+		"refresh_certs", "ERROR TLS is not enabled", "zkensemble get", "ERROR not using ZooKeeper", "drain", "ERROR not using ZooKeeper",
 		"stats cachedump 64 0", "CLIENT_ERROR Illegal slab id")
 	expectMatch(t, proseOf(c, "help"), `^usage: help .*btree`)
 	expectMatch(t, proseOf(c, "help btree"), `(?m)^bop smget <`)
@@ -199,7 +199,7 @@ func TestAReaderMayOnlyReadStats(t *testing.T) {
 	expectReplies(t, c, "stats", "CLIENT_ERROR unauthenticated", "set auth 0 0 13\r\nreader secret", "STORED", "ready", "READY")
 	for command := range strings.SplitSeq("stats reset|stats detail on|stats conns|stats hotkeys|stats cachedump 1 0|scan key 0|"+
 		"flush_prefix <null>|config verbosity 1|verbosity 1|cache_memlimit 64|shutdown|scrub|dump stop|cmdlog stats|lqdetect show|"+
-		"watch|lru_crawler metadump all|lru mode flat|slabs automove 1|refresh_certs|zkensemble get", "|") {
+		"watch|lru_crawler metadump all|lru mode flat|slabs automove 1|refresh_certs|zkensemble get|drain", "|") {
 		expectReplies(t, c, command, "CLIENT_ERROR permission denied")
 	}
 	for command := range strings.SplitSeq("stats|stats settings|stats items|stats slabs|stats sizes|stats workers|stats prefixes|"+
