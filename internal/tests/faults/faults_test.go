@@ -208,9 +208,11 @@ func (g *group) ask(member int, request string) (lines []string) {
 func (g *group) awaitWhole() {
 	wait.Until(g, "the group is whole", func() bool {
 		time.Sleep(50 * time.Millisecond)
+		for member := range members { // One that is not ready may be waiting for another that has exited.
+			g.supervise(member)
+		}
 		masters := 0
 		for member := range members {
-			g.supervise(member)
 			stats := strings.Join(append(g.ask(member, "stats"), g.ask(member, "ready")...), "|")
 			if !strings.HasSuffix(stats, "|READY") {
 				return false
