@@ -63,7 +63,7 @@ var memberFlags = []*option{
 		set: into(serviceCode, func(p *parser, s string) { p.Config.Cluster.Service = s })},
 	{name: "advertise", arg: "ADDR", help: "The IPv4 address, with an optional port, to publish to clients. Default: the listening address.",
 		set: into(advertised, func(p *parser, a netip.AddrPort) { p.Config.Cluster.Advertise = a })},
-	{name: "shard-key", help: "Place a key with a {tag} by the tag alone when scrubbing. It must match the clients' setting.",
+	{name: "shard-key", help: "Place a key with a {tag} by the tag alone. It must match the clients' setting, and the other nodes'.",
 		set: into(boolean, func(p *parser, on bool) { p.Config.Cluster.ShardKey = on })},
 	{name: "arcus-proxy", letter: "x", arg: "ADDR", refusal: "Quiver does not register behind an Arcus proxy"},
 }
