@@ -44,6 +44,9 @@ type udpPort struct {
 	worker   *Worker
 	endpoint *dispatch.UDPEndpoint
 	socket   datagramSocket
+	watch    reactor.Watch
+	// deaf says that the watch has been removed until the request has ended.
+	deaf bool
 
 	// conn is nil between requests.
 	conn            *conn
@@ -59,12 +62,22 @@ type udpPort struct {
 // ServeUDP makes the worker one of those that read an endpoint. Call it before Run.
 func (w *Worker) ServeUDP(endpoint *dispatch.UDPEndpoint) error {
 	p := &udpPort{worker: w, endpoint: endpoint, socket: endpoint.Socket}
-	_, err := w.loop.Add(endpoint.Socket, reactor.Readable|reactor.Exclusive, p)
+	return p.listen()
+}
+
+func (p *udpPort) listen() (err error) {
+	p.watch, err = p.worker.loop.Add(p.endpoint.Socket, reactor.Readable|reactor.Exclusive, p)
+	p.deaf = err != nil
 	return err
 }
 
 // Ready implements [reactor.Handler]. While a request has yielded, the next ones wait.
 func (p *udpPort) Ready(reactor.Events) {
+	if c := p.conn; c != nil && (c.confirming || c.forwarding) {
+		// The worker would spin until another server has answered. An exclusive watch cannot be changed.
+		p.worker.loop.Remove(p.watch)
+		p.deaf = true
+	}
 	for i := 0; i < requestsPerTurn && p.conn == nil; i++ {
 		n, err := p.socket.ReceiveFrom(p.received[:], &p.peer)
 		if err != nil {
@@ -134,6 +147,11 @@ func (p *udpPort) Close() error {
 	}
 	p.conn = nil
 	p.send()
+	if p.deaf {
+		if err := p.listen(); err != nil {
+			p.worker.hub.Log.Error().Err(err).Msg("a worker can no longer serve UDP")
+		}
+	}
 	return nil
 }
 

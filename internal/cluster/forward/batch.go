@@ -129,11 +129,12 @@ func (b *Batch) runTo(n *node, first int) *run {
 
 // settle notes how a try has ended. The reply, if there is one, is at the end of the run's.
 func (b *Batch) settle(i int32, kind protocol.Chunk, r *run) {
-	switch call := &b.calls[i]; {
-	case kind == protocol.Done:
+	call := &b.calls[i]
+	switch kind {
+	case protocol.Done:
 		call.stage, call.run, call.start, call.end = answered, r, r.replyStart, len(r.replies)
 		r.unpassed++
-	case kind == protocol.Refused:
+	case protocol.Refused:
 		call.stage = failed
 		b.forwarder.counters.Inc(stats.ForwardFailures)
 	default:

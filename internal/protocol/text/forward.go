@@ -46,7 +46,8 @@ func (p *pipedCall) Step() protocol.Step {
 	c.session.EndStream()
 	switch end := bytes.IndexByte(reply, '\n') + 1; {
 	case end < len(reply):
-		c.LongReply().Write(reply)
+		out := c.LongReply()
+		out.SetText(append(out.Text(), reply...))
 	case end > 0:
 		c.hold(append(c.pipe.held, reply...))
 	}

@@ -391,3 +391,21 @@ func TestANodeRestoresOnlyItsOwnKeys(t *testing.T) {
 		t.Errorf("the node holds %d items, want its own 2", items)
 	}
 }
+
+func TestUDPRequestsQueueBehindOneThatIsForwarded(t *testing.T) {
+	nodes := servertest.StartCluster(t, 2, func(cfg *config.Config, _ *server.Options) {
+		cfg.Workers, cfg.Listeners = 1, append(cfg.Listeners, config.Listener{Network: "udp", Address: "127.0.0.1:0"})
+	})
+	conn, err := net.Dial("udp", nodes[0].Addrs()[1].String())
+	must.Succeed(t, err)
+	c, key := udpClient{texttest.New(t, conn), t}, keyOf(1, 2, "k")
+	reroute(nodes, 1, 1, cache.Route{Action: cache.Wait})
+	c.Send(oneDatagram + "set " + key + " 0 0 1\r\nv\r\n")
+	c.Send(oneDatagram + "mg " + key + " v\r\n")
+	wait.Until(t, "the set is held", func() bool { return nodes[0].Counter(stats.Forwarded) == 1 })
+	nodes[0].Advance(0) // The worker has met the second datagram.
+	reroute(nodes, 1, 1, cache.Route{Action: cache.Serve})
+	if got := c.reply() + c.reply(); got != "STORED\r\nVA 1\r\nv\r\n" {
+		t.Errorf("got %q", got)
+	}
+}
