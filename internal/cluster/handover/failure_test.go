@@ -163,7 +163,7 @@ func TestSilentSourceEndsTheSession(t *testing.T) {
 	conn, err := source.access.Dial(t.Context(), receiver.addr, "", purpose, wait.Timeout)
 	must.Succeed(t, err)
 	defer conn.Close()
-	_, err = conn.Write(new(record.Encoder).Append(nil, appendMessage(nil, &message{kind: hello, from: "source", attempt: 7})))
+	_, err = conn.Write(new(record.Encoder).Append(nil, encodeMessage(&message{kind: hello, from: "source", attempt: 7})))
 	must.Succeed(t, err)
 	answers, err := io.ReadAll(conn)
 	if err != nil || !bytes.Contains(answers, []byte(replyOK)) {
@@ -252,9 +252,9 @@ func (recording) Close() error                { return nil }
 func FuzzSession(f *testing.F) {
 	store := newNode(f, "source").engine
 	recordtest.NewWorkload(store, 1).Run(40)
-	f.Add(record.NewExporter(store.NewHandle(), record.AnyOrder).Step(nil), appendMessage(nil, &message{kind: round, keys: 1}))
+	f.Add(record.NewExporter(store.NewHandle(), record.AnyOrder).Step(nil), encodeMessage(&message{kind: round, keys: 1}))
 	f.Add(record.AppendChange(nil, &engine.Change{Kind: engine.Flushed}), record.AppendChange(nil, &engine.Change{Kind: engine.Removed, Key: []byte("p:1")}))
-	f.Add(record.AppendChange(nil, &engine.Change{Kind: engine.PrefixFlushed, Key: []byte("p")}), appendMessage(nil, &message{kind: hello}))
+	f.Add(record.AppendChange(nil, &engine.Change{Kind: engine.PrefixFlushed, Key: []byte("p")}), encodeMessage(&message{kind: hello}))
 	f.Add(record.AppendControl(nil, &record.Control{Kind: record.DelayedFlush, Time: 5}), record.AppendControl(nil, &record.Control{Kind: record.Fence}))
 	receiver := newNode(f, "a")
 	planFor(receiver)
@@ -262,8 +262,8 @@ func FuzzSession(f *testing.F) {
 	own := within(receiver.contents(), receiver.arcs, false)
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		var encoder record.Encoder
-		stream := encoder.Append(nil, appendMessage(nil, &message{kind: hello, from: "source", attempt: 7, date: receiver.hub.Clock()}))
-		for _, frame := range [][]byte{first, second, appendMessage(nil, &message{kind: end})} {
+		stream := encoder.Append(nil, encodeMessage(&message{kind: hello, from: "source", attempt: 7, date: receiver.hub.Clock()}))
+		for _, frame := range [][]byte{first, second, encodeMessage(&message{kind: end})} {
 			stream = encoder.Append(stream, frame[:min(len(frame), record.MaxFrameBytes)])
 		}
 		ctx, cancel := context.WithCancelCause(t.Context())

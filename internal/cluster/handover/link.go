@@ -87,7 +87,7 @@ func (l *link) write(records []byte) {
 	}
 }
 
-func (l *link) say(m *message) { l.write(appendMessage(nil, m)) }
+func (l *link) say(m *message) { l.write(encodeMessage(m)) }
 
 func (l *link) tell(kind messageKind) {
 	l.say(&message{kind: kind, keys: l.keys.Load(), done: l.transfer.done.Load()})

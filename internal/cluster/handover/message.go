@@ -43,12 +43,12 @@ type message struct {
 	keys, done uint64
 }
 
-func appendMessage(dst []byte, m *message) []byte {
+func encodeMessage(m *message) []byte {
 	c := record.Control{Kind: record.Header, Items: m.keys, Numbers: [4]uint64{uint64(m.kind), m.done}}
 	if m.kind == hello {
 		c.Numbers[2], c.Numbers[3], c.Data = m.attempt, uint64(m.date.UnixMilli()), []byte(m.from)
 	}
-	return record.AppendControl(dst, &c)
+	return record.AppendControl(nil, &c)
 }
 
 // parseMessage reports false for any other frame. An inflow refuses one that is a bad message.
