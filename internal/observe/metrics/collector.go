@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -52,7 +53,7 @@ const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
 
 // ownFamilies are those that are no figure of "stats".
 func ownFamilies(ready func() bool) []family {
-	return append([]family{
+	return slices.Concat([]family{
 		{"quiver_build_info", "Always 1, with Quiver's version.", gauge, []string{"version"},
 			func(_ *report.Source, _ *report.Totals, emit emitter) { emit(1, version.String()) }},
 		{"quiver_ready", "1 while the server wants traffic.", gauge, nil,
@@ -65,7 +66,7 @@ func ownFamilies(ready func() bool) []family {
 			func(w *observe.Recorder) float64 { return float64(w.Counters.Operations()) }),
 		perWorker("quiver_worker_busy_seconds_total", "Time that each worker has spent not waiting for events.", counter,
 			func(w *observe.Recorder) float64 { return float64(w.Counters.Load(stats.BusyMicros)) / 1e6 }),
-	}, groupFamilies()...)
+	}, ownershipFamilies(), groupFamilies())
 }
 
 func families(ready func() bool) []family {

@@ -40,6 +40,7 @@ func (r *Report) general() {
 	if r.inArcusDialect() {
 		r.arcusGeneral(now)
 	}
+	r.ownership()
 	r.group()
 	r.add("curr_prefixes", now.Engine.Prefixes)
 }

@@ -32,8 +32,8 @@ func (a *Admin) config(c *text.Codec, args [][]byte) protocol.Step {
 	name, settings := string(args[0]), a.settings()
 	i := slices.IndexFunc(settings, func(s setting) bool { return s.name == name })
 	switch {
-	case name == "get": // ElastiCache's clients take ERROR to mean a server without discovery.
-		return c.Reply(replyError)
+	case name == "get":
+		return a.configGet(c, args[1:])
 	case i < 0 || len(args) > 2:
 		return c.Reply(replyBadFormat)
 	case len(args) == 1:
