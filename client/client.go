@@ -72,7 +72,8 @@ func (c *Client) Ping(ctx context.Context) error {
 	return c.broadcast(ctx, newCommand("version", replyVersion).end(), nil)
 }
 
-// FlushAll removes every item from every master.
+// FlushAll removes every item from every master. Each is asked, since only
+// the nodes of a Quiver cluster pass a flush on to the others.
 func (c *Client) FlushAll(ctx context.Context) error {
 	return c.broadcast(ctx, newCommand("flush_all", replyOK).end(), nil)
 }

@@ -1,12 +1,15 @@
 package main
 
 import (
+	"os"
+
 	"github.com/spf13/cobra"
 
 	"github.com/quiver-cache/quiver/internal/ctl"
+	"github.com/quiver-cache/quiver/internal/textconn"
 )
 
-func init() { register(clusterCommand) }
+func init() { register(clusterCommand, drainCommand) }
 
 func clusterCommand(a *app) *cobra.Command {
 	var cluster ctl.Cluster
@@ -33,5 +36,19 @@ func clusterCommand(a *app) *cobra.Command {
 	}
 	owner.Flags().BoolVar(&cluster.ShardKey, "shard-key", false, "place a key with a {tag} by the tag alone")
 	cmd.AddCommand(owner)
+	return cmd
+}
+
+func drainCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "drain",
+		Short: "Have a node give all its keys to the other members, and wait for that",
+		Long: "Have the node at --server give all its keys to the other members, however long that takes.\n" +
+			"It goes on forwarding, and can then be stopped. For a group, name its master.",
+		Args: cobra.NoArgs,
+	}
+	cmd.RunE = a.connected(func(c *textconn.Conn, _ []string) error {
+		return ctl.Drain{Out: a.out, Progress: os.Stderr, Timeout: a.Timeout}.Run(cmd.Context(), c)
+	})
 	return cmd
 }

@@ -51,7 +51,7 @@ func TestCluster(t *testing.T) {
 		flags := []string{"-z", zooKeeper.Addr, "--service", "plain", "--shard-key"}
 		a, b := quivertest.Start(t, flags...), quivertest.Start(t, flags...)
 		s := shellFor(t, a.Addr)
-		s.matches(s.output("cluster"), "ADDRESS HOST HEALTH ITEMS MEMORY CONNECTIONS UPTIME", a.Addr+` \S+ ready .* of 64.*`, b.Addr+` \S+ ready .*`)
+		s.matches(s.output("cluster"), "ADDRESS HOST HEALTH SHARE HAND-OVER ITEMS MEMORY CONNECTIONS UPTIME", a.Addr+` \S+ ready .* of 64.*`, b.Addr+` \S+ ready .*`)
 		args, placement := []string{"cluster", "owner"}, ring.New([]string{a.Addr, b.Addr}, false)
 		var want []string
 		for i := range 30 {
@@ -61,10 +61,11 @@ func TestCluster(t *testing.T) {
 
 		b.Kill()
 		output, err := s.run("cluster", "-z", zooKeeper.Addr, "--service", "plain")
-		s.matches(output, a.Addr+` \S+ ready .*`, b.Addr+` \S+ unreachable - - - -`)
+		s.matches(output, a.Addr+` \S+ ready .*`, b.Addr+` \S+ unreachable - - - - - -`)
 		if err == nil || !strings.Contains(err.Error(), "1 of 2 members are not ready; "+b.Addr) {
 			t.Errorf("got %v", err)
 		}
+		a.Kill() // A stop would try to hand keys to the other.
 	})
 
 	t.Run("replicated", func(t *testing.T) {

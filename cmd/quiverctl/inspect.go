@@ -11,16 +11,23 @@ import (
 	"github.com/quiver-cache/quiver/internal/textconn"
 )
 
-func init() { register(topCommand, statsCommand, keysCommand, flushPrefixCommand) }
+func init() { register(topCommand, statsCommand, keysCommand) }
 
 func topCommand(a *app) *cobra.Command {
 	var top ctl.Top
+	var cluster bool
 	cmd := &cobra.Command{
 		Use:   "top",
 		Short: "Watch rates, hit ratio, memory, workers, hot keys and prefixes",
 		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return top.Run(cmd.Context(), &a.Options, a.out) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cluster {
+				top.Cluster = new(ctl.Cluster)
+			}
+			return top.Run(cmd.Context(), &a.Options, a.out)
+		},
 	}
+	cmd.Flags().BoolVar(&cluster, "cluster", false, "show every node of the cluster that --server is in")
 	cmd.Flags().DurationVarP(&top.Interval, "interval", "i", time.Second, "time between frames")
 	cmd.Flags().UintVarP(&top.Count, "count", "n", 0, "print this many frames as plain text, and exit")
 	return cmd
@@ -54,18 +61,5 @@ func keysCommand(a *app) *cobra.Command {
 	cmd.Flags().StringVarP(&query.Prefix, "prefix", "p", "", "only keys with this `text` before their first colon; <null> for those with none")
 	cmd.Flags().UintVarP(&query.Limit, "limit", "n", 0, "stop after this many keys")
 	cmd.Flags().BoolVarP(&query.Long, "long", "l", false, "show each key's type and remaining lifetime")
-	return cmd
-}
-
-func flushPrefixCommand(a *app) *cobra.Command {
-	var delay time.Duration
-	cmd := &cobra.Command{
-		Use:     "flush-prefix PREFIX",
-		Short:   "Remove every item that has this text before its key's first colon",
-		Example: "  quiverctl flush-prefix user\n  quiverctl flush-prefix '<null>' --delay 5m",
-		Args:    cobra.ExactArgs(1),
-		RunE:    a.connected(func(c *textconn.Conn, args []string) error { return ctl.FlushPrefix(c, a.out, args[0], delay) }),
-	}
-	cmd.Flags().DurationVar(&delay, "delay", 0, "flush after this long instead of now")
 	return cmd
 }

@@ -98,6 +98,11 @@ func TestKeysAndFlushPrefixAgreeOnWhatAPrefixIs(t *testing.T) {
 	s.prints("flush-prefix user --json", `{"delay_seconds":0,"found":false,"prefix":"user"}`)
 	s.prints("flush-prefix <null>", "flushed <null>")
 	s.prints("keys u*", "users:1", "u*:1")
+	s.fails("in no cluster", "flush", "--cluster")
+	s.prints("flush --delay 1h --json", `{"cluster":false,"delay_seconds":3600}`)
+	s.prints("keys u*", "users:1", "u*:1")
+	s.prints("flush", "flushed "+s.env["QUIVERCTL_SERVER"])
+	s.prints("keys")
 }
 
 func TestKeysFollowsTheCursorToTheEndOrTheLimit(t *testing.T) {

@@ -12,7 +12,9 @@ import (
 
 func init() { register(dumpCommand, restoreCommand) }
 
-func (a *app) transfer() ctl.Transfer { return ctl.Transfer{Out: a.out, Progress: os.Stderr} }
+func (a *app) transfer() ctl.Transfer {
+	return ctl.Transfer{Options: &a.Options, Out: a.out, Progress: os.Stderr}
+}
 
 func dumpCommand(a *app) *cobra.Command {
 	var other string
@@ -31,7 +33,7 @@ func dumpCommand(a *app) *cobra.Command {
 			return err
 		}
 		defer target.Close()
-		return a.transfer().Copy(source, target)
+		return a.transfer().Copy(cmd.Context(), source, target)
 	})
 	cmd.Flags().StringVar(&other, "to", "", "`address` of the server to fill, reached with the same TLS settings and login")
 	return cmd
@@ -47,14 +49,14 @@ func restoreCommand(a *app) *cobra.Command {
 	}
 	cmd.RunE = a.connected(func(target *textconn.Conn, args []string) error {
 		if other == "" {
-			return a.transfer().RestoreFromFile(target, args[0], os.Stdin)
+			return a.transfer().RestoreFromFile(cmd.Context(), target, args[0], os.Stdin)
 		}
 		source, err := a.DialServer(cmd.Context(), other)
 		if err != nil {
 			return err
 		}
 		defer source.Close()
-		return a.transfer().Copy(source, target)
+		return a.transfer().Copy(cmd.Context(), source, target)
 	})
 	cmd.Flags().StringVar(&other, "from", "", "`address` of the server to copy, reached with the same TLS settings and login")
 	return cmd

@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
+	"github.com/quiver-cache/quiver/internal/cluster/layout"
 	"github.com/quiver-cache/quiver/internal/cluster/ring"
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/config"
@@ -23,6 +26,8 @@ type listing struct {
 	replicated bool
 	members    []zookeeper.Member // By group, masters first, then by address.
 	malformed  []error
+	// unlisted are the nodes that only the layout has: those that are draining, or have just gone.
+	unlisted []zookeeper.Member
 }
 
 func (cl *Cluster) list(ctx context.Context, o *Options) (*listing, error) {
@@ -81,7 +86,30 @@ func (cl *Cluster) read(session *zookeeper.Session) (*listing, error) {
 	case err != nil:
 		return nil, fmt.Errorf("ZooKeeper at %s: %w", cl.Ensemble, err)
 	}
-	return &listing{root == zookeeper.Replicated, list.Sorted(), list.Malformed}, nil
+	l := &listing{replicated: root == zookeeper.Replicated, members: list.Sorted(), malformed: list.Malformed}
+	// A service of Arcus nodes has no layout, and the list is worth showing without one.
+	if data, _, err := session.Get(root.Layout(cl.Service)); err == nil {
+		l.addUnlisted(data)
+	}
+	return l, nil
+}
+
+func (l *listing) addUnlisted(encodedLayout []byte) {
+	parsed, err := layout.Parse(encodedLayout)
+	if err != nil {
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(parsed.Members)) {
+		nodes := parsed.Members[name].Nodes
+		if len(nodes) == 0 || slices.ContainsFunc(l.members, func(m zookeeper.Member) bool { return m.RingName() == name }) {
+			continue
+		}
+		member := zookeeper.Member{Addr: nodes[0].Addr, Hostname: nodes[0].Hostname}
+		if l.replicated {
+			member.Group = name
+		}
+		l.unlisted = append(l.unlisted, member)
+	}
 }
 
 // PrintOwners says to which node each key's writes go.

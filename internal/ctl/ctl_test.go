@@ -112,6 +112,7 @@ func FuzzNoReplyControlsTheTerminal(f *testing.F) {
 		out := Output{Writer: &output}
 		_ = PrintStats(conn(), out, nil)
 		_ = PrintKeys(conn(), out, KeyQuery{Long: true})
+		_, _ = discover(conn())
 		if s, err := takeSample(conn()); err == nil {
 			f := newFrame("", &sample{}, s)
 			for _, out := range []Output{out, {io.Discard, true}} {

@@ -22,7 +22,7 @@ type health struct {
 	Hostname string `json:"hostname"`
 	Group    string `json:"group,omitempty"`
 	Role     string `json:"role,omitempty"`
-	// Health is "ready", "not ready" or "unreachable"; Error explains the last.
+	// Health is "ready", "not ready", "unlisted" or "unreachable"; Error explains the last.
 	Health string `json:"health"`
 	Error  string `json:"error,omitempty"`
 
@@ -37,12 +37,14 @@ type figures struct {
 	Uptime       uint64  `json:"uptime_seconds"`
 	ReplRole     string  `json:"repl_role,omitempty"`
 	ReplLagBytes *uint64 `json:"repl_lag_bytes,omitempty"`
+	// Ring is nil for a member that does not forward.
+	Ring *ownership `json:"ring,omitempty"`
 }
 
 var roleNames = map[zookeeper.Role]string{zookeeper.Master: "master", zookeeper.Slave: "slave"}
 
 // PrintMembers lists the members with their health. It then fails unless there
-// are some, and all are ready.
+// are some, and all are ready. A node that is draining is off the list, so it is shown but does not count.
 func (cl *Cluster) PrintMembers(ctx context.Context, o *Options, out Output) error {
 	l, err := cl.list(ctx, o)
 	if err != nil {
@@ -52,10 +54,10 @@ func (cl *Cluster) PrintMembers(ctx context.Context, o *Options, out Output) err
 	if _, err := o.loginToken(); err != nil {
 		return err
 	}
-	members := make([]health, len(l.members))
+	members := make([]health, len(l.members)+len(l.unlisted))
 	var probes errgroup.Group
 	probes.SetLimit(maxProbes)
-	for i, m := range l.members {
+	for i, m := range slices.Concat(l.members, l.unlisted) {
 		members[i] = health{Address: m.Addr, Hostname: m.Hostname, Group: m.Group, Role: roleNames[m.Role]}
 		probes.Go(func() error {
 			if err := members[i].probe(ctx, o); err != nil {
@@ -65,10 +67,18 @@ func (cl *Cluster) PrintMembers(ctx context.Context, o *Options, out Output) err
 		})
 	}
 	_ = probes.Wait() // Each keeps its own failure.
-	if err := out.Result(members, memberTable(members, l.replicated)...); err != nil {
+	listed := slices.Clip(members[:len(l.members)])
+	shown := listed
+	for _, h := range members[len(listed):] {
+		if h.figures != nil && h.Ring != nil {
+			h.Health = "unlisted"
+			shown = append(shown, h)
+		}
+	}
+	if err := out.Result(shown, memberTable(shown, l.replicated)...); err != nil {
 		return err
 	}
-	return cl.verdict(members, l.malformed)
+	return cl.verdict(listed, l.malformed)
 }
 
 func (cl *Cluster) verdict(members []health, malformed []error) error {
@@ -97,7 +107,7 @@ func (h *health) probe(ctx context.Context, o *Options) error {
 	number := func(name string) uint64 { return uint64(max(stats.Number(name), 0)) }
 	h.figures = &figures{
 		Items: number("curr_items"), Bytes: number("bytes"), LimitBytes: number("limit_maxbytes"),
-		Connections: number("curr_connections"), Uptime: number("uptime"), ReplRole: stats.Get("repl_role"),
+		Connections: number("curr_connections"), Uptime: number("uptime"), ReplRole: stats.Get("repl_role"), Ring: ownershipIn(stats),
 	}
 	if stats.Get("repl_lag_bytes") != "" {
 		h.ReplLagBytes = new(number("repl_lag_bytes"))
@@ -122,7 +132,7 @@ func memberTable(members []health, replicated bool) [][]string {
 		}
 		return cells
 	}
-	rows := [][]string{row("GROUP", "ROLE", "ADDRESS", "HOST", "HEALTH", "ITEMS", "MEMORY", "CONNECTIONS", "UPTIME", "REPL_ROLE", "REPL_LAG_BYTES")}
+	rows := [][]string{row("GROUP", "ROLE", "ADDRESS", "HOST", "HEALTH", "SHARE", "HAND-OVER", "ITEMS", "MEMORY", "CONNECTIONS", "UPTIME", "REPL_ROLE", "REPL_LAG_BYTES")}
 	for _, h := range members {
 		rows = append(rows, row(append([]string{h.Group, h.Role, h.Address, cmp.Or(h.Hostname, "-"), h.Health}, h.cells()...)...))
 	}
@@ -131,13 +141,14 @@ func memberTable(members []health, replicated bool) [][]string {
 
 func (f *figures) cells() []string {
 	if f == nil {
-		return []string{"-", "-", "-", "-", "-", "-"}
+		return []string{"-", "-", "-", "-", "-", "-", "-", "-"}
 	}
 	lag := "-"
 	if f.ReplLagBytes != nil {
 		lag = strconv.FormatUint(*f.ReplLagBytes, 10)
 	}
 	return []string{
+		f.Ring.share(), f.Ring.handOver(),
 		strconv.FormatUint(f.Items, 10), size(float64(f.Bytes)) + " of " + size(float64(f.LimitBytes)), strconv.FormatUint(f.Connections, 10),
 		uptime(int64(f.Uptime)), cmp.Or(f.ReplRole, "-"), lag,
 	}

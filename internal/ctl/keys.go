@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/quiver-cache/quiver/engine"
@@ -164,30 +163,4 @@ func prefixName(typed string) (string, error) {
 		return "", fmt.Errorf("%q is no prefix: a prefix is the text before a key's first colon", typed)
 	}
 	return name, textconn.CheckWord("the prefix", name)
-}
-
-// FlushPrefix removes a prefix's items, now or after a delay. A prefix without
-// items is no error, since it is already as it should be.
-func FlushPrefix(c *textconn.Conn, out Output, prefix string, delay time.Duration) error {
-	const longestDelay = 30 * 24 * time.Hour // The server would read more as a date.
-	name, err := prefixName(prefix)
-	if err != nil {
-		return err
-	}
-	if delay < 0 || delay > longestDelay || delay%time.Second != 0 {
-		return errors.New("--delay must be whole seconds, from 0 to 30 days")
-	}
-	reply, err := c.Ask(fmt.Sprintf("flush_prefix %s %d", name, delay/time.Second))
-	message := "flushed " + name
-	switch {
-	case err != nil:
-		return err
-	case reply == "NOT_FOUND":
-		message = "no items have the prefix " + name
-	case reply != "OK":
-		return &textconn.ReplyError{Reply: reply}
-	case delay > 0:
-		message = fmt.Sprintf("%s will be flushed in %v", name, delay)
-	}
-	return out.Result(map[string]any{"prefix": name, "found": reply == "OK", "delay_seconds": delay.Seconds()}, []string{message})
 }

@@ -88,14 +88,20 @@ type notes struct {
 	Prefixes string `json:"prefixes,omitempty"`
 }
 
-func takeSample(c *textconn.Conn) (*sample, error) {
+// takeFigures is takeSample without the lists, which cost the server more.
+func takeFigures(c *textconn.Conn) (*sample, error) {
 	general, err := c.Stats()
 	if err != nil {
 		return nil, err
 	}
 	s := &sample{at: time.Now(), general: general}
 	s.workers, err = c.Stats("workers")
-	if err = noteRefusal(&s.notes.Workers, err); err != nil {
+	return s, noteRefusal(&s.notes.Workers, err)
+}
+
+func takeSample(c *textconn.Conn) (*sample, error) {
+	s, err := takeFigures(c)
+	if err != nil {
 		return nil, err
 	}
 	s.hot, err = c.Stats("hotkeys", strconv.Itoa(listLength))

@@ -22,7 +22,7 @@ const (
 )
 
 type update struct {
-	frame *frame
+	frame view
 	err   error
 }
 
@@ -55,7 +55,7 @@ func (t Top) runOnScreen(ctx context.Context, o *Options, keyboard, screen *os.F
 		}
 	}()
 
-	var last *frame
+	var last view
 	for status := (line{text: "Measuring…"}); ; {
 		if err := draw(screen, last, status); err != nil {
 			return err
@@ -86,7 +86,7 @@ func awaitQuitKey(keyboard io.Reader) {
 }
 
 // draw overwrites every cell in one write, so that nothing flickers.
-func draw(screen *os.File, f *frame, status line) error {
+func draw(screen *os.File, f view, status line) error {
 	width, height, err := term.GetSize(int(screen.Fd()))
 	if err != nil {
 		return err
@@ -96,7 +96,7 @@ func draw(screen *os.File, f *frame, status line) error {
 	}
 	lines := make([]line, height)
 	if f != nil {
-		copy(lines, render(f, width, height-1))
+		copy(lines, f.lines(width, height-1))
 	}
 	lines[height-1] = status
 	var text strings.Builder

@@ -20,7 +20,17 @@ type Top struct {
 	Interval time.Duration
 	// Count is the number of frames to print, or 0 to go on until the context ends.
 	Count uint
+	// Cluster, unless nil, makes it a view of all that cluster's nodes.
+	Cluster *Cluster
 }
+
+// view is a frame of either kind, and its JSON.
+type view interface {
+	// lines lays it out in at most height lines.
+	lines(width, height int) []line
+}
+
+func (f *frame) lines(width, height int) []line { return render(f, width, height) }
 
 // Run takes over the terminal, if there is one and neither JSON nor a count is
 // asked for. Otherwise it prints frame after frame, and stops at the first failure.
@@ -46,10 +56,14 @@ func (t Top) Run(ctx context.Context, o *Options, out Output) error {
 }
 
 // frames yields a frame or a failure after each interval, until ctx ends. After a failure it connects again.
-func (t Top) frames(ctx context.Context, o *Options) iter.Seq2[*frame, error] {
-	return func(yield func(*frame, error) bool) {
+func (t Top) frames(ctx context.Context, o *Options) iter.Seq2[view, error] {
+	follow := t.follow
+	if t.Cluster != nil {
+		follow = t.followCluster
+	}
+	return func(yield func(view, error) bool) {
 		for {
-			err := t.follow(ctx, o, func(f *frame) bool { return yield(f, nil) })
+			err := follow(ctx, o, func(f view) bool { return yield(f, nil) })
 			if err == nil || ctx.Err() != nil || !yield(nil, err) || !sleep(ctx, t.Interval) {
 				return
 			}
@@ -58,7 +72,7 @@ func (t Top) frames(ctx context.Context, o *Options) iter.Seq2[*frame, error] {
 }
 
 // follow shows frames from one connection, and returns nil once no more are wanted.
-func (t Top) follow(ctx context.Context, o *Options, show func(*frame) bool) error {
+func (t Top) follow(ctx context.Context, o *Options, show func(view) bool) error {
 	c, err := o.Dial(ctx)
 	if err != nil {
 		return err
@@ -85,12 +99,16 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-func printFrame(out Output, f *frame) error {
+func printFrame(out Output, f view) error {
 	if out.JSON {
 		return out.Value(f)
 	}
 	var text strings.Builder
-	for _, l := range render(f, plainWidth, plainHeight) {
+	width, height := plainWidth, plainHeight
+	if nodes, ok := f.(*clusterFrame); ok { // Nothing of this one need be cut off.
+		width, height = 2*plainWidth, plainHeight+len(nodes.Nodes)
+	}
+	for _, l := range f.lines(width, height) {
 		text.WriteString(strings.TrimRight(l.text, " ") + "\n")
 	}
 	_, err := fmt.Fprintln(out, text.String())

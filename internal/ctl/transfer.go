@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -19,11 +20,13 @@ import (
 
 // Transfer moves a server's contents. Its bar goes to Progress, if that is a terminal.
 type Transfer struct {
+	// Options reach the other members, if a target is in a cluster.
+	Options  *Options
 	Out      Output
 	Progress *os.File
 }
 
-// Restored is what a server says that it made of a stream.
+// Restored is what a server, or all members of a cluster, made of a stream.
 type Restored struct {
 	Items   uint64 `json:"items"`
 	Expired uint64 `json:"expired"`
@@ -64,17 +67,17 @@ func (t Transfer) dump(source *textconn.Conn, dst io.Writer) (items uint64, err 
 }
 
 // Copy stores one server's items in another.
-func (t Transfer) Copy(source, target *textconn.Conn) error {
+func (t Transfer) Copy(ctx context.Context, source, target *textconn.Conn) error {
 	// The source may refuse, and then the target need never hear of it.
 	if err := beginTransfer(source, "dump"); err != nil {
 		return err
 	}
-	return t.restore(target, source, "the dump of "+source.Addr)
+	return t.restore(ctx, target, source, "the dump of "+source.Addr)
 }
 
 // RestoreFromFile sends a dump or a snapshot. The path "-" is stdin. A regular
 // file is checked first, so that a damaged one changes nothing.
-func (t Transfer) RestoreFromFile(target *textconn.Conn, path string, stdin *os.File) (err error) {
+func (t Transfer) RestoreFromFile(ctx context.Context, target *textconn.Conn, path string, stdin *os.File) (err error) {
 	file := stdin
 	if path == "-" {
 		path = "the standard input"
@@ -98,51 +101,73 @@ func (t Transfer) RestoreFromFile(target *textconn.Conn, path string, stdin *os.
 			return err
 		}
 	}
-	return t.restore(target, bufio.NewReader(file), path)
+	return t.restore(ctx, target, bufio.NewReader(file), path)
 }
 
-func (t Transfer) restore(target *textconn.Conn, source io.Reader, name string) error {
-	before, err := target.Stats()
-	if err != nil {
-		return fmt.Errorf("%s: %w", target.Addr, err)
-	}
-	r, err := t.send(target, source, name)
+func (t Transfer) restore(ctx context.Context, target *textconn.Conn, source io.Reader, name string) error {
+	owners, hangUp, err := t.owners(ctx, target)
 	if err != nil {
 		return err
 	}
-	after, err := target.Stats()
+	defer hangUp()
+	r, err := t.send(owners, source, name)
 	if err != nil {
-		return fmt.Errorf("%s stored %d items, but did not say whether it evicted any: %w", target.Addr, r.Items, err)
+		return err
 	}
-	r.Evicted = uint64(after.Number("evictions"))
-	if earlier := uint64(before.Number("evictions")); earlier <= r.Evicted { // Otherwise the stats were reset meanwhile.
-		r.Evicted -= earlier
+	var warnings [][]string
+	for _, o := range owners {
+		after, err := o.Stats()
+		if err != nil {
+			return fmt.Errorf("%d items were stored, but %s did not say whether it evicted any: %w", r.Items, o.Addr, err)
+		}
+		if !o.sameOwnership(after) {
+			return errors.New("the cluster's members changed during the restore, so some items may be missing; run it again")
+		}
+		evicted := uint64(after.Number("evictions"))
+		if earlier := uint64(o.before.Number("evictions")); earlier <= evicted { // Otherwise the stats were reset meanwhile.
+			evicted -= earlier
+		}
+		r.Evicted += evicted
+		if evicted > 0 {
+			warnings = append(warnings, []string{"warning", fmt.Sprintf(
+				"%s was full and evicted %d items during the transfer, so the copy may be incomplete; it now holds %.0f items",
+				o.Addr, evicted, after.Number("curr_items"))})
+		}
 	}
 	row := func(name string, n uint64) []string { return []string{name, strconv.FormatUint(n, 10)} }
 	rows := [][]string{row("items", r.Items), row("expired", r.Expired), row("refused", r.Refused), row("evicted", r.Evicted)}
-	if r.Evicted > 0 {
-		rows = append(rows, []string{"warning", fmt.Sprintf(
-			"%s was full and evicted %d items during the transfer, so the copy may be incomplete; it now holds %.0f items",
-			target.Addr, r.Evicted, after.Number("curr_items"))})
-	}
-	return t.Out.Result(r, rows...)
+	return t.Out.Result(r, append(rows, warnings...)...)
 }
 
-// send streams source to the target, and returns the target's own counts.
-func (t Transfer) send(target *textconn.Conn, source io.Reader, name string) (r Restored, err error) {
-	if err := beginTransfer(target, "restore"); err != nil {
-		return r, err
+// send streams source to all the owners, and adds up their counts.
+func (t Transfer) send(owners []owner, source io.Reader, name string) (r Restored, err error) {
+	var writers []io.Writer
+	for _, o := range owners {
+		if err := beginTransfer(o.Conn, "restore"); err != nil {
+			return r, err
+		}
+		writers = append(writers, restoreWriter{o.Conn})
 	}
-	if _, err := t.relay("restoring", restoreWriter{target}, source, name); err != nil {
-		return r, fmt.Errorf("%w; %s keeps those that it has stored, which may be fewer", err, target.Addr)
-	}
-	reply, err := target.Line()
+	items, err := t.relay("restoring", io.MultiWriter(writers...), source, name)
 	if err != nil {
-		return r, err
+		target := owners[0].Addr
+		if len(owners) > 1 {
+			target = "the cluster"
+		}
+		return r, fmt.Errorf("%w; %s keeps those that it has stored, which may be fewer", err, target)
 	}
-	if _, err := fmt.Sscanf(reply, "RESTORED %d %d %d", &r.Items, &r.Expired, &r.Refused); err != nil {
-		return r, fmt.Errorf("%s: %w", target.Addr, &textconn.ReplyError{Reply: reply})
+	for _, o := range owners {
+		reply, err := o.Line()
+		if err != nil {
+			return r, err
+		}
+		var own Restored
+		if _, err := fmt.Sscanf(reply, "RESTORED %d %d %d", &own.Items, &own.Expired, &own.Refused); err != nil {
+			return r, fmt.Errorf("%s: %w", o.Addr, &textconn.ReplyError{Reply: reply})
+		}
+		r.Items, r.Expired = r.Items+own.Items, r.Expired+own.Expired
 	}
+	r.Refused = items - min(r.Items+r.Expired, items) // Each owner counts the others' keys as refused.
 	return r, nil
 }
 
@@ -155,6 +180,7 @@ func (w restoreWriter) Write(b []byte) (int, error) {
 		if reply, unanswered := w.Line(); unanswered == nil {
 			err = &textconn.ReplyError{Reply: reply}
 		}
+		err = fmt.Errorf("%s: %w", w.Addr, err)
 	}
 	return n, err
 }

@@ -44,7 +44,7 @@ func TestFlags(t *testing.T) {
 	compare(t, "flags.txt", lines)
 }
 
-var flagInHelp = regexp.MustCompile(`(?m)^ +((?:-\w, )?--[\w-]+(?: \S+)?)  `)
+var flagInHelp = regexp.MustCompile(`(?m)^ +((?:-\w, )?--[\w-]+(?: \S+)?)(?:\[=true\|false\])?  `)
 
 // commandTree lists a command, its own flags, and all below it, as their help shows them.
 func commandTree(command string, run func(args []string) string) []string {
