@@ -174,6 +174,8 @@ func TestErrorsTakeOneLine(t *testing.T) {
 		"no such engine":           {"compare", child("broken")},
 		"not among those allowed":  {"compare", "--server-cpus", "1023", good},
 		`--parts has no "x"`:       {"report", "--parts", "x", good},
+		"which a cluster needs":    {"cluster", good},
+		"no-such-proxy":            {"cluster", "--zookeeper", "127.0.0.1:1", "--twemproxy", "no-such-proxy", good},
 		"names none":               {"latency", "--peer", "x", good},
 		"holds no .xz file":        {"misses", "--trace", t.TempDir(), good},
 		"bench.go: not an xz":      {"misses", "--trace", "bench.go", good},

@@ -20,12 +20,15 @@ func replicationCommand(line string) *cobra.Command {
 	return cmd
 }
 
-func replicationFlags(f *flags, s *setup) {
-	f.StringVar(&s.lab.ZooKeeper, "zookeeper", "", "`servers` of a ZooKeeper in which to make the service quiver-bench")
+func replicationFlags(f *flags, s *setup) { zooKeeperFlag(f, s, "a replication group") }
+
+// zooKeeperFlag is for the parts that compare one server, alone and as a member of something.
+func zooKeeperFlag(f *flags, s *setup, something string) {
+	f.StringVar(&s.lab.ZooKeeper, "zookeeper", "", "`servers` of a ZooKeeper in which to make services named quiver-bench*")
 	f.then(func() error {
 		switch {
 		case s.lab.ZooKeeper == "":
-			return errors.New("give --zookeeper, which a replication group needs")
+			return errors.New("give --zookeeper, which " + something + " needs")
 		case len(s.lab.Servers) != 1:
 			return errors.New("name one server, which is compared with itself")
 		}

@@ -5,6 +5,7 @@ package server
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -25,6 +26,8 @@ type Command struct {
 type Settings struct {
 	Threads, MiB, Connections int
 	CPUs                      CPUs
+	// Address is from FreeAddress, for a caller that must know it beforehand.
+	Address netip.AddrPort
 }
 
 var (
@@ -79,6 +82,11 @@ func parseCommand(arg string) (c Command, err error) {
 	}
 	_, err = exec.LookPath(c.words[0])
 	return c, err
+}
+
+// Program returns a command of exactly these words.
+func Program(name string, words ...string) Command {
+	return Command{Name: name, Line: shellquote.Join(words...), words: words}
 }
 
 // With returns the command with more words at its end.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/netip"
 	"os/exec"
 	"runtime"
 	"strings"
@@ -27,16 +28,26 @@ type Process struct {
 	kill   context.CancelFunc
 }
 
-// Start runs the command on a free loopback port, and waits until it answers.
-func (c Command) Start(ctx context.Context, s Settings, timeout time.Duration) (*Process, error) {
+// FreeAddress returns a loopback address on which nothing listened a moment ago.
+func FreeAddress() (netip.AddrPort, error) {
 	listener, err := net.Listen("tcp", host+":0")
 	if err != nil {
-		return nil, err
+		return netip.AddrPort{}, err
 	}
-	address := listener.Addr().(*net.TCPAddr)
-	listener.Close()
+	defer listener.Close()
+	return netip.ParseAddrPort(listener.Addr().String())
+}
 
-	words := c.expand(address.Port, s)
+// Start runs the command on a free loopback port, and waits until it answers.
+func (c Command) Start(ctx context.Context, s Settings, timeout time.Duration) (_ *Process, err error) {
+	address := s.Address
+	if !address.IsValid() {
+		if address, err = FreeAddress(); err != nil {
+			return nil, err
+		}
+	}
+
+	words := c.expand(int(address.Port()), s)
 	life, kill := context.WithCancel(ctx)
 	p := &Process{
 		Target: load.Target{Address: address.String(), Timeout: timeout}, Name: c.Name,

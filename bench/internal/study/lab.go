@@ -38,8 +38,9 @@ type Lab struct {
 	Latency  LatencyOptions
 	Growth   GrowthOptions
 	Snapshot SnapshotOptions
+	Cluster  ClusterOptions
 	Workers  []int
-	// ZooKeeper is the ensemble for a replication group.
+	// ZooKeeper is the ensemble for a replication group or a cluster.
 	ZooKeeper string
 
 	// ready, if set, waits until a server that answers can also be filled.

@@ -100,16 +100,16 @@ func (lab *Lab) restart(ctx context.Context, c server.Command, spec workload.Spe
 	patient.Timeout = restartTimeout
 	err = patient.withServer(ctx, c, settings, func(p *server.Process) error {
 		r.load, p.Timeout = time.Since(began).Seconds(), lab.Timeout
-		return requireAll(ctx, p, items)
+		return requireAll(ctx, p, items, "restart")
 	})
 	return r, err
 }
 
-func requireAll(ctx context.Context, p *server.Process, items workload.Items) error {
+func requireAll(ctx context.Context, p *server.Process, items workload.Items, event string) error {
 	const sampleKeys = 200_000
 	sample, err := p.Send(ctx, items.Sample(1+items.Count/sampleKeys))
 	if err == nil && sample.Misses > 0 {
-		err = fmt.Errorf("%d of %d sampled items are missing after the restart", sample.Misses, sample.Hits+sample.Misses)
+		err = fmt.Errorf("%d of %d sampled items are missing after the %s", sample.Misses, sample.Hits+sample.Misses, event)
 	}
 	return err
 }

@@ -82,12 +82,23 @@ type Items struct {
 	First, Count int
 	Sizes        Sizes
 	Exptime      int
+	// Numbers, unless nil, has the keys' numbers at those indexes instead.
+	Numbers []int32
+}
+
+// numberAt returns the number of the key at an index.
+func numberAt(numbers []int32, index int) int {
+	if numbers == nil {
+		return index
+	}
+	return int(numbers[index])
 }
 
 // Store returns a source that stores the items in order.
 func (it Items) Store() Source {
 	return noreplyStores(it.Count, func(e *Exchange, n int) {
-		e.setQuietly(it.First+n, it.Sizes.Of(it.First+n), it.Exptime)
+		id := numberAt(it.Numbers, it.First+n)
+		e.setQuietly(id, it.Sizes.Of(id), it.Exptime)
 	})
 }
 
@@ -96,7 +107,7 @@ func (it Items) Sample(stride int) Source {
 	random, ids, from := rand.New(rand.NewPCG(0, 1)), make([]int, 0, keysPerLookup), 0
 	return func(e *Exchange) bool {
 		for ids = ids[:0]; len(ids) < cap(ids) && from < it.Count; from += stride {
-			ids = append(ids, it.First+from+random.IntN(min(stride, it.Count-from)))
+			ids = append(ids, numberAt(it.Numbers, it.First+from+random.IntN(min(stride, it.Count-from))))
 		}
 		if len(ids) > 0 {
 			e.get(ids, it.Sizes, ignoreMiss)

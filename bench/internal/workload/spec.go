@@ -19,6 +19,7 @@ type Spec struct {
 	Btree              bool
 	NewKeys            bool // Each set adds a key, where it would replace one.
 	MayMiss            bool
+	Numbers            []int32 // The items' numbers, unless they are the first Keys.
 }
 
 var presets = []Spec{
@@ -87,7 +88,7 @@ func (s Spec) Fill() Source {
 	if s.Btree {
 		return s.fillTrees()
 	}
-	return Items{Count: s.Keys, Sizes: s.Sizes}.Store()
+	return Items{Count: s.Keys, Sizes: s.Sizes, Numbers: s.Numbers}.Store()
 }
 
 // Mix returns the requests of one thread out of several. They are the same on every call.
@@ -106,14 +107,14 @@ func (s Spec) Mix(thread, threads int) Source {
 		switch {
 		case random.IntN(100) >= s.SetPercent:
 			for i := range ids {
-				ids[i] = keys.next()
+				ids[i] = numberAt(s.Numbers, keys.next())
 			}
 			e.get(ids, s.Sizes, onMiss)
 		case s.NewKeys:
 			e.set(newKey, s.Sizes.Of(newKey))
 			newKey += threads
 		default:
-			id := keys.next()
+			id := numberAt(s.Numbers, keys.next())
 			e.set(id, s.Sizes.Of(id))
 		}
 		return true

@@ -38,6 +38,9 @@ func value(id, size int) []byte {
 	return noise[start : start+size]
 }
 
+// Key returns the key that has a number.
+func Key(id int) string { return string(appendKey(nil, id)) }
+
 func appendKey(b []byte, id int) []byte {
 	b = append(b, keyPrefix+"00000000000000"...)
 	for i, rest := len(b)-1, uint64(id); rest > 0; i, rest = i-1, rest/10 {
