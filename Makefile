@@ -38,10 +38,12 @@ test-all: $(EXPORTER)
 	bash .ci/install-packages
 	PATH='$(dir $(EXPORTER))':"$$PATH" bash .ci/race-tests $(PACKAGES)
 
-# A group under every kind of load, and then under every kind of fault, with each reply checked. It needs Debian's zookeeper.
+# A group under every kind of load, a group under every kind of fault, and a cluster whose members come, go and
+# fail. Each takes DURATION, and each reply is checked. It needs Debian's zookeeper.
 soak:
 	go test -pgo=off -tags integration -count=1 -timeout 0 -v -run '^TestSoak$$' ./internal/tests/stress -soak '$(DURATION)'
-	go test -pgo=off -tags integration -count=1 -timeout 0 -v ./internal/tests/faults -soak '$(DURATION)'
+	go test -pgo=off -tags integration -count=1 -timeout 0 -v -run '^TestFaults$$' ./internal/tests/faults -soak '$(DURATION)'
+	go test -pgo=off -tags integration -count=1 -timeout 0 -v -run 'Ring$$' ./internal/tests/faults -soak '$(DURATION)'
 
 lint: $(LINTER)
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }

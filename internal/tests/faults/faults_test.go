@@ -29,6 +29,7 @@ var (
 )
 
 const (
+	members  = 3
 	cacheMiB = 32
 	writers  = 4
 	// sessionTimeout is shorter than the longer faults, so that sessions expire.
@@ -73,11 +74,11 @@ var faults = []struct {
 	{"a replica is cut off from the master", func(g *group) func() { g.network.separate(g.master, g.replicas[0]); return nil }},
 	{"a member is cut off from ZooKeeper", func(g *group) func() { g.network.separate(g.random.IntN(members), zooKeeper); return nil }},
 	{"some directions are cut", func(g *group) func() {
-		g.forSomeDirections(func(from, to int) { g.network.cut[from][to].Store(true) })
+		forSomeDirections(g.random, func(from, to int) { g.network.cut[from][to].Store(true) })
 		return nil
 	}},
 	{"some directions are slow", func(g *group) func() {
-		g.forSomeDirections(func(from, to int) { g.network.delay[from][to].Store(g.random.Int64N(int64(time.Second))) })
+		forSomeDirections(g.random, func(from, to int) { g.network.delay[from][to].Store(g.random.Int64N(int64(time.Second))) })
 		return nil
 	}},
 	{"replies are lost", func(g *group) func() {
@@ -190,9 +191,13 @@ func (g *group) supervise(member int) {
 	g.launch(member)
 }
 
-// ask returns nothing if the member does not answer.
-func (g *group) ask(member int, request string) (lines []string) {
-	conn, err := textconn.Dialer{Timeout: requestTimeout}.Dial(g.Context(), g.addresses[member])
+func (g *group) ask(member int, request string) []string {
+	return ask(g.Context(), g.addresses[member], request)
+}
+
+// ask returns nothing if the server does not answer.
+func ask(ctx context.Context, address, request string) (lines []string) {
+	conn, err := textconn.Dialer{Timeout: requestTimeout}.Dial(ctx, address)
 	if err != nil {
 		return nil
 	}
@@ -273,17 +278,6 @@ func (g *group) stopZooKeeper() (undo func()) {
 		}
 		for _, server := range g.ensemble {
 			server.AwaitServing()
-		}
-	}
-}
-
-// forSomeDirections visits about a third of the directions among the members and ZooKeeper.
-func (g *group) forSomeDirections(visit func(from, to int)) {
-	for from := range zooKeeper + 1 {
-		for to := range zooKeeper + 1 {
-			if g.random.IntN(3) == 0 {
-				visit(from, to)
-			}
 		}
 	}
 }
