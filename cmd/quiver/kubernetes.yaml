@@ -1,24 +1,35 @@
-# Three independent nodes, quiver-0.quiver to quiver-2.quiver, over which clients spread their keys.
+# A cluster of three nodes behind one address, quiver:11211. Any node serves any key, and keys
+# move when pods come and go, so "kubectl scale" and rolling updates keep the cache.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: quiver
+data:
+  # Name your own ZooKeeper here: its servers, separated by commas.
+  QUIVER_ZOOKEEPER: "zookeeper:2181"
+  # Clusters that share a ZooKeeper need different codes.
+  QUIVER_SERVICE: "cache"
+---
 apiVersion: v1
 kind: Service
 metadata:
   name: quiver
 spec:
-  clusterIP: None
   selector:
     app.kubernetes.io/name: quiver
   ports:
     - {name: memcache, port: 11211}
-    - {name: metrics, port: 9150}
 ---
 apiVersion: apps/v1
-kind: StatefulSet
+kind: Deployment
 metadata:
   name: quiver
 spec:
-  serviceName: quiver
   replicas: 3
-  podManagementPolicy: Parallel
+  # A new pod joins before an old one leaves, so there is room for the keys that move.
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  minReadySeconds: 20
   selector:
     matchLabels:
       app.kubernetes.io/name: quiver
@@ -32,6 +43,15 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
+      # After SIGTERM a node hands its keys over for up to 20 s, and then needs a few more to leave.
+      terminationGracePeriodSeconds: 40
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: quiver
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -40,6 +60,12 @@ spec:
           # Build it from the Dockerfile beside this file, and name your own registry here.
           image: registry.example/quiver:latest
           args: ["--memory-limit=1024", "--conn-limit=1024", "--threads=2", "--metrics=0.0.0.0:9150"]
+          envFrom:
+            - configMapRef: {name: quiver}
+          env:
+            - name: QUIVER_ADVERTISE
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
           ports:
             - {name: memcache, containerPort: 11211}
             - {name: metrics, containerPort: 9150}
@@ -55,12 +81,26 @@ spec:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 3
             initialDelaySeconds: 10
+          lifecycle:
+            # The Service needs a moment to stop sending new connections. Before Kubernetes 1.30, remove this.
+            preStop:
+              sleep: {seconds: 5}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
 ---
-# Quiver asks for no login unless told to, so only labelled pods may reach the cache.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: quiver
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: quiver
+---
+# Quiver asks for no login unless told to, so only labelled pods and the other nodes may reach the cache.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -74,6 +114,9 @@ spec:
         - podSelector:
             matchLabels:
               quiver-client: "true"
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: quiver
       ports:
         - port: memcache
     - ports:

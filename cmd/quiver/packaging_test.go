@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/server"
@@ -95,13 +96,39 @@ func checkQuery(t *testing.T, page, query, legend string) {
 	}
 }
 
-func TestTheKubernetesExampleFitsTheImageAndTheServer(t *testing.T) {
-	const example = "kubernetes.yaml"
-	var args []string
+const example = "kubernetes.yaml"
+
+// pod returns the arguments and the environment that the Kubernetes example gives a pod with an address.
+func pod(t *testing.T, ip string) (args, env []string) {
+	t.Helper()
 	must.Succeed(t, json.Unmarshal([]byte(find(t, example, `args: (.*)`)), &args))
-	command, err := config.Parse(args, []string{find(t, "Dockerfile", `^ENV (QUIVER_.*)`)})
+	env = []string{
+		find(t, "Dockerfile", `^ENV (QUIVER_.*)`),
+		find(t, example, `name: (\w+)\s+valueFrom:\s+fieldRef: {fieldPath: status.podIP}`) + "=" + ip,
+	}
+	for _, name := range []string{"QUIVER_ZOOKEEPER", "QUIVER_SERVICE"} {
+		env = append(env, name+"="+find(t, example, name+`: "(.*)"`))
+	}
+	return args, env
+}
+
+func TestTheKubernetesExampleFitsTheImageAndTheServer(t *testing.T) {
+	const ip = "10.1.2.3"
+	command, err := config.Parse(pod(t, ip))
 	must.Succeed(t, err)
 	cfg := command.Config
+	if c := cfg.Cluster; !c.Enabled() || c.Service == "" || c.Advertise.Addr().String() != ip || c.ListenOnPublished || len(command.Notices) > 0 {
+		t.Errorf("the cluster's settings are %+v, with the notices %q", c, command.Notices)
+	}
+	seconds := func(pattern string) time.Duration {
+		return time.Duration(must.Get(strconv.Atoi(find(t, example, pattern)))) * time.Second
+	}
+	const handOverTimeout = 20 * time.Second
+	// The last few are for clients to go, and for leaving ZooKeeper.
+	needed := seconds(`sleep: {seconds: (\d+)`) + handOverTimeout + 10*time.Second
+	if grace := seconds(`terminationGracePeriodSeconds: (\d+)`); grace < needed {
+		t.Errorf("a pod has %v to stop, and may need %v", grace, needed)
+	}
 	if want := ":" + find(t, example, `memcache, containerPort: (\d+)`); len(cfg.Listeners) != 1 || cfg.Listeners[0].Address != want {
 		t.Errorf("listeners %v, want only %s", cfg.Listeners, want)
 	}
