@@ -21,9 +21,8 @@ type Handle struct {
 
 	// gate is nil outside a replication group.
 	gate *Gate
-	// placement is nil outside a cluster, and receiving counts the clients that [Cache.Receiving] looks for.
+	// placement is nil outside a cluster.
 	placement *Placement
-	receiving int
 	// epoch counts the changes of both the gate and the placement.
 	epoch uint32
 	// held are the clients to wake when the hold ends.

@@ -40,9 +40,6 @@ type Placement struct {
 	Lease *Lease
 	// Clean says that the cache holds no key but those with the action Serve, so a hit proves ownership.
 	Clean bool
-	// Leaving says that some keys with the action Serve may soon have another. A value is
-	// then received whole before its key is looked at.
-	Leaving bool
 	// Self is the route by which the node reaches itself.
 	Self Route
 }
@@ -54,11 +51,4 @@ var Unplaced = &Placement{Table: ring.Uniform[int32](0), Routes: []Route{{Action
 // allowed changes the cache afterwards. Calls must not overlap, nor come from a worker.
 func (c *Cache) SetPlacement(p *Placement) {
 	c.OnWorkers(func(h *Handle) { h.placement, h.epoch = p, h.epoch+1 })
-}
-
-// Receiving reports whether a value is still on its way for a command that was admitted
-// under a placement without Leaving. If its key moves meanwhile, that command fails.
-func (c *Cache) Receiving() (receiving bool) {
-	c.OnWorkers(func(h *Handle) { receiving = receiving || h.receiving > 0 })
-	return receiving
 }

@@ -11,12 +11,8 @@ import (
 	"github.com/quiver-cache/quiver/internal/cluster/ring"
 )
 
-const (
-	// uploadTimeout bounds the wait for values that were on their way before a hand-over began.
-	uploadTimeout = 2 * time.Second
-	// fenceTimeout bounds the wait for a group's replicas.
-	fenceTimeout = 5 * time.Second
-)
+// fenceTimeout bounds the wait for a group's replicas.
+const fenceTimeout = 5 * time.Second
 
 var errNotAdmitted = errors.New("the layout has no such hand-over for this node")
 
@@ -61,9 +57,6 @@ func (k *keeper) give(ctx context.Context, plan *layout.Plan, frozen <-chan stru
 		return err
 	}
 	defer t.Close()
-	for began := time.Now(); k.cache.Receiving() && time.Since(began) < uploadTimeout && ctx.Err() == nil; {
-		time.Sleep(pollInterval)
-	}
 	k.call(func(now time.Duration) { k.machine.Copied(now, plan.Attempt) })
 	select {
 	case <-frozen:

@@ -79,7 +79,7 @@ func (m *Machine) place() {
 	if p.layout == m.layout && p.doubt == doubt && p.placement.Clean == clean && slices.Equal(p.own, own) {
 		return
 	}
-	next := &cache.Placement{Version: m.layout.Revision, Clean: clean, Leaving: m.entry.Attempt != nil, Self: m.routeTo(m.cfg.Self)}
+	next := &cache.Placement{Version: m.layout.Revision, Clean: clean, Self: m.routeTo(m.cfg.Self)}
 	indexes := map[cache.Route]int32{}
 	next.Table = ring.Combine(m.layout.Owners, own, func(owner string, h handling) int32 {
 		var route cache.Route
