@@ -47,6 +47,13 @@ type Placement struct {
 // Unplaced is a node's placement until it has read the cluster's.
 var Unplaced = &Placement{Table: ring.Uniform[int32](0), Routes: []Route{{Action: Wait}}}
 
+// Unplace gives the workers, which have not started, the placement Unplaced.
+func (c *Cache) Unplace() {
+	for _, h := range c.handles {
+		h.placement = Unplaced
+	}
+}
+
 // SetPlacement returns once every worker obeys p. Nothing that only an earlier placement
 // allowed changes the cache afterwards. Calls must not overlap, nor come from a worker.
 func (c *Cache) SetPlacement(p *Placement) {

@@ -145,6 +145,9 @@ func (c *Client) TakesFlush(version uint64) bool {
 
 // Unavailable reports whether a command that was Elsewhere has no better chance soon.
 func (c *Client) Unavailable() bool {
+	if c.action == Forward { // The key has moved on, whatever has become of this node since.
+		return false
+	}
 	gate := c.handle.gate
 	return c.handle.placement.Lease.lapsed() || c.inGroup && gate.Verdict != Moved && (gate.Verdict != engine.OK || !c.MayRead())
 }

@@ -86,7 +86,7 @@ func (n *Node) handOver() {
 		if n.Connected() {
 			connectedAt = time.Now()
 		}
-		return v.Draining && (!v.Owns || v.Alone) || time.Since(connectedAt) > outageTimeout
+		return v.HandedOver || time.Since(connectedAt) > outageTimeout
 	})
 	if v := n.keeper.view.Load(); v.Owns && !v.Alone && n.life.Err() == nil {
 		n.log.Warn().Float64("share", v.Share).Msg("not all keys were handed over in time")

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/quiver-cache/quiver/client"
+	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
@@ -116,6 +117,7 @@ func (l *load) judge(key string, value []byte, found bool, version int) error {
 func (l *load) settle(nodes ...*quivertest.Server) {
 	l.Helper()
 	wait.Until(l, "the client knows the members", func() bool { return slices.Equal(l.client.Nodes(), addrsOf(nodes...)) })
+	l.awaitOwners(zookeeper.Plain, addrsOf(nodes...)...)
 	// Each connection of the pool must have come back.
 	good := 0
 	wait.Until(l, "the members answer", func() bool {

@@ -197,7 +197,7 @@ func (n *Node) runSessions() error {
 			err = ErrForgotten
 		}
 		if n.resident == nil && errors.Is(err, ErrExpired) {
-			if n.failStop.Load() {
+			if n.failStop.Load() && !n.unlisted.Load() {
 				return err
 			}
 			n.pause(err)

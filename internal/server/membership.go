@@ -36,7 +36,10 @@ func (n *node) leave() error {
 	}
 	if member.Ready() || member.Placed() && member.Err() == nil {
 		member.Depart()
-		<-member.Departed()
+		select {
+		case <-member.Departed():
+		case <-member.Failed():
+		}
 		if err := member.Err(); (err == nil || errors.Is(err, cluster.ErrLeft)) && n.server.ShutdownAfter(admin.WhenDrained) {
 			<-n.server.ShutdownRequested()
 		}

@@ -166,6 +166,7 @@ func (s *Server) addCluster() (err error) {
 		return err
 	}
 	s.Peers = peer.New(s.config, s.Cluster.Addr(), s.options.Certs, s.options.Users, s.options.Account)
+	s.Cache.Unplace()
 	s.Cluster.UsePeers(s.config, s.Peers)
 	if s.Group != nil {
 		s.Group.UseTLS(s.Peers.TLS)
@@ -204,9 +205,6 @@ func (s *Server) Start() error {
 			run = s.onCPU(cpus[i%len(cpus)], run)
 		}
 		s.run(run)
-	}
-	if s.Cluster != nil {
-		s.Cache.SetPlacement(cache.Unplaced)
 	}
 	s.run(s.Listener.Run)
 	return nil

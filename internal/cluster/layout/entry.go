@@ -4,8 +4,6 @@ import (
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/quiver-cache/quiver/internal/cluster/ring"
 )
 
 // foundTime is how long the cache list must stay the same before a node with items
@@ -62,8 +60,20 @@ func (m *Machine) trusted() Arcs {
 	case m.carried != nil:
 	case m.cfg.Label == 0 && m.entry.Founder, m.cfg.Label != 0 && m.cfg.Label == m.entry.Run:
 		return everywhere
+	case m.formerName() != "":
+		return without(everywhere, m.owned)
 	}
 	return nowhere
+}
+
+// formerName returns the member whose snapshot a plain node has loaded at another address, as a pod does, or "".
+func (m *Machine) formerName() string {
+	for name, member := range m.layout.Members {
+		if m.carried == nil && m.cfg.Label != 0 && member.Run == m.cfg.Label && name != m.cfg.Name {
+			return name
+		}
+	}
+	return ""
 }
 
 func (m *Machine) nodes() []Node { return append([]Node{m.cfg.Self}, m.role.Replicas...) }
@@ -83,6 +93,10 @@ func (m *Machine) enter() *Layout {
 	}
 	next := m.layout.successor()
 	next.ShardKey, next.Members[m.cfg.Name] = m.cfg.ShardKey, entry
+	if former := m.formerName(); former != "" { // Its run had ended before it saved.
+		next.reassign(former, m.cfg.Name)
+		next.edit(former, func(e *Member) { *e = Member{Nodes: e.Nodes, Down: next.Revision} })
+	}
 	return next
 }
 
@@ -110,12 +124,7 @@ func (m *Machine) signOff() *Layout {
 		next.edit(name, func(e *Member) { e.Down = next.Revision })
 	default:
 		delete(next.Members, name)
-		next.Owners = ring.Combine(next.Owners, m.owned, func(owner string, own bool) string {
-			if own {
-				return ""
-			}
-			return owner
-		})
+		next.reassign(name, "")
 	}
 	return next
 }

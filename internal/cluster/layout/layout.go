@@ -138,24 +138,41 @@ func (l *Layout) edit(name string, change func(*Member)) {
 	l.Members[name] = member
 }
 
+func (l *Layout) reassign(from, to string) {
+	l.Owners = ring.Combine(l.Owners, everywhere, func(owner string, _ bool) string {
+		if owner == from {
+			return to
+		}
+		return owner
+	})
+}
+
 // reconcile ends what an edit has made untrue. Every successor passes through it before it is written.
 func (l *Layout) reconcile(before *Layout) {
+	// Attempts that are open at once mostly have one target, and a large ring is slow to build.
+	var names []string
+	var target ring.Table[string]
 	for name, member := range l.Members {
 		if member.Founder && !isEmpty(without(where(l.Owners, name), where(before.Owners, name))) {
 			member.Founder = false
 		}
-		if member.Attempt != nil && member.Attempt.Number != l.Revision && !l.keepsAttempt(name, before) {
-			member.Attempt = nil
+		if a := member.Attempt; a != nil && a.Number != l.Revision {
+			if !slices.Equal(a.Target, names) {
+				names, target = a.Target, ringOf(a.Target)
+			}
+			if !l.keepsAttempt(name, target, before) {
+				member.Attempt = nil
+			}
 		}
 		l.Members[name] = member
 	}
 }
 
 // keepsAttempt reports whether the same runs can still move the same arcs.
-func (l *Layout) keepsAttempt(giver string, before *Layout) bool {
+func (l *Layout) keepsAttempt(giver string, target ring.Table[string], before *Layout) bool {
 	sameRun := func(name string) bool { return l.Members[name].Run == before.Members[name].Run }
-	moves := l.moves(giver)
-	return l.Members[giver].up() && sameRun(giver) && slices.Equal(moves, before.moves(giver)) &&
+	moves := l.surplus(giver, target)
+	return l.Members[giver].up() && sameRun(giver) && slices.Equal(moves, before.surplus(giver, target)) &&
 		!slices.ContainsFunc(moves, func(arc ring.Arc[string]) bool {
 			return arc.Value != "" && !(l.Members[arc.Value].receives() && sameRun(arc.Value))
 		})

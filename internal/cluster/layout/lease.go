@@ -36,9 +36,9 @@ type Report struct {
 
 // peer is what the node knows of another.
 type peer struct {
-	// busy says that a probe has been under way since probedAt.
-	busy     bool
-	probedAt time.Duration
+	// busy says that a probe has been under way since probedAt. The next is not due before nextAt.
+	busy             bool
+	probedAt, nextAt time.Duration
 	// report is from the last probe that has ended, which was sent at askedAt.
 	report  Report
 	askedAt time.Duration
@@ -92,8 +92,8 @@ func (m *Machine) probe(node Node) *peer {
 		p = new(peer)
 		m.peers[node.Addr] = p
 	}
-	if !p.busy && (p.probedAt == 0 || m.now-p.probedAt >= probeInterval) {
-		p.busy, p.probedAt = true, m.now
+	if !p.busy && m.now >= p.nextAt {
+		p.busy, p.probedAt, p.nextAt = true, m.now, m.now+probeInterval
 		m.ready.Probes = append(m.ready.Probes, node)
 	}
 	return p
@@ -121,7 +121,7 @@ func (m *Machine) renew(from time.Duration) {
 }
 
 func (m *Machine) renewFromStore() {
-	m.lease.storeAt, m.lease.wokeAt = m.store.readAt, 0
+	m.lease.storeAt = m.store.readAt
 	m.renew(m.store.readAt)
 }
 
@@ -133,7 +133,7 @@ func (m *Machine) advanceLease() {
 	if m.store.lostAt == 0 && m.now-m.lease.storeAt < m.leaseTime()/2 {
 		return
 	}
-	agreedAt, witnessed := m.now, false
+	agreedAt, answers, blanks := m.now, 0, 0
 	for _, name := range m.layout.names() {
 		member := m.layout.Members[name]
 		if name == m.cfg.Name || !member.up() {
@@ -142,20 +142,24 @@ func (m *Machine) advanceLease() {
 		for _, node := range slices.DeleteFunc(slices.Clone(member.Nodes), func(n Node) bool { return n.Addr == m.cfg.Self.Addr }) {
 			switch p := m.probe(node); {
 			case p.blank():
-				agreedAt = min(agreedAt, p.askedAt)
+				agreedAt, blanks = min(agreedAt, p.askedAt), blanks+1
 			case p.report.Outcome == Answered && p.report.Version == m.layout.Version:
-				agreedAt, witnessed = min(agreedAt, p.askedAt), true
+				agreedAt, answers = min(agreedAt, p.askedAt), answers+1
 			default:
 				agreedAt = 0
 			}
 		}
 	}
-	// After a pause the store's silence is this node's own fault, and it may have been replaced.
-	if agreedAt != 0 && (witnessed || m.lease.wokeAt == 0 || m.now-m.lease.wokeAt >= m.leaseTime()) {
+	switch {
+	case agreedAt == 0:
+	case blanks > 0 && agreedAt >= m.lease.end: // A node that has stopped may have replaced this one first.
+	case answers == 0 && m.lease.wokeAt > m.lease.storeAt && m.now-m.lease.wokeAt < m.leaseTime():
+		// After a pause the store's silence is this node's own fault.
+	default:
 		m.lease.agreedAt = agreedAt
 		m.renew(agreedAt)
 	}
 }
 
-// behind reports whether the group's master knows of a layout that may take arcs away, and this node does not.
-func (m *Machine) behind() bool { return m.fence > m.layout.Revision }
+// behind reports whether the group may have given arcs away by a layout that this node does not know.
+func (m *Machine) behind() bool { return m.fence > m.layout.Revision || m.lease.storeAt < m.syncedAt }

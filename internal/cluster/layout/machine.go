@@ -57,6 +57,8 @@ type Role struct {
 	// Leads says that it acts for the member: it is a group's master, or a plain node whose earlier runs have gone.
 	Leads bool
 	Term  uint64
+	// InSync says that a group's node has its cache, and so has seen its fences.
+	InSync bool
 	// Replicas are those that a master has in sync.
 	Replicas []Node
 }
@@ -92,7 +94,8 @@ type Status struct {
 	MayList bool
 	// Owns says that its member has arcs, and Alone that nobody else could have them.
 	Owns, Alone bool
-	Draining    bool
+	// HandedOver says that it is draining, and that no more arcs can come or go.
+	Draining, HandedOver bool
 	// Share and TargetShare are the member's parts of the ring. Settled says that every arc is where it belongs.
 	Share, TargetShare float64
 	Settled            bool
@@ -124,6 +127,8 @@ type Machine struct {
 	// fence is the highest revision that a master has logged, and that is not known to be lost.
 	fence    uint64
 	fencedAt time.Duration
+	// syncedAt is when a group's node last came into sync.
+	syncedAt time.Duration
 
 	// holds has the arcs in which the cache may have keys.
 	holds Arcs
@@ -177,6 +182,9 @@ func (m *Machine) SetRole(now time.Duration, role Role) {
 			m.run++
 		}
 	}
+	if role.InSync && !m.role.InSync { // A group that has started empty has forgotten its fences.
+		m.syncedAt, m.store.changed = now, true
+	}
 	m.role = role
 	m.advance()
 }
@@ -223,7 +231,8 @@ func (m *Machine) Status() Status {
 		Share: m.target.share, TargetShare: m.target.targetShare, Settled: m.target.settled,
 	}
 	s.Usable = m.serving() || m.layout != nil && !s.Owns && (m.draining || m.cfg.Group && !m.role.Leads)
-	s.MayList = s.Entered && !m.entry.Draining || m.layout == nil && m.store.answeredAt != 0 && m.hasUnlabelledItems()
+	s.MayList = s.Entered && !m.entry.Draining && m.store.proposal == nil || m.layout == nil && m.store.answeredAt != 0 && m.hasUnlabelledItems()
+	s.HandedOver = m.draining && !m.entry.receives() && (!s.Owns || s.Alone)
 	s.Done = m.quit && m.store.proposal == nil && !m.mustSignOff() && (m.dropping == nil || !m.cfg.Durable)
 	return s
 }

@@ -104,14 +104,14 @@ func (m *Machine) place() {
 	p.placement, p.layout, p.own, p.doubt = next, m.layout, own, doubt
 }
 
-// doubtRoute sends a replica's commands to the master that is moving the arcs. Others wait, but not for long.
+// doubtRoute sends a replica's commands to its master. Others wait, but not for long.
 func (m *Machine) doubtRoute(own ring.Table[handling]) cache.Route {
 	p := &m.placed
 	switch {
 	case isEmpty(where(own, doubtful)):
 		p.doubtAt = 0
 		return cache.Route{}
-	case m.cfg.Group && !m.role.Leads && m.entry.Attempt != nil && m.entry.Nodes[0].Addr != m.cfg.Self.Addr:
+	case m.cfg.Group && !m.role.Leads && m.entry.Nodes[0].Addr != m.cfg.Self.Addr:
 		p.doubtAt = 0
 		return m.routeTo(m.entry.Nodes[0])
 	}

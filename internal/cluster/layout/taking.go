@@ -36,13 +36,17 @@ func (m *Machine) watchAbsent() {
 			delete(m.absent, name)
 			continue
 		}
-		a, p := m.absent[name], m.probe(member.Nodes[0])
+		a := m.absent[name]
 		if a == nil || a.run != member.Run || a.down != member.Down || a.parked != member.Parked {
 			a = &absence{run: member.Run, down: member.Down, parked: member.Parked, since: m.now}
-			m.absent[name], p.failures = a, 0
+			m.absent[name] = a
+			if p := m.peers[member.Nodes[0].Addr]; p != nil {
+				p.failures, p.nextAt = 0, 0
+			}
 		}
+		p := m.probe(member.Nodes[0])
 		// A group's other nodes may be serving, whatever has become of this one.
-		stopped := !m.cfg.Group && p.report.Outcome == Refused && p.askedAt > a.since
+		stopped := !m.cfg.Group && p.report.Outcome == Refused && p.askedAt >= a.since
 		if member.Down == 0 {
 			a.dead = (stopped || p.failures >= maxFailures) && (!member.Parked || m.now-a.since >= m.cfg.Timeout)
 			continue
@@ -61,7 +65,7 @@ func (m *Machine) allKnow(a *absence) bool {
 	for _, name := range m.layout.names() {
 		if member := m.layout.Members[name]; name != m.cfg.Name && member.up() {
 			p := m.probe(member.Nodes[0])
-			all = all && p.askedAt > a.since && (p.blank() || p.report.Version.Revision >= a.down)
+			all = all && p.askedAt >= a.since && (p.blank() || p.report.Version.Revision >= a.down)
 		}
 	}
 	return all

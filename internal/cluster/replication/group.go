@@ -245,7 +245,7 @@ func (g *Group) adopt(status insync.Status, state *insync.State, ready *insync.R
 	g.setGate(status.Hold || g.gate.Hold)
 	g.lease.Set(status.Lease)
 	g.setGate(status.Hold)
-	if leads := status.Writable && g.lease.Valid(); leads != g.leads || state != stateBefore {
+	if leads := status.Writable && g.lease.Valid(); leads != g.leads || state != stateBefore || status.Role != before.Role {
 		g.announceRole(leads)
 	}
 	if state != stateBefore || status.Role != before.Role || status.Writable != before.Writable || status.Done != before.Done {
@@ -261,7 +261,7 @@ func (g *Group) OnRole(heard func(layout.Role)) { g.onRole = heard }
 
 func (g *Group) announceRole(leads bool) {
 	g.leads = leads
-	role := layout.Role{Leads: leads}
+	role := layout.Role{Leads: leads, InSync: g.status.Role == insync.Master || g.status.Role == insync.Replica}
 	if leads {
 		role.Term = g.state.Term
 		for _, member := range g.state.InSync[1:] {
