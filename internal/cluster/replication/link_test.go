@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -293,6 +294,30 @@ func TestAReplicaFreesFlushedItemsBeforeItWouldEvict(t *testing.T) {
 		}
 		if held := m.Cache.Stats().Items; int(held) != items {
 			t.Errorf("the replica holds %d of %d items of %d bytes", held, items, size)
+		}
+	}
+}
+
+func TestAFenceReachesReplicasByTheLogAndByAFullCopy(t *testing.T) {
+	for _, async := range []bool{false, true} {
+		option := func(cfg *config.Config) { cfg.Cluster.Async = async }
+		master, replica, store := newPair(t, option)
+		wait.Until(t, "the replica is in sync", func() bool { return master.Group.Status().Replicas == 1 })
+		var logged, copied atomic.Uint64
+		replica.Cache.OnFence(func(revision uint64) {
+			replica.OnEachWorker(func() {})
+			logged.Store(revision)
+		})
+		if err := master.Cache.LogFence(t.Context(), 42); err != nil || logged.Load() != 42 {
+			t.Fatalf("async %v: %v, and the replica has heard of %d", async, err, logged.Load())
+		}
+		replica.awaitLease()
+		master.handOver(replica)
+		late := newMember(t, option)
+		late.Cache.OnFence(copied.Store)
+		late.join(store)
+		if copied.Load() != 42 {
+			t.Errorf("async %v: the successor's copy has the fence %d", async, copied.Load())
 		}
 	}
 }
