@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	// inflowRunBytes is about how many bytes of records are applied without a look at the replicas.
-	inflowRunBytes = 32 << 10
+	// inflowRunBytes is about how many bytes of records are applied at once. In a group it is at
+	// most one part in runsPerLog of the log, where elements take several times the room.
+	inflowRunBytes, runsPerLog = 256 << 10, 32
 	// sweepStepsPerCall is the share of a sweep that one call of Apply does, about a millisecond's worth.
 	sweepStepsPerCall = 32
 )
@@ -22,11 +23,12 @@ var errForeignKey = errors.New("the source sent a key that is not part of the ha
 // No client may be changing those keys. Each of them is as the stream has it, or absent.
 // One goroutine at a time may use it.
 type Inflow struct {
-	term    term
-	arrives func(key []byte) bool
-	skew    int64
-	applier *record.Applier
-	flushes *partialFlushes
+	term     term
+	arrives  func(key []byte) bool
+	skew     int64
+	runBytes int
+	lanes    *lanes
+	flushes  *partialFlushes
 }
 
 // NewInflow first deletes every key that arrives. Skew is how many seconds this server's
@@ -39,17 +41,19 @@ func (c *Cache) NewInflow(ctx context.Context, arrives func(key []byte) bool, sk
 	if err != nil {
 		return nil, err
 	}
-	handle := c.engine.NewHandle()
-	in := &Inflow{term: t, arrives: arrives, skew: skew, applier: record.NewApplier(c.engine, handle)}
-	in.flushes = newPartialFlushes(c.engine, handle, arrives)
-	in.applier.Copying, in.applier.Shift, in.applier.Control = true, in.shift, in.control
+	in := &Inflow{term: t, arrives: arrives, skew: skew, runBytes: inflowRunBytes, lanes: newLanes(c.engine, c.config.Workers)}
+	if c.log != nil {
+		in.runBytes = min(in.runBytes, int(c.log.Size()/runsPerLog))
+	}
+	in.flushes = newPartialFlushes(c.engine, c.engine.NewHandle(), arrives)
+	in.lanes.each(func(a *record.Applier) { a.Copying, a.Shift, a.Control = true, in.shift, in.control })
 	return in, nil
 }
 
 func (in *Inflow) shift(t engine.Time) engine.Time { return shiftTime(t, in.skew) }
 
 // EndScan says that the scan has come, and all the changes that were made during it.
-func (in *Inflow) EndScan() { in.applier.Copying = false }
+func (in *Inflow) EndScan() { in.lanes.each(func(a *record.Applier) { a.Copying = false }) }
 
 // Apply applies whole records, of which there may be none, and goes on with any sweep.
 func (in *Inflow) Apply(ctx context.Context, records []byte) error {
@@ -80,33 +84,37 @@ func (in *Inflow) Apply(ctx context.Context, records []byte) error {
 	return nil
 }
 
-// applyRun applies a flush, or some of the records before the next one, and returns the rest.
+// applyRun applies some records, up to the first that concerns more than one key, and returns the rest.
 func (in *Inflow) applyRun(records []byte) (rest []byte, err error) {
-	n := 0
-	for n < len(records) && n < inflowRunBytes {
-		size := record.Size(records[n:])
-		switch subject, name := record.SubjectOf(records[n : n+size]); subject {
+	for n := 0; len(records) > 0 && n < in.runBytes; {
+		next := records[:record.Size(records)]
+		records, n = records[len(next):], n+len(next)
+		switch subject, name := record.SubjectOf(next); subject {
 		case record.AboutItem, record.AboutKey:
 			if !in.arrives(name) {
 				return nil, errForeignKey
 			}
 			in.flushes.receive(name)
+			in.lanes.queue(name, next)
 		case record.AboutAll, record.AboutPrefix:
-			if n > 0 {
-				return records[n:], in.applier.Apply(records[:n])
-			}
+			err = in.lanes.apply()
 			in.flush(subject == record.AboutAll, name)
-			return records[size:], nil
-		case record.AboutStream: // It may act as a flush, so no key after it may be noted yet.
-			return records[n+size:], in.applier.Apply(records[:n+size])
+			return records, err
+		case record.AboutStream: // It may act as a flush, so it is applied alone.
+			if err := in.lanes.apply(); err != nil {
+				return nil, err
+			}
+			in.lanes.queue(nil, next)
+			return records, in.lanes.apply()
+		default: // The applier refuses one that is malformed.
+			in.lanes.queue(nil, next)
 		}
-		n += size
 	}
-	return records[n:], in.applier.Apply(records[:n])
+	return records, in.lanes.apply()
 }
 
 func (in *Inflow) flush(all bool, prefix []byte) {
-	in.applier.Abandon()
+	in.lanes.each((*record.Applier).Abandon)
 	if all {
 		in.flushes.flushAll()
 	} else {
@@ -142,7 +150,7 @@ func (in *Inflow) finishSweep(ctx context.Context) (err error) {
 
 // Finish is for the end of the stream. Once it has succeeded the keys may be served, by the replicas too.
 func (in *Inflow) Finish(ctx context.Context) error {
-	if in.applier.InItem() {
+	if in.lanes.inItem() {
 		return record.ErrCutShort
 	}
 	if err := in.finishSweep(ctx); err != nil {
@@ -155,10 +163,10 @@ func (in *Inflow) Finish(ctx context.Context) error {
 // the keys that have arrived must be dropped before they are served.
 func (in *Inflow) Close() {
 	err := in.term.hold(func() error {
-		in.applier.Abandon()
+		in.lanes.each((*record.Applier).Abandon)
 		return nil
 	})
 	if err != nil {
-		in.applier.Release() // A replica's copy changes only with its master's log.
+		in.lanes.each((*record.Applier).Release) // A replica's copy changes only with its master's log.
 	}
 }

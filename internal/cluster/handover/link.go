@@ -13,7 +13,7 @@ import (
 )
 
 // batchBytes is how many bytes of records gather before they are written.
-const batchBytes = 64 << 10
+const batchBytes = 192 << 10
 
 // link is the source's end of the connection to one receiver.
 type link struct {
