@@ -29,6 +29,8 @@ type index struct {
 	// maxCount is what the smaller of the tables can hold.
 	count, maxCount int
 	pages           int
+	// Before a shrink, so many blocks in a row have been found sparse, up to nextBlock.
+	sparseBlocks, nextBlock int
 }
 
 // table is an array of slots in pages, of which it may lack some during a resize.

@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/quiver-cache/quiver/engine"
 )
 
 // The index grows and shrinks several times, and is compared with a map in the
@@ -85,5 +87,32 @@ func TestAnIndexThatCannotFinishShrinkingTakesNoMoreThanWillFit(t *testing.T) {
 	f.settle()
 	if x.count != int(n) || x.next.Load() != nil {
 		t.Errorf("the index has %d of %d chunks, or is still resizing", x.count, n)
+	}
+}
+
+// A scan meets the items in the order of the index. Those that it has yet to delete are as
+// close together as ever, however few they have become.
+func TestDeletingInScanOrderDoesNotOverflowAShrinkingIndex(t *testing.T) {
+	for _, items := range []int{4700, 30_000, 200_000} {
+		for _, startAt := range []int{0, items / 2} {
+			f := newFixture(t, 64<<20, 1)
+			for id := range items {
+				f.set(keyOf(id), 1)
+			}
+			var keys [][]byte
+			for cursor, first := uint64(0), true; first || cursor != 0; first = false {
+				cursor, _ = f.Scan(cursor, 100, func(item *engine.Item) { keys = append(keys, slices.Clone(item.Key)) })
+			}
+			for i := range keys {
+				f.remove(keys[(startAt+i)%items])
+				if i%16 == 0 {
+					f.Maintain(0, 1)
+				}
+			}
+			f.settle()
+			if x := &f.shards[0].items; x.count != 0 || x.pages != 1 {
+				t.Errorf("of %d items, %d are left, in %d pages", items, x.count, x.pages)
+			}
+		}
 	}
 }

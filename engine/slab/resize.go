@@ -8,6 +8,9 @@ const (
 	shrinkLoadPercent                    = 20
 	// tightShare is the part of the shard's memory, as a divisor, from which a table is tight.
 	tightShare = 24
+	// A table is halved only if no block of blockSlots has more than sparseSlots in use.
+	// One step of a resize looks at blocksPerStep of them.
+	blockSlots, sparseSlots, blocksPerStep = 256, 112, 64
 )
 
 // startIndex gives an index its first page.
@@ -62,12 +65,44 @@ func (s *shard) shrinking(x *index) bool {
 	return s.wantedPages(x) < pages
 }
 
+// survey does one step of finding out whether every part of a table would fit into half
+// the room. A low count does not say so: a scan that deletes or reclaims items empties the
+// table in order, and leaves the rest as full as it was. The survey waits at such a part.
+func (x *index) survey(t *table) (sparse, advanced bool) {
+	blocks := len(t.pages) * slotsPerPage / blockSlots
+	for range blocksPerStep {
+		x.nextBlock %= blocks
+		used := 0
+		for i := range blockSlots {
+			if *t.slot(uint64(x.nextBlock*blockSlots + i)) != 0 {
+				used++
+			}
+		}
+		if used > sparseSlots {
+			x.sparseBlocks = 0
+			return false, false
+		}
+		x.nextBlock++
+		x.sparseBlocks++
+		if x.sparseBlocks == blocks {
+			x.sparseBlocks = 0
+			return true, true
+		}
+	}
+	return false, true
+}
+
 // resize does one step of resizing an index, if one is due and would leave so
 // many pages spare, and reports whether it did.
 func (s *shard) resize(x *index, keptPages int) bool {
 	old, next := x.current.Load(), x.next.Load()
 	if next == nil {
 		pages := s.wantedPages(x)
+		if pages >= len(old.pages) {
+			x.sparseBlocks = 0
+		} else if sparse, advanced := x.survey(old); !sparse {
+			return advanced
+		}
 		if pages == len(old.pages) {
 			return false
 		}
