@@ -154,12 +154,12 @@ func (k *keeper) obey() {
 		k.logChange(before, v)
 	}
 	if p := k.machine.Placement(); p != k.placement {
+		if k.placement == nil || !slices.Contains(k.placement.Routes, cache.Route{Action: cache.Serve}) {
+			k.lease.Set(v.Lease) // The commands that have waited for this placement must find it.
+		}
 		k.placement = p
 		leased := *p
 		leased.Lease = &k.lease
-		if before.Lease < v.Lease && before.layout == nil {
-			k.lease.Set(v.Lease) // Nothing was served before.
-		}
 		k.cache.SetPlacement(&leased)
 	}
 	k.lease.Set(v.Lease) // A longer lease may be right for the new placement only.
@@ -197,7 +197,6 @@ func (k *keeper) logChange(before, v *view) {
 }
 
 func (k *keeper) setRole(role layout.Role) {
-	role.Replicas = slices.Clone(role.Replicas)
 	k.call(func(now time.Duration) { k.machine.SetRole(now, role) })
 }
 

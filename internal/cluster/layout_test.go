@@ -105,6 +105,20 @@ func (s *service) awaitRing(members ...*member) {
 		names = append(names, m.Addr)
 	}
 	s.awaitOwners(zookeeper.Plain, names...)
+	for _, m := range members {
+		m.awaitLayout(zookeeper.Plain)
+	}
+}
+
+// awaitLayout returns once the node obeys the layout that ZooKeeper has now.
+func (m *member) awaitLayout(root zookeeper.Root) {
+	m.service.Helper()
+	c, revision := m.console(), m.service.layout(root).Revision
+	defer c.conn.Close()
+	wait.Until(m.service, m.Addr+" has the layout", func() bool {
+		known, _ := strconv.ParseUint(c.conn.Stats().Get("cluster_layout"), 10, 64)
+		return known >= revision
+	})
 }
 
 func (m *member) fill(value string) {
@@ -372,6 +386,7 @@ func makesRoomForAForeigner(s *service) {
 	_, err := arcus.Create(s.cacheList()+"/"+addr+"-arcus", nil, zk.FlagEphemeral, zookeeper.OpenACL)
 	must.Succeed(s, err)
 	s.awaitOwners(zookeeper.Plain, a.Addr, addr)
+	a.awaitLayout(zookeeper.Plain)
 	placement, own, c := ring.New([]string{a.Addr, addr}, false), 0, a.console()
 	for i := range keyCount {
 		key := fmt.Sprint("k", i)
@@ -517,9 +532,12 @@ func stopsGroupsTogether(s *service) {
 	nodes[0].flags = append(nodes[0].flags, brief)
 	nodes[0].run()
 	s.awaitOwners(zookeeper.Replicated, "g")
+	nodes[0].awaitLayout(zookeeper.Replicated)
 	c := nodes[0].console()
 	for i := range keyCount {
-		c.ask(fmt.Sprint("delete k", i))
+		if got := c.ask(fmt.Sprint("delete k", i)); got != "DELETED" && got != "NOT_FOUND" {
+			s.Fatalf("a delete got %q", got)
+		}
 	}
 	nodes[2].run()
 	s.awaitOwners(zookeeper.Replicated, "g", "h")
@@ -540,5 +558,28 @@ func groupsServeThroughAnOutage(s *service) {
 	proxy.Restore()
 	load.outlastLease(nodes[2])
 	load.finish(nodes[0])
+	nodes[3].requireAll("v")
+}
+
+func TestGroupsServeThroughALossOfZooKeepersData(t *testing.T) {
+	t.Parallel()
+	quivertest.Binary(t, "quiver")
+	zooKeeper := zktest.Start(t)
+	s := &service{t, "lost", zooKeeper, zooKeeper.Connect()}
+	var nodes []*member
+	for _, group := range []string{"g", "g", "h", "h"} {
+		nodes = append(nodes, s.member("--group", group).run())
+	}
+	s.awaitOwners(zookeeper.Replicated, "g", "h")
+	nodes[0].fill("v")
+	load := s.count(nodes[1])
+	s.admin.Close()
+	zooKeeper.RestartEmpty()
+	s.admin = zooKeeper.Connect()
+	for _, node := range nodes {
+		node.AwaitLog("founded again")
+	}
+	wait.Until(s, "all are listed again", func() bool { return len(s.children(zookeeper.Replicated.CacheList(s.code))) == len(nodes) })
+	load.finish(nodes[2])
 	nodes[3].requireAll("v")
 }

@@ -11,7 +11,7 @@ import (
 const (
 	// settleTime is how long the target must stay the same before keys move. Nodes often start, or stop, together.
 	settleTime = 300 * time.Millisecond
-	// freezeTime is how long commands are told to wait. A transfer that has not finished by then is abandoned.
+	// freezeTime is how long a transfer may take to finish before it is abandoned.
 	freezeTime = time.Second
 	// pauseTime follows an attempt that has failed, and shunTime is how long the next ones leave out its receiver.
 	pauseTime = 200 * time.Millisecond

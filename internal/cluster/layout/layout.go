@@ -38,7 +38,8 @@ type Node struct {
 type Member struct {
 	// Nodes has the one to forward to, and then a group's in-sync replicas.
 	Nodes []Node `json:"nodes"`
-	// Run names the run of a plain node, or the term of a group's master, that last entered. It is 0 if none has.
+	// Run names the run of a plain node, or the term of a group's master, that last entered. It is 0
+	// if none has. A plain node labels its snapshot with it.
 	Run uint64 `json:"run,string,omitempty"`
 	// Lease is the longest that its nodes serve on one renewal.
 	Lease time.Duration `json:"lease_ns,omitempty"`

@@ -9,6 +9,9 @@ import (
 	"github.com/quiver-cache/quiver/internal/cluster/ring"
 )
 
+// waitTime is how long commands are told to wait for an arc. Workers would give up on them by then.
+const waitTime = 2 * time.Second
+
 // handling is what a node does with an arc.
 type handling uint8
 
@@ -116,7 +119,7 @@ func (m *Machine) doubtRoute(own ring.Table[handling]) cache.Route {
 		return m.routeTo(m.entry.Nodes[0])
 	}
 	p.doubtAt = cmp.Or(p.doubtAt, m.now)
-	if m.now-p.doubtAt > freezeTime {
+	if m.now-p.doubtAt > waitTime {
 		return cache.Route{}
 	}
 	return cache.Route{Action: cache.Wait}
