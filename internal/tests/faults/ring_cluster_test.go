@@ -175,6 +175,7 @@ func (c *cluster) terminate(n *node) {
 		n.open.Store(false)
 		time.Sleep(100 * time.Millisecond) // For a client that is about to connect.
 	}
+	c.notef("\tnode %d gets SIGTERM", n.host)
 	n.stopping = true
 	c.signal(n, syscall.SIGTERM)
 }
