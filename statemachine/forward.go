@@ -22,6 +22,14 @@ func (c *conn) relay() (next state, wait bool) {
 			c.session.In.Shrink()
 			c.forwarding = true
 			return stateMwrite, true
+		case forward.Starved:
+			c.chargeBatch()
+			if c.mustAwaitBudget() {
+				c.need = needBuffers
+				return c.await(0, stateMwrite)
+			}
+			c.batch.Indulge()
+			continue
 		case forward.Broken:
 			return c.abort(errBrokenReply), false
 		case forward.Complete:
@@ -59,7 +67,7 @@ func (c *conn) chargeBatch() {
 	}
 }
 
-// mustAwaitBudget reports whether the session's calls are to wait, since replies that
+// mustAwaitBudget reports whether a long reply is to wait, since replies that
 // exist already have overdrawn the buffer budget.
 func (c *conn) mustAwaitBudget() bool {
 	s := c.session

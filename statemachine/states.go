@@ -215,10 +215,6 @@ func (c *conn) write() state {
 // While the peer is not reading, nothing more is executed for it.
 func (c *conn) mwrite() (next state, wait bool) {
 	if c.session.Outbox != nil {
-		if c.mustAwaitBudget() {
-			c.need = needBuffers
-			return c.await(0, stateMwrite)
-		}
 		c.batch = c.worker.forwarder.Start(c.session, c)
 	}
 	if c.session.Cache.Unconfirmed() && c.confirm() {

@@ -37,6 +37,9 @@ func (c *conn) extend() need {
 
 // mayExtend keeps uploads from filling the cache with values of which none can finish.
 func (c *conn) mayExtend() bool {
+	if c.session.Cache.Relayed { // The other node has all of the value, and its clients wait behind it.
+		return true
+	}
 	shared, size := c.worker.arbiter, int64(c.session.Cache.Upload.Size)
 	held, memory := shared.uploads.held.Load(), c.worker.cache.Memory()
 	// This is the banker's algorithm: an upload goes on if all of it fits beside what

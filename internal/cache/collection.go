@@ -42,7 +42,7 @@ func (c *Client) admitCollection(req *engine.CollectionRequest) engine.Status {
 	switch {
 	case req.Value != nil:
 		return c.admitUpload(req.Key)
-	case c.Shared && c.selectsMuch(req) && c.sharesLongReply(req.Key):
+	case c.LongestReply != 0 && c.selectsMuch(req) && c.tooLong(req.Key):
 		return Elsewhere
 	case changes(req):
 		return c.admitWriteOf(req.Key)
@@ -50,7 +50,7 @@ func (c *Client) admitCollection(req *engine.CollectionRequest) engine.Status {
 	return c.admitReadOf(req.Key)
 }
 
-// selectsMuch reports whether the elements in a reply may add up to more than sharedReplyBytes.
+// selectsMuch reports whether the elements in a reply may add up to more than LongestReply.
 func (c *Client) selectsMuch(req *engine.CollectionRequest) bool {
 	most := int64(max(req.Count, len(req.Names)))
 	switch {
@@ -64,7 +64,7 @@ func (c *Client) selectsMuch(req *engine.CollectionRequest) bool {
 	case req.Op != engine.OpRead:
 		return false
 	}
-	return most == 0 || most*int64(c.Limits().MaxElementBytes) > sharedReplyBytes
+	return most == 0 || most*int64(c.Limits().MaxElementBytes) > int64(c.LongestReply)
 }
 
 func (c *Client) operate(req *engine.CollectionRequest, result *engine.CollectionResult) (status engine.Status) {

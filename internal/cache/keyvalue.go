@@ -41,7 +41,7 @@ func (c *Client) Get(req *engine.Request, item *engine.Item) engine.Status {
 	if c.InCluster() {
 		unplaced = !writes && c.hitProves()
 		if !writes && !unplaced && !c.serves(req.Key, false) ||
-			c.Shared && !req.Has(engine.NoValue) && c.cache.config.Limits.MaxItemBytes > sharedReplyBytes && c.sharesLongReply(req.Key) {
+			c.LongestReply != 0 && !req.Has(engine.NoValue) && c.cache.config.Limits.MaxItemBytes > c.LongestReply && c.tooLong(req.Key) {
 			return Elsewhere
 		}
 	}

@@ -9,20 +9,17 @@ import (
 	"github.com/quiver-cache/quiver/internal/security/auth"
 )
 
-const (
-	// leaseGrace is how long commands wait for a lease that has ended, as one does while a process is suspended.
-	leaseGrace = time.Second
-	// sharedReplyBytes is about the longest reply that other clients of a node may have to wait behind.
-	sharedReplyBytes = 1 << 20
-)
+// leaseGrace is how long commands wait for a lease that has ended, as one does while a process is suspended.
+const leaseGrace = time.Second
 
 // routing is a client's part in a cluster.
 type routing struct {
 	// Position is that of the latest key that was Elsewhere.
 	Position uint32
-	// Relayed says that the client is another node, and Shared that several of its clients use the connection.
-	Relayed, Shared bool
-	// TooLong says that a command was Elsewhere only because its reply is too long to be Shared.
+	// Relayed says that the client is another node. LongestReply is about the most that it takes now, or 0 for any length.
+	Relayed      bool
+	LongestReply int
+	// TooLong says that a command was Elsewhere only because its reply is longer.
 	TooLong bool
 
 	// placed says that the placement's lease has been found valid since the last requests arrived.
@@ -113,11 +110,11 @@ func (c *Client) admitReadOf(key []byte) engine.Status {
 	return engine.OK
 }
 
-// sharesLongReply sets TooLong if the item at key is too large to be read whole by a client that is Shared.
-func (c *Client) sharesLongReply(key []byte) bool {
+// tooLong sets TooLong if the item at key is larger than LongestReply.
+func (c *Client) tooLong(key []byte) bool {
 	h := c.handle
 	h.req = engine.Request{Key: key, Options: engine.Peek | engine.NoValue | engine.AnyType}
-	c.TooLong = h.engine.Get(&h.req, &h.item) == engine.OK && h.item.Bytes > sharedReplyBytes
+	c.TooLong = h.engine.Get(&h.req, &h.item) == engine.OK && int64(h.item.Bytes) > int64(c.LongestReply)
 	return c.TooLong
 }
 

@@ -40,6 +40,8 @@ const (
 	First
 	// Alone says that no other client waits behind the reply, which may be of any length.
 	Alone
+	// Frugal says of a run that the node which sends it is short of buffers.
+	Frugal
 )
 
 // Chunk is the kind of a chunk. All but More end a call.
@@ -55,13 +57,19 @@ const (
 	Refused
 	// Later is for a call behind one that was not executed, or behind RunReplyBytes.
 	Later
-	// TooLong says that the call must come Alone.
+	// TooLong says that the call must come Alone, or not Frugal.
 	TooLong
 )
 
-// RunReplyBytes is the length of replies after which the rest of a run is put off. It
-// bounds what a node holds for a client that reads slowly.
-const RunReplyBytes = 256 << 10
+const (
+	// RunReplyBytes is the length of replies after which the rest of a run is put off. It
+	// bounds what a node holds for a client that reads slowly.
+	RunReplyBytes = 256 << 10
+	// SharedReplyBytes is about the longest reply that other clients of a node may have to wait behind.
+	SharedReplyBytes = 1 << 20
+	// FrugalReplyBytes takes the place of both in a Frugal run.
+	FrugalReplyBytes = 8 << 10
+)
 
 var le = binary.LittleEndian
 

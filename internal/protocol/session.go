@@ -92,7 +92,7 @@ func NewSession(dialect *Dialect, users *auth.Users, hub *observe.Hub, handle *c
 func (s *Session) Begin(id int, peer netip.AddrPort, listener net.Addr) {
 	s.Listener, s.Skip, s.InputEnded, s.LastActive, s.ending = listener, 0, false, s.Cache.Now(), ""
 	s.Cache.ID, s.Cache.Peer, s.Cache.Role = id, peer, auth.Full
-	s.Call, s.LocalFlushes, s.Cache.Relayed, s.Cache.Shared = 0, false, false, false
+	s.Call, s.LocalFlushes, s.Cache.Relayed, s.Cache.LongestReply = 0, false, false, 0
 	if s.users != nil {
 		s.Cache.Role = auth.None
 	}

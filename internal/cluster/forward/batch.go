@@ -31,6 +31,8 @@ type call struct {
 	stage stage
 	// tooLong asks for a link of its own, and pause for a pause before it is sent again.
 	tooLong, pause bool
+	// starved says that its reply was too long for a frugal run.
+	starved bool
 	// Its reply lies in the run, from start to end.
 	run        *run
 	start, end int
@@ -48,6 +50,10 @@ type Batch struct {
 	// flying counts the runs that are on a link.
 	flying int
 	woken  bool
+	// indulged says that the oldest call is sent as if there were buffers to spare.
+	indulged bool
+	// discarded counts the bytes of replies that came after the client had gone.
+	discarded int
 
 	// While pausing, the batch waits for pauseEnd or for the end of the placement's epoch.
 	pausing  bool
@@ -123,6 +129,7 @@ func (b *Batch) runTo(n *node, first int) *run {
 	}
 	r := take(&b.forwarder.runs)
 	r.batch, r.node = b, n
+	r.frugal = !b.indulged && b.forwarder.config.Buffers.Budget().Available() < 0
 	b.runs, b.flying = append(b.runs, r), b.flying+1
 	return r
 }
@@ -138,7 +145,8 @@ func (b *Batch) settle(i int32, kind protocol.Chunk, r *run) {
 		call.stage = failed
 		b.forwarder.counters.Inc(stats.ForwardFailures)
 	default:
-		call.stage, call.tooLong, call.pause = unsent, kind == protocol.TooLong, kind == protocol.Misplaced
+		call.stage, call.pause = unsent, kind == protocol.Misplaced
+		call.tooLong, call.starved = kind == protocol.TooLong && !r.frugal, kind == protocol.TooLong && r.frugal
 	}
 }
 
@@ -174,7 +182,7 @@ func (b *Batch) retry() bool {
 		return !b.beginPause(false)
 	}
 	r := b.runTo(n, len(b.runs))
-	r.calls, call.stage = append(r.calls, int32(i)), flying
+	r.calls, r.frugal, call.stage = append(r.calls, int32(i)), false, flying
 	l.add(r)
 	return false
 }
@@ -239,6 +247,8 @@ func (b *Batch) finishAlone() {
 			return
 		case b.calls[b.next].stage != unsent:
 			b.next++
+		case b.calls[b.next].tooLong || b.calls[b.next].starved || b.discarded >= protocol.RunReplyBytes:
+			b.next = len(b.calls) // A single node runs nothing behind a reply that it cannot send either.
 		default:
 			b.retry()
 		}

@@ -74,7 +74,9 @@ func (l *link) connected(s *socket, err error, began time.Duration) {
 	switch {
 	case l.closed:
 	case err != nil:
-		n.silent, n.downUntil = f.time()-began >= quickFailure, f.time()+redialPause
+		if !l.lone {
+			n.silent, n.downUntil = f.time()-began >= quickFailure, f.time()+redialPause
+		}
 		n.noteFailure(err)
 		l.close(err)
 	default:

@@ -113,7 +113,7 @@ func (l *link) gather(dst []byte) []byte {
 			start, rest := len(dst), r.frame(l.takenCalls)[l.takenBytes:]
 			dst, r.written = append(dst, rest[:min(len(rest), room)]...), true
 			if l.takenCalls == 0 && l.takenBytes == 0 {
-				protocol.AddCallFlags(dst[start:], l.runFlags())
+				protocol.AddCallFlags(dst[start:], l.runFlags(r))
 			}
 			if len(rest) > room {
 				l.takenBytes += room
@@ -124,9 +124,12 @@ func (l *link) gather(dst []byte) []byte {
 	return dst
 }
 
-func (l *link) runFlags() protocol.CallFlags {
-	if l.lone {
+func (l *link) runFlags(r *run) protocol.CallFlags {
+	switch {
+	case l.lone:
 		return protocol.First | protocol.Alone
+	case r.frugal:
+		return protocol.First | protocol.Frugal
 	}
 	return protocol.First
 }

@@ -33,7 +33,8 @@ type node struct {
 	route     cache.Route
 	shared    *link
 	lone      []*link
-	// While silent, and until downUntil, calls fail at once.
+	// While silent, and until downUntil, calls fail at once. Only the end of the shared link
+	// makes a node silent, since it takes a new one to find that the node is back.
 	silent    bool
 	downUntil time.Duration
 	// reported is the failure that has been logged since a link last worked.
@@ -100,7 +101,7 @@ func (n *node) review() (wanted bool) {
 			l.close(nil)
 		case len(l.runs) == 0:
 		case l.socket != nil && !l.paused && f.time()-l.heard >= timeout:
-			n.silent = true
+			n.silent = n.silent || !l.lone
 			n.noteFailure(errSilent)
 			l.close(errSilent)
 		default:

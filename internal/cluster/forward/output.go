@@ -16,6 +16,8 @@ const (
 	Ready State = iota
 	// Waiting lasts until the client is resumed.
 	Waiting
+	// Starved lasts until Indulge. The next reply is long, and the buffer budget was overdrawn.
+	Starved
 	// Complete follows the last byte, of the session's own replies too.
 	Complete
 	// Broken says that a reply has broken off, so the connection must end.
@@ -62,10 +64,16 @@ func (b *Batch) Sent(n int) {
 	}
 }
 
+// Indulge has a batch that is Starved fetch its next reply.
+func (b *Batch) Indulge() { b.calls[b.next].starved, b.indulged = false, true }
+
 // Held returns the memory that the batch has beyond what is kept for reuse anyway.
 func (b *Batch) Held() (held int) {
 	if size := cap(b.outbox.Bytes); size > bufferBytes {
 		held = size
+	}
+	if b.indulged && b.flying > 0 { // Otherwise all who have waited would go at once.
+		held += protocol.SharedReplyBytes
 	}
 	for _, r := range b.runs {
 		if cap(r.replies) > keptReplyBytes {
@@ -105,6 +113,8 @@ func (b *Batch) gather() State {
 		b.addOwn(entry.Offset)
 		reply := b.outbox.Bytes[entry.Fallback:entry.End]
 		switch {
+		case call.stage == unsent && call.starved:
+			return Starved
 		case call.stage == unsent:
 			if len(b.pieces) > 0 || !b.retry() {
 				return Waiting
@@ -121,7 +131,7 @@ func (b *Batch) gather() State {
 		} else {
 			b.add(reply)
 		}
-		b.next, b.streaming = b.next+1, false
+		b.next, b.streaming, b.indulged = b.next+1, false, false
 	}
 	for ; len(b.own) > 0; b.own = b.own[1:] {
 		b.add(b.own[0])

@@ -20,6 +20,8 @@ type run struct {
 	answered int
 	// written says that the node may have had some of them.
 	written bool
+	// frugal says that they are sent while the buffer budget is overdrawn.
+	frugal bool
 
 	// replies has those that have come, one after another. So many have yet to be passed on.
 	replies  []byte
@@ -38,6 +40,7 @@ func (r *run) frame(i int) []byte {
 func (r *run) receive(data []byte) {
 	b := r.batch
 	if b.client == nil {
+		b.discarded += len(data)
 		return
 	}
 	f := b.forwarder

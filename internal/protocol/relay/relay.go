@@ -32,16 +32,16 @@ type Codec struct {
 	unparsed int64
 	// outcome is how the call will end.
 	outcome protocol.Chunk
-	// runBytes is the length of the run's replies so far, and halted says that it has a call that was not executed.
-	runBytes int
-	halted   bool
+	// room is how many more bytes the run's replies may have, and halted says that it has a call that was not executed.
+	room   int
+	halted bool
 	// ahead is how many of the coming calls have had their keys prefetched.
 	ahead int
 }
 
 // New returns a codec for a session that has these others.
 func New(s *protocol.Session, scratch *Scratch, peers protocol.Peers, text, binary protocol.Codec) Codec {
-	return Codec{session: s, scratch: scratch, peers: peers, text: text, binary: binary}
+	return Codec{session: s, scratch: scratch, peers: peers, text: text, binary: binary, room: protocol.RunReplyBytes}
 }
 
 // Reset implements [protocol.Codec].
@@ -113,17 +113,17 @@ func (c *Codec) beginCall() (step protocol.Step, run bool) {
 	case len(input) < head:
 		return protocol.NeedInput, false
 	case flags&protocol.First != 0:
-		c.runBytes, c.halted = 0, false
+		c.beginRun(flags)
 	}
 	c.lookAhead(input)
 	s.In.Consume(head)
-	s.Call, s.Cache.Role, s.Cache.Shared, s.Cache.TooLong = flags, auth.Full, flags&protocol.Alone == 0, false
+	s.Call, s.Cache.Role, s.Cache.TooLong = flags, auth.Full, false
 	if flags&protocol.ReadOnly != 0 {
 		s.Cache.Role = auth.ReadOnly
 	}
 
 	switch {
-	case c.halted || c.runBytes >= protocol.RunReplyBytes:
+	case c.halted || c.room <= 0:
 		c.outcome = protocol.Later
 	case versioned && !s.Cache.TakesFlush(binary.LittleEndian.Uint64(input[protocol.CallHeadBytes:])):
 		c.outcome = c.excuse()
@@ -136,6 +136,17 @@ func (c *Codec) beginCall() (step protocol.Step, run bool) {
 	}
 	s.Skip = length
 	return c.endChunk(c.beginChunk(), protocol.Next), false
+}
+
+func (c *Codec) beginRun(flags protocol.CallFlags) {
+	room, longest := protocol.RunReplyBytes, protocol.SharedReplyBytes
+	switch {
+	case flags&protocol.Alone != 0:
+		longest = 0
+	case flags&protocol.Frugal != 0:
+		room, longest = protocol.FrugalReplyBytes, protocol.FrugalReplyBytes
+	}
+	c.room, c.halted, c.session.Cache.LongestReply = room, false, longest
 }
 
 // lookAhead has the keys of the coming gets prefetched together.
@@ -208,7 +219,7 @@ func (c *Codec) endChunk(start int, step protocol.Step) protocol.Step {
 		out.Cut(protocol.ChunkHeadBytes)
 		return step
 	}
-	c.runBytes += length
+	c.room -= length
 	head := protocol.ChunkHead(kind, length)
 	out.Patch(start-len(head), head[:])
 	return step
