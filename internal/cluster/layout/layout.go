@@ -175,6 +175,6 @@ func (l *Layout) keepsAttempt(giver string, target ring.Table[string], before *L
 	moves := l.surplus(giver, target)
 	return l.Members[giver].up() && sameRun(giver) && slices.Equal(moves, before.surplus(giver, target)) &&
 		!slices.ContainsFunc(moves, func(arc ring.Arc[string]) bool {
-			return arc.Value != "" && !(l.Members[arc.Value].receives() && sameRun(arc.Value))
+			return arc.Value != "" && (!l.Members[arc.Value].receives() || !sameRun(arc.Value))
 		})
 }

@@ -63,7 +63,7 @@ func (m *Machine) advanceSessions() {
 			s.admitted, m.holds = true, either(m.holds, s.arcs)
 			m.ready.Admitted = append(m.ready.Admitted, Admission{s.attempt, s.arcs})
 		}
-		return s.done && !(open && s.admitted)
+		return s.done && (!open || !s.admitted)
 	})
 }
 
