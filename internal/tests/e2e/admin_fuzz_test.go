@@ -27,7 +27,7 @@ var adminSeeds = []string{
 	"dump start key a keys|dump stop|dump start key ../outside|cmdlog start|get k|cmdlog stats|cmdlog stop|",
 	"lqdetect start 1|bop get a:2 0..9|lqdetect show|lqdetect stats|lqdetect stop|",
 	"lru_crawler metadump all|lru_crawler mgdump 1,2|lru_crawler crawl all|lru tune 1|slabs automove 1|",
-	"refresh_certs|zkensemble get|zkensemble rejoin|switchover|replicate 1 2 3|",
+	"refresh_certs|zkensemble get|zkensemble rejoin|drain|switchover|replicate 1 2 3|",
 	"local|flush_all|", "snapshot dump|", "snapshot restore|junk", "watch fetchers mutations|get k|", "shutdown 5|shutdown graceful|",
 	"lop insert l 0 1 create 0 0 0 pipe|v|stats|flush_all|",
 }
