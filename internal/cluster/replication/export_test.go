@@ -61,7 +61,8 @@ func (s *MemoryStore) answer(g *Group, request insync.Request) {
 	}
 	g.call(func(local insync.Local) { g.machine.Stored(local, answer) })
 	for _, watcher := range watchers {
-		watcher.call(func(local insync.Local) { watcher.machine.Changed(local) })
+		// A watcher that is frozen must not hold up the writer's next request.
+		go watcher.call(func(local insync.Local) { watcher.machine.Changed(local) })
 	}
 }
 
