@@ -15,9 +15,9 @@ import (
 // MeasureReplication compares a server outside any group with a master that has
 // no replica, and with one that has one.
 func (lab *Lab) MeasureReplication(ctx context.Context) ([]*report.Table, error) {
-	// The group of an earlier run would wait for its last master.
+	// Two groups in one service would forward to each other, and one of an earlier run would wait for its last master.
 	inGroup := func(name string) server.Command {
-		c := lab.Servers[0].With("--zookeeper", lab.ZooKeeper, "--service", "quiver-bench", "--group", rand.Text(), "--dialect", "memcached")
+		c := lab.Servers[0].With("--zookeeper", lab.ZooKeeper, "--service", "quiver-bench-"+rand.Text(), "--group", "g", "--dialect", "memcached")
 		c.Name = name
 		return c
 	}
