@@ -154,18 +154,25 @@ func (m *Mover) Drop(ctx context.Context, arcs ring.Table[bool]) error {
 		return err
 	}
 	defer end()
-	return m.cache.DropKeys(ctx, func(key []byte) bool { return lookUp(arcs, key, m.shardKey) })
+	return m.cache.DropKeys(ctx, byKey(arcs, m.shardKey))
 }
 
-// lookUp returns a table's value for a key, which for the one that never moves is the zero value.
-func lookUp[T comparable](table ring.Table[T], key []byte, shardKey bool) (value T) {
-	switch {
-	case string(key) == pingKey || len(table) == 0:
-		return value
-	case len(table) == 1:
-		return table[0].Value
+// byKey returns a function that gives a table's value for a key. For the key that never moves that is the zero value.
+func byKey[T comparable](table ring.Table[T], shardKey bool) func(key []byte) T {
+	var zero T
+	if len(table) == 0 {
+		table = ring.Uniform(zero)
 	}
-	return table.At(ring.Position(key, shardKey))
+	index := table.Index()
+	return func(key []byte) T {
+		switch {
+		case string(key) == pingKey:
+			return zero
+		case len(table) == 1:
+			return table[0].Value
+		}
+		return index.At(ring.Position(key, shardKey))
+	}
 }
 
 // show has Progress count done, until hide is called.

@@ -133,7 +133,7 @@ func (s *session) run(ctx context.Context, cancel context.CancelCauseFunc) error
 	defer m.show(m.receiving, &s.done)()
 	defer context.AfterFunc(attempt, func() { cancel(context.Cause(attempt)) })()
 
-	in, err := m.cache.NewInflow(ctx, func(key []byte) bool { return lookUp(arcs, key, m.shardKey) }, skew)
+	in, err := m.cache.NewInflow(ctx, byKey(arcs, m.shardKey), skew)
 	if err != nil {
 		return err
 	}

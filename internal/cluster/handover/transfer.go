@@ -28,10 +28,10 @@ var errClosed = errors.New("the transfer has been closed")
 // Transfer is a copy that is under way. Its own goroutine does all the sending.
 type Transfer struct {
 	mover *Mover
-	// routes has nil for the arcs that stay.
-	routes ring.Table[*link]
-	links  []*link
-	done   fraction
+	// route returns nil for a key that stays.
+	route func(key []byte) *link
+	links []*link
+	done  fraction
 
 	// ctx ends with the first failure, or with the transfer.
 	ctx     context.Context
@@ -55,6 +55,7 @@ type Transfer struct {
 func (m *Mover) Copy(ctx context.Context, plan Plan) (*Transfer, error) {
 	t := &Transfer{mover: m, caughtUp: make(chan struct{}), frozen: make(chan struct{}), ended: make(chan struct{})}
 	links := map[string]*link{"": nil}
+	var routes ring.Table[*link]
 	for _, arc := range plan.Moves {
 		if _, known := links[arc.Value]; !known {
 			if _, reachable := plan.To[arc.Value]; !reachable {
@@ -63,8 +64,9 @@ func (m *Mover) Copy(ctx context.Context, plan Plan) (*Transfer, error) {
 			links[arc.Value] = &link{transfer: t, name: arc.Value, answers: make(chan string, 1)}
 			t.links = append(t.links, links[arc.Value])
 		}
-		t.routes = t.routes.Append(arc.End, links[arc.Value])
+		routes = routes.Append(arc.End, links[arc.Value])
 	}
+	t.route = byKey(routes, m.shardKey)
 	var endTask func()
 	var err error
 	if t.ctx, t.cancel, endTask, err = m.beginTask(context.Background()); err != nil {
@@ -143,8 +145,6 @@ func (t *Transfer) run(plan *Plan) error {
 	}
 	return err
 }
-
-func (t *Transfer) route(key []byte) *link { return lookUp(t.routes, key, t.mover.shardKey) }
 
 func (t *Transfer) send(out *cache.Outflow) error {
 	if err := t.scan(out); err != nil {

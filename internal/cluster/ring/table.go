@@ -52,6 +52,37 @@ func (t Table[T]) At(position uint32) T {
 	return t[first].Value
 }
 
+// indexBits gives most parts of the ring a single arc, in a table of one member's arcs.
+const indexBits = 12
+
+// An Index finds the values of a table in about one step, for a caller that looks up very many.
+type Index[T comparable] struct {
+	table Table[T]
+	// first has the first arc of each equal part of the ring.
+	first [1 << indexBits]int32
+}
+
+// Index returns one for a table that is complete.
+func (t Table[T]) Index() *Index[T] {
+	x, arc := &Index[T]{table: t}, int32(0)
+	for part := range x.first {
+		for t[arc].End < uint32(part)<<(32-indexBits) {
+			arc++
+		}
+		x.first[part] = arc
+	}
+	return x
+}
+
+// At is [Table.At].
+func (x *Index[T]) At(position uint32) T {
+	arc := x.first[position>>(32-indexBits)]
+	for x.table[arc].End < position {
+		arc++
+	}
+	return x.table[arc].Value
+}
+
 // Shares returns the part of the ring that each value has, from 0 to 1.
 func (t Table[T]) Shares() map[T]float64 {
 	shares, before := map[T]float64{}, int64(-1)

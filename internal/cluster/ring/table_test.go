@@ -21,9 +21,11 @@ func TestTablesAgreeWithTheirRings(t *testing.T) {
 				t.Fatalf("%d members: %s moves %v, want %v", n+1, key, got, want)
 			}
 		}
-		for i, arc := range table {
-			if table.At(arc.End) != arc.Value || table.At(arc.End+1) != table[(i+1)%len(table)].Value {
-				t.Fatalf("%d members: the edge of arc %d is misplaced", n+1, i)
+		for _, at := range []func(uint32) string{table.At, table.Index().At} {
+			for i, arc := range table {
+				if at(arc.End) != arc.Value || at(arc.End+1) != table[(i+1)%len(table)].Value {
+					t.Fatalf("%d members: the edge of arc %d is misplaced", n+1, i)
+				}
 			}
 		}
 		sum := 0.0
