@@ -89,7 +89,7 @@ func (n *Node) handOver() {
 		return v.HandedOver || time.Since(connectedAt) > outageTimeout
 	})
 	if v := n.keeper.view.Load(); v.Owns && !v.Alone && n.life.Err() == nil {
-		n.log.Warn().Float64("share", v.Share).Msg("not all keys were handed over in time")
+		n.log.Warn().Float64("share", v.Share).Msg("not all keys could be handed over")
 	}
 }
 

@@ -50,6 +50,8 @@ type giving struct {
 
 	notBefore time.Duration
 	failedAt  map[string]time.Duration
+	// stranded says that the member drains, and that no receiver is running.
+	stranded bool
 }
 
 // Copied says that a transfer has nearly caught up.
@@ -73,10 +75,40 @@ func (m *Machine) Failed(now time.Duration, attempt uint64, receiver string) {
 		m.abandon()
 		g.notBefore = now + pauseTime
 		if receiver != "" {
-			g.failedAt[receiver] = now
+			m.shun(receiver)
 		}
 	}
 	m.advance()
+}
+
+// shun leaves a receiver out of the next attempts, with those that the open one has left out.
+// A silent receiver takes longer than shunTime to fail, so two could otherwise take turns for ever.
+func (m *Machine) shun(receiver string) {
+	failedAt := m.giving.failedAt
+	for name := range failedAt {
+		if !slices.Contains(m.entry.Attempt.Target, name) {
+			failedAt[name] = m.now
+		}
+	}
+	failedAt[receiver] = m.now
+}
+
+// receiversStopped reports whether every member that could take this one's arcs has failed to, and
+// has nothing listening now. After a crash those stay listed for longer than a leaver should wait.
+func (m *Machine) receiversStopped() bool {
+	stopped := len(m.giving.failedAt) > 0
+	for _, name := range m.target.names {
+		member := m.layout.Members[name]
+		if _, failed := m.giving.failedAt[name]; !failed {
+			stopped = stopped && member.Foreign
+			continue
+		}
+		for _, node := range member.Nodes {
+			p := m.probe(node)
+			stopped = stopped && p.report.Outcome == Refused && m.now-p.askedAt <= 2*probeInterval
+		}
+	}
+	return stopped
 }
 
 // abandon thaws the arcs, but for those of a write that is under way.
@@ -100,6 +132,7 @@ func (m *Machine) advanceGiving() {
 	if !m.layout.isOpen(m.cfg.Name, g.started) {
 		m.abandon()
 	}
+	g.stranded = m.draining && !isEmpty(m.owned) && m.receiversStopped()
 	switch {
 	case g.phase == idle && m.ownsAttempt() && m.entry.Attempt.Number != g.started && m.entered() && !m.quit && m.store.lostAt == 0:
 		g.started, g.phase = m.entry.Attempt.Number, copying

@@ -232,7 +232,7 @@ func (m *Machine) Status() Status {
 	}
 	s.Usable = m.serving() || m.layout != nil && !s.Owns && (m.draining || m.cfg.Group && !m.role.Leads)
 	s.MayList = s.Entered && !m.entry.Draining && m.store.proposal == nil || m.layout == nil && m.store.answeredAt != 0 && m.hasUnlabelledItems()
-	s.HandedOver = m.draining && !m.entry.receives() && (!s.Owns || s.Alone)
+	s.HandedOver = m.draining && !m.entry.receives() && (!s.Owns || s.Alone || m.giving.stranded)
 	s.Done = m.quit && m.store.proposal == nil && !m.mustSignOff() && (m.dropping == nil || !m.cfg.Durable)
 	return s
 }
