@@ -82,6 +82,11 @@ func (s Socket) CloseWrite() error { return unix.Shutdown(int(s), unix.SHUT_WR) 
 // Close frees the descriptor, which Linux does even when it reports an error.
 func (s Socket) Close() error { return unix.Close(int(s)) }
 
+// ResetOnClose makes Close reset the connection, and discard what the kernel has yet to deliver.
+func (s Socket) ResetOnClose() error {
+	return unix.SetsockoptLinger(int(s), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
+}
+
 // Shutdown ends both directions, and with them any Await.
 func (s Socket) Shutdown() error { return unix.Shutdown(int(s), unix.SHUT_RDWR) }
 

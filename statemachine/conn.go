@@ -128,6 +128,11 @@ const turnBytes = 1 << 20
 
 // Ready implements [reactor.Handler].
 func (c *conn) Ready(events reactor.Events) {
+	if events&reactor.Broken != 0 && c.session.Cache.Relayed {
+		// The other node has failed these calls, and its clients may have written the same keys since.
+		c.closeNow()
+		return
+	}
 	if c.yielded {
 		return
 	}

@@ -232,10 +232,12 @@ func (l *link) close(cause error) {
 		if s.encrypted != nil {
 			s.encrypted.Release()
 		}
-		_ = s.raw.Close()
 		if cause != nil && len(l.runs) > 0 {
+			// A write that has failed must not arrive after the client's next one, as it would once a partition heals.
+			_ = s.raw.ResetOnClose()
 			l.node.noteFailure(cause)
 		}
+		_ = s.raw.Close()
 	}
 	for _, r := range l.runs {
 		r.fail()
