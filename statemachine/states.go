@@ -94,7 +94,8 @@ func (c *conn) follow(step protocol.Step) (next state, wait bool) {
 	case protocol.Receive:
 		c.session.KeepRequest()
 		c.worker.noteWritten(len(c.session.Cache.Upload.Draft.Space) + itemOverheadBytes)
-		if c.worker.holdingStores && c.session.Cache.Upload.Draft.Pin != 0 && c.session.CanWait() {
+		// Another node's store is not held, since the calls of all its clients would time out behind it.
+		if c.worker.holdingStores && c.session.Cache.Upload.Draft.Pin != 0 && c.session.CanWait() && !c.session.Cache.Relayed {
 			c.heldBack = true
 		}
 		return stateNread, false

@@ -19,6 +19,8 @@ const (
 	slowReplyTime = time.Second
 	// maxMemoryWait is how long a command waits for memory before it is refused.
 	maxMemoryWait = 10 * time.Second
+	// maxRelayedWait takes its place for another node's call. After a second that node would fail all its calls.
+	maxRelayedWait = 500 * time.Millisecond
 
 	surveyInterval  = 10 * time.Millisecond
 	closesPerSurvey = 64
@@ -256,7 +258,8 @@ func (w *Worker) endHopelessWaits(all *overview, now time.Time) {
 	refused := false
 	w.eachHolder(func(c *conn) {
 		h := &c.holder
-		timedOut := now.Sub(h.needSince) >= maxMemoryWait
+		waited := now.Sub(h.needSince)
+		timedOut := waited >= maxMemoryWait || c.session.Cache.Relayed && waited >= maxRelayedWait
 		switch c.need {
 		case needUploadTurn:
 			if timedOut {
