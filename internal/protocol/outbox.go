@@ -26,7 +26,7 @@ type Call struct {
 	Start, Fallback, End int
 
 	Position uint32
-	// Route is an index of the placement's routes, or ByPosition. Only the latter is tried again.
+	// Route is an index of the placement's routes, or ByPosition. Only the latter is tried again by another route.
 	Route int32
 	// Capture gives the reply to the codec, in Session.Captured, and not to the client.
 	Capture bool

@@ -31,7 +31,7 @@ type call struct {
 	stage stage
 	// tooLong asks for a link of its own, and pause for a pause before it is sent again.
 	tooLong, pause bool
-	// starved says that its reply was too long for a frugal run.
+	// starved says that its reply is long, and must not be fetched while the buffer budget is overdrawn.
 	starved bool
 	// Its reply lies in the run, from start to end.
 	run        *run
@@ -146,7 +146,8 @@ func (b *Batch) settle(i int32, kind protocol.Chunk, r *run) {
 		b.forwarder.counters.Inc(stats.ForwardFailures)
 	default:
 		call.stage, call.pause = unsent, kind == protocol.Misplaced
-		call.tooLong, call.starved = kind == protocol.TooLong && !r.frugal, kind == protocol.TooLong && r.frugal
+		long, captured := kind == protocol.TooLong, b.outbox.Calls[i].Capture // A captured reply is held whole.
+		call.tooLong, call.starved = long && (captured || !r.frugal), long && (captured || r.frugal)
 	}
 }
 
@@ -158,7 +159,7 @@ func (b *Batch) retry() bool {
 		call.pause = false
 		return !b.beginPause(pinned)
 	}
-	if pinned { // Its route may be of another placement by now.
+	if pinned && (!call.tooLong || b.outbox.Epoch != f.config.Handle.Epoch()) { // Its route may be of another placement by now.
 		call.stage = misplaced
 		return true
 	}
@@ -172,13 +173,18 @@ func (b *Batch) retry() bool {
 		return true
 	}
 	n := f.nodeOf(index, route)
-	if !call.tooLong || n.down() {
+	switch {
+	case n.down():
+		b.settle(int32(i), protocol.Refused, nil)
+		return true
+	case !call.tooLong:
 		b.send(n)
 		return b.flying == 0
 	}
 	l := n.loneLink()
 	if l == nil {
-		b.waitingSince = 0 // It waits for other clients, which are read or ended.
+		b.waitingSince = 0                       // It waits for other clients, which are read or ended.
+		call.starved = b.outbox.Calls[i].Capture // Their replies may overdraw the budget meanwhile.
 		return !b.beginPause(false)
 	}
 	r := b.runTo(n, len(b.runs))

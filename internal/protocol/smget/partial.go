@@ -24,7 +24,15 @@ var le = binary.LittleEndian
 // Records returns how many a complete merge travels as.
 func (m *Merge) Records() int { return len(m.best) + len(m.missed) + len(m.cuts) + 2 }
 
-// AppendRecord appends one of those, which may be empty.
+// ValueBytes returns the length of the values in those.
+func (m *Merge) ValueBytes() (sum int) {
+	for _, index := range m.best {
+		sum += m.entries[index].element.Value.Len
+	}
+	return sum
+}
+
+// AppendRecord appends one of the records, which may be empty.
 func (m *Merge) AppendRecord(dst []byte, i int, values engine.ValueReader) []byte {
 	begin := func(kind byte, tree uint16) []byte { return le.AppendUint16(append(dst, kind), tree) }
 	missed, cuts := i-len(m.best), i-len(m.best)-len(m.missed)

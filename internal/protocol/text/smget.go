@@ -79,8 +79,7 @@ func (c *Codec) mergeTrees() protocol.Step {
 	case status == cache.Elsewhere:
 		return c.restartMerge()
 	case c.session.Call&protocol.Partial != 0:
-		c.op.written = 0
-		return c.streamPartial()
+		return c.startPartial()
 	}
 	c.cache.CountTreesRead(true, status == engine.OK)
 	if status != engine.OK {

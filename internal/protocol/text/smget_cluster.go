@@ -83,7 +83,17 @@ func (c *Codec) restartMerge() protocol.Step {
 	return c.continueWith((*Codec).splitMerge)
 }
 
-// streamPartial sends another node a complete merge.
+// startPartial sends another node a complete merge, unless its other clients would wait long behind that.
+func (c *Codec) startPartial() protocol.Step {
+	if longest := c.cache.LongestReply; longest != 0 && c.op.merge.ValueBytes() > longest {
+		c.cache.TooLong = true
+		c.endNames()
+		return c.forward()
+	}
+	c.op.written = 0
+	return c.streamPartial()
+}
+
 func (c *Codec) streamPartial() protocol.Step {
 	op := c.op
 	for ; op.written < op.merge.Records(); op.written++ {

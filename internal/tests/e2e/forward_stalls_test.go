@@ -161,3 +161,57 @@ func TestAWriteThatHasFailedDoesNotRunLater(t *testing.T) {
 	direct.Send("mg k v\r\n")
 	direct.Receive("VA 3\r\nold\r\n")
 }
+
+func TestAForwardedStoreIsNotHeldForTheOwnersSlowReaders(t *testing.T) {
+	entry, owner := startPair(t, func(cfg *config.Config) { cfg.Limits.MemoryBytes = 16 << 20 })
+	c, value := entry.Dial(), strings.Repeat("v", 900_000)
+	for i := range 30 {
+		c.Expect(fmt.Sprintf("set k%d 0 0 900000\r\n%s", i, value), "STORED")
+		if i >= 20 { // The cache is full, and these come to pin more than half of it.
+			reader := owner.Dial()
+			reader.Send(strings.Repeat(fmt.Sprintf("get k%d\r\n", i), 100))
+			reader.Receive("VALUE")
+		}
+	}
+	if memory := owner.Cache.Memory(); memory.Pinned < memory.Limit/2 {
+		t.Errorf("only %d bytes are pinned", memory.Pinned)
+	}
+}
+
+func TestAForwardedCommandIsRefusedBeforeItsLinkTimesOut(t *testing.T) {
+	entry, owner := startPair(t, func(*config.Config) {})
+	owner.Dial().Send("mget 900000 5000\r\n" + strings.Repeat("k", 800_000))
+	wait.Until(t, "a stalled client holds buffers", func() bool { return owner.Counter(stats.BytesRead) > 800_000 })
+	overdraw(t, owner)
+	c := entry.Dial()
+	c.Send(withNames("bop smget %s 0..9 2000 unique", shortNames(1)) + "mg k\r\n")
+	wait.Until(t, "the command waits for buffers", func() bool { return owner.Counter(stats.MemoryWaits) > 0 })
+	owner.Advance(time.Second * 3 / 4)
+	c.Receive("SERVER_ERROR out of memory\r\nEN\r\n")
+}
+
+func TestALongMergeComesAloneAndWaitsForBuffers(t *testing.T) {
+	const elements = 1000
+	entry, owner := startPair(t, func(cfg *config.Config) { cfg.BufferBytes = 8 << 20 })
+	value, want := strings.Repeat("v", 16000), new(strings.Builder)
+	c := entry.Dial()
+	for i := range elements {
+		c.Send(fmt.Sprintf("bop insert t %d 16000 create 0 0 0 noreply\r\n%s\r\n", i, value))
+		fmt.Fprintf(want, "t 0 %d 16000 %s\r\n", i, value)
+	}
+	c.Expect("bop count t 0..9999", "COUNT=1000")
+	const request, first, last = "bop smget 1 1 0..9999 1000 unique\r\nt\r\n", "ELEMENTS 1000\r\n", "MISSED_KEYS 0\r\nTRIMMED_KEYS 0\r\nEND\r\n"
+	stalled := entry.Dial()
+	stalled.Send(request)
+	stalled.Receive(first)
+	if links := len(owner.Connections()); links != 2 {
+		t.Errorf("the owner has %d links, want a shared one and one for the merge", links)
+	}
+
+	c.Send(request)
+	wait.Until(t, "the stalled client is closed", func() bool {
+		entry.Advance(time.Second / 4)
+		return entry.Counter(stats.StallKicks) > 0
+	})
+	c.Receive(first + want.String() + last)
+}
