@@ -7,6 +7,9 @@ import (
 	"github.com/quiver-cache/quiver/internal/protocol"
 )
 
+// concurrentCaptures is about how many long replies a server fetches at once for its codecs.
+const concurrentCaptures = 4
+
 // State says what a client is to do about its batch.
 type State uint8
 
@@ -72,7 +75,11 @@ func (b *Batch) Held() (held int) {
 	if size := cap(b.outbox.Bytes); size > bufferBytes {
 		held = size
 	}
-	if b.indulged && b.flying > 0 { // Otherwise all who have waited would go at once.
+	switch { // A reply that is on its way counts too. Otherwise all who have waited would go at once.
+	case !b.indulged || b.flying == 0:
+	case b.outbox.Calls[b.next].Capture: // It is held whole, and may have tens of MiB.
+		held += int(b.forwarder.config.Buffers.Budget().Limit() / concurrentCaptures)
+	default:
 		held += protocol.SharedReplyBytes
 	}
 	for _, r := range b.runs {
