@@ -31,6 +31,21 @@ func TestClusterSettings(t *testing.T) {
 	}
 }
 
+func TestAClusterHasBuffersForItsLargestValue(t *testing.T) {
+	for line, want := range map[string]int64{
+		"-z a":                 64 * mib,
+		"-m 1024 -I 100m":      64 * mib,
+		"-m 1024 -I 100m -z a": 400 * mib,
+		"-m 1024 -I 100m -z a -o read_buf_mem_limit=64": 64 * mib,
+	} {
+		if command, err := parseLine(t, line); err != nil {
+			t.Errorf("%s: %v", line, err)
+		} else if got := command.Config.BufferBytes; got != want {
+			t.Errorf("%s: got %d, want %d", line, got, want)
+		}
+	}
+}
+
 func TestBadClusterSettings(t *testing.T) {
 	for line, want := range map[string]string{
 		"-z ,":                           "needs a server",

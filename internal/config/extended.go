@@ -90,5 +90,5 @@ func storeBufferBytes(p *parser, bytes int64) {
 		bytes = Default().BufferBytes
 		p.notice("read_buf_mem_limit=0 means the default of %d MiB: buffers always have a cap", bytes/mib)
 	}
-	p.Config.BufferBytes = bytes
+	p.Config.BufferBytes, p.bufferBytesGiven = bytes, true
 }

@@ -49,6 +49,7 @@ type parser struct {
 	allowShutdown    *bool
 	engineSettings   []string
 	inEngineFile     bool
+	bufferBytesGiven bool
 	// ignored names what has no counterpart in Quiver, for one notice.
 	ignored    []string
 	strayWords []string
@@ -131,6 +132,10 @@ func (p *parser) finish() error {
 	}
 	if c.Dialect == Arcus && c.DetailDelimiter != ':' {
 		return errors.New("-D is refused: in the Arcus dialect it would change what a prefix is, and Quiver's prefixes end at a colon")
+	}
+	if len(c.Cluster.Ensemble) > 0 && !p.bufferBytesGiven {
+		// A value that is forwarded is received whole, and its buffer takes three times its size while it doubles.
+		c.BufferBytes = max(c.BufferBytes, 4*int64(c.Limits.MaxItemBytes))
 	}
 	c.AllowShutdown = valueOr(p.allowShutdown, c.Dialect == Arcus)
 	c.Process.PortFile = p.env["MEMCACHED_PORT_FILENAME"]
