@@ -28,6 +28,8 @@ const (
 	// maxRefusing bounds the clients beyond the limit that get a handshake, so as
 	// to be told why they are refused. Any more are just closed.
 	maxRefusing = 8
+	// maxScreened takes its place after ExpectPeers. Every worker of a node may connect at once.
+	maxScreened = 64
 )
 
 // Config is what a Dispatcher is built from.
@@ -60,6 +62,8 @@ type Dispatcher struct {
 	done    chan struct{}
 	// resting says that the endpoints are unwatched until the next turn.
 	resting bool
+	// screening says that a connection beyond the limit may be another node's.
+	screening bool
 
 	open, limit, accepted, refused, refusing, pauses atomic.Int64
 	// paused lasts from a failure to accept until accepting works again.
@@ -86,6 +90,10 @@ func New(config Config) (*Dispatcher, error) {
 	}
 	return d, nil
 }
+
+// ExpectPeers leaves it to the workers to refuse a connection beyond the limit, once they
+// know that it is not from another node. Call it before Run.
+func (d *Dispatcher) ExpectPeers() { d.screening = true }
 
 // Run is the listener thread. It returns after StopListening or Stop.
 func (d *Dispatcher) Run() error {
@@ -142,15 +150,17 @@ func (d *Dispatcher) Close() error {
 }
 
 // Release gives back a connection's place. A worker calls it as it closes one.
-func (job Job) Release() { job.dispatcher.open.Add(-1) }
-
-// Drop closes the socket of a job that did not become a connection, and gives back its place.
-func (job Job) Drop() {
+func (job Job) Release() {
 	if job.Refusal == "" {
-		job.Release()
+		job.dispatcher.open.Add(-1)
 	} else {
 		job.dispatcher.refusing.Add(-1)
 	}
+}
+
+// Drop closes the socket of a job that did not become a connection, and gives back its place.
+func (job Job) Drop() {
+	job.Release()
 	hangUp(job.Socket)
 }
 
@@ -237,14 +247,14 @@ func (d *Dispatcher) refuse(job Job) {
 	if d.refused.Add(1) == 1 {
 		d.config.Log.Warn().Err(errFull).Msg("refusing connections; rejected_connections counts them")
 	}
-	switch {
-	case !job.Endpoint.Encrypted:
-		_, _ = job.Socket.Write([][]byte{[]byte(d.config.Refusal)})
-		hangUp(job.Socket)
-	case d.refusing.Load() < maxRefusing:
+	switch refusing := d.refusing.Load(); {
+	case d.screening && refusing < maxScreened, job.Endpoint.Encrypted && refusing < maxRefusing:
 		d.refusing.Add(1)
 		job.Refusal = d.config.Refusal
 		d.handOver(job)
+	case !job.Endpoint.Encrypted:
+		_, _ = job.Socket.Write([][]byte{[]byte(d.config.Refusal)})
+		hangUp(job.Socket)
 	default:
 		hangUp(job.Socket)
 	}

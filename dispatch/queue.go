@@ -16,8 +16,8 @@ type Job struct {
 	Endpoint *Endpoint
 	// Peer is not valid for a unix socket.
 	Peer netip.AddrPort
-	// Refusal, if set, is all that the client may be sent after its handshake,
-	// before the job is dropped. Only an encrypted endpoint has such jobs.
+	// Refusal, if set, is all that a client may be sent before it is closed. Only an
+	// encrypted endpoint has such jobs, or a dispatcher that expects peers.
 	Refusal string
 
 	// dispatcher counts the connection.

@@ -50,6 +50,19 @@ func (s *acceptedSocket) releasePlace() {
 	}
 }
 
+// greetingSeconds is how long a connection beyond the limit has to show that it is another node's.
+const greetingSeconds = 1
+
+// beyondLimit reports whether the connection may stay only if it is another node's.
+func (c *conn) beyondLimit() bool { return c.accepted.job.Refusal != "" && !c.accepted.released }
+
+// refuse tells a client that it is beyond the limit. It does not linger, since that would keep nodes out.
+func (c *conn) refuse() state {
+	_, _ = c.sock.Write([][]byte{[]byte(c.accepted.job.Refusal)})
+	_ = c.sock.CloseWrite()
+	return c.abort(nil)
+}
+
 // adopt takes a socket from the listener.
 func (w *Worker) adopt(job dispatch.Job) {
 	if settings := w.config.TLS(job.Endpoint.Tag); settings != nil {

@@ -74,7 +74,11 @@ func (c *conn) parseCmd() (next state, wait bool) {
 		if c.session.In.Len() == 0 {
 			return stateWaiting, false
 		}
-		c.codec = c.codecs.Choose(c.listener, c.session.In.Bytes()[0])
+		first := c.session.In.Bytes()[0]
+		if c.beyondLimit() && first != protocol.PeerMagic {
+			return c.refuse(), false
+		}
+		c.codec = c.codecs.Choose(c.listener, first)
 	}
 	return c.follow(c.codec.Parse())
 }

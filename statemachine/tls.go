@@ -133,7 +133,7 @@ func (h *handshake) finish(err error) {
 	h.cancel(nil)
 	delete(w.handshakes, h)
 	switch {
-	case err == nil && h.job.Refusal == "":
+	case err == nil && (h.job.Refusal == "" || w.hasPeers):
 		w.serve(h.job, h.socket)
 		return
 	case err == nil:

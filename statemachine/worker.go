@@ -59,6 +59,7 @@ type Worker struct {
 	buffers   *wire.Pool
 	factory   protocol.Factory
 	forwarder *forward.Forwarder
+	hasPeers  bool
 
 	loop  *reactor.Loop
 	queue *dispatch.Queue
@@ -131,7 +132,10 @@ func NewWorkers(config Config) (workers []*Worker, err error) {
 }
 
 // UsePeers is [forward.Forwarder.UsePeers]. Call it before Run.
-func (w *Worker) UsePeers(peers forward.Peers, dialect string) { w.forwarder.UsePeers(peers, dialect) }
+func (w *Worker) UsePeers(peers forward.Peers, dialect string) {
+	w.hasPeers = true
+	w.forwarder.UsePeers(peers, dialect)
+}
 
 // Queue returns where the worker takes new connections from.
 func (w *Worker) Queue() *dispatch.Queue { return w.queue }
@@ -263,6 +267,9 @@ func (w *Worker) tick(now engine.Time) {
 			if c.lingerTicks <= 0 {
 				c.closeNow()
 			}
+		case c.beyondLimit() && now-c.session.LastActive > greetingSeconds:
+			c.state = c.refuse()
+			c.drive()
 		case idle > 0 && now-c.session.LastActive > idle && !c.waitsForServer() && !c.session.Cache.Relayed && !c.need.suspends():
 			c.worker.counters.Inc(stats.IdleKicks)
 			c.session.End(protocol.EndedIdle)

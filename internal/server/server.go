@@ -194,6 +194,7 @@ func (s *Server) Start() error {
 	var peers protocol.Peers
 	if s.Peers != nil {
 		peers = s.Peers
+		s.Listener.ExpectPeers()
 		for _, worker := range s.Workers {
 			worker.UsePeers(s.Peers, protocol.DialectOf(s.config.Dialect).Name)
 		}

@@ -409,3 +409,35 @@ func TestUDPRequestsQueueBehindOneThatIsForwarded(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestANodeAtItsConnectionLimitAdmitsOnlyNodes(t *testing.T) {
+	for _, encrypted := range []bool{false, true} {
+		t.Run(fmt.Sprint("TLS ", encrypted), func(t *testing.T) {
+			rig, dialer := newTLSRig(t), textconn.Dialer{}
+			nodes := servertest.StartCluster(t, 2, func(cfg *config.Config, opts *server.Options) {
+				if encrypted {
+					rig.configure(cfg, opts)
+					cfg.Listeners, dialer.TLS = cfg.Listeners[:1], rig.client
+				}
+				cfg.MaxConnections = 1
+			})
+			nodes.Give(1, 2)
+			dial := func(node int) *texttest.Conn { return texttest.DialWith(t, dialer, nodes[node].Addr()) }
+			dial(1).Expect("set k 0 0 1\r\nv", "STORED")
+			entry := dial(0)
+			entry.Expect("mg k", "HD")
+
+			for range 70 { // More than may be waiting at once.
+				c := dial(1)
+				c.Send("delete k\r\n")
+				c.Receive(tooManyConnections)
+			}
+			silent := dial(1)
+			wait.Until(t, "the silent client has been accepted", func() bool { return len(nodes[1].Connections()) == 3 })
+			nodes[1].Advance(2 * time.Second)
+			silent.Receive(tooManyConnections)
+			silent.ReceiveEnd()
+			entry.Expect("mg k", "HD")
+		})
+	}
+}
