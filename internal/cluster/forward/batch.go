@@ -174,10 +174,10 @@ func (b *Batch) retry() bool {
 	}
 	n := f.nodeOf(index, route)
 	switch {
-	case n.down():
+	case pinned && n.down():
 		b.settle(int32(i), protocol.Refused, nil)
 		return true
-	case !call.tooLong:
+	case !call.tooLong || n.down():
 		b.send(n)
 		return b.flying == 0
 	}

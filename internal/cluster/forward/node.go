@@ -12,7 +12,8 @@ const (
 	// After a dial that failed within quickFailure, calls fail for redialPause and then wait for
 	// the next. After any slower failure they fail until a dial in the background has succeeded.
 	quickFailure = 100 * time.Millisecond
-	redialPause  = 20 * time.Millisecond
+	// redialPause outlasts a call's pause, or each try would meet a new dial and never fail.
+	redialPause = 2 * maxPause
 
 	// maxLoneLinks bounds the links to a node that carry one long reply each. When all are
 	// taken, one whose client has read nothing for loneStallTime is ended.

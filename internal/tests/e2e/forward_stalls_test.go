@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -214,4 +215,26 @@ func TestALongMergeComesAloneAndWaitsForBuffers(t *testing.T) {
 		return entry.Counter(stats.StallKicks) > 0
 	})
 	c.Receive(first + want.String() + last)
+}
+
+func TestAPipelineForAnOwnerThatHasCrashedFailsTogether(t *testing.T) {
+	const calls = 200
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must.Succeed(t, err)
+	defer listener.Close()
+	var dials atomic.Int32
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			dials.Add(1)
+			_ = conn.Close()
+		}
+	}()
+	nodes := servertest.StartCluster(t, 1, oneWorker)
+	reroute(nodes, 0, 0, cache.Route{Action: cache.Forward, Addr: listener.Addr().String()})
+	c := nodes[0].Dial()
+	c.Send(strings.Repeat("delete k\r\n", calls))
+	c.Receive(strings.Repeat(noOwner+"\r\n", calls))
+	if dials.Load() > 10 {
+		t.Errorf("the calls have waited for %d dials", dials.Load())
+	}
 }
