@@ -119,6 +119,12 @@ func (p *process) ask(request Request) {
 	switch {
 	case !p.hasSession():
 		p.after(w.upTo(requestTimeout), unanswered)
+	case !w.healed && !w.calm && request.Next != nil && p.machine.giving.phase == finished && w.oneIn(4):
+		// A cut-over lands unheard, and its author then stops or steps down. Chance alone seldom brings that about.
+		w.after(w.latency(), func() { w.apply(p, request) })
+		w.cut(p.addr, zooKeeperAddr, w.upTo(time.Second))
+		p.after(w.upTo(200*ms), unanswered)
+		p.after(w.upTo(200*ms), func() { w.operate(p) })
 	case !w.healed && w.oneIn(25): // The request lands, perhaps after its author has given up.
 		w.after(w.upTo(400*ms), func() { w.apply(p, request) })
 		p.after(w.upTo(200*ms), unanswered)

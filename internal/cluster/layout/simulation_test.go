@@ -102,7 +102,11 @@ func simulate(seed uint64, logf func(string, ...any)) *world {
 	w.note("healing")
 	w.healed = true
 	clear(w.cutUntil)
-	if !w.runUntil(time.Minute, w.converged) {
+	switch {
+	case w.runUntil(time.Minute, w.converged):
+	case w.zooKeeper.layout == nil:
+		w.fail("the layout has not been founded again")
+	default:
 		w.fail("the layout has not converged: %s", w.zooKeeper.layout.Encode())
 	}
 	return w
