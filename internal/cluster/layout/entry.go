@@ -25,7 +25,17 @@ func (m *Machine) mayFound() bool {
 	for _, member := range m.layout.Members {
 		longest = max(longest, member.Lease)
 	}
-	return m.lease.agreedAt >= s.lostAt || m.now-s.lostAt >= longest+foundTime
+	return m.lease.agreedAt >= s.lostAt && !m.mayLackMembers() || m.now-s.lostAt >= longest+foundTime
+}
+
+// mayLackMembers reports a sign that the node's layout is not the last. The word of the members that it names is then not enough.
+func (m *Machine) mayLackMembers() bool {
+	for name := range m.store.listed {
+		if len(m.layout.Members[name].Nodes) == 0 {
+			return true
+		}
+	}
+	return m.fence > m.layout.Revision
 }
 
 // found begins a history: with the owners that the store has lost, or else with the ring of the cache list.
