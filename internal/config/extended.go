@@ -18,7 +18,7 @@ var extendedOptions = []*option{
 		set: into(between(0, math.MaxInt32), func(p *parser, n int) { p.Config.IdleTimeout = time.Duration(n) * time.Second })},
 	{name: "maxconns_fast", help: "Tell a client beyond -c why and close it, which is the default; no_maxconns_fast leaves it waiting.",
 		set: into(boolean, func(p *parser, on bool) { p.Config.WaitWhenFull = !on })},
-	{name: "read_buf_mem_limit", arg: "MIB", help: "Cap on the extra buffers of all connections together. Default, also for 0: 64.",
+	{name: "read_buf_mem_limit", arg: "MIB", help: "Cap on the extra buffers of all connections together. Default, also for 0: 64. With -z the default is at least 4 times -I.",
 		set: into(size(mib, 0, maxMemoryBytes), storeBufferBytes)},
 	{name: "track_sizes", help: "Enable stats sizes.",
 		set: into(boolean, func(p *parser, on bool) { p.Config.TrackSizes = on })},
