@@ -294,6 +294,9 @@ func (p *process) keepLeaving() {
 		if p.crash(); p.group != nil && last && p.group.master == nil {
 			p.group.saved = p.durable
 		}
+		if w.calm && p.machine.entry.Parked { // Its keys are kept for one timeout only.
+			w.after(simTimeout/2, func() { w.ensure(p.host) })
+		}
 	}
 }
 
