@@ -19,7 +19,7 @@ func (h *handle) Attributes(key []byte, attrs *engine.Attributes) engine.Status 
 }
 
 func (s *shard) attributes(item ref, attrs *engine.Attributes) {
-	*attrs = engine.Attributes{Type: s.typeOf(item), Flags: s.flags(item), Expiry: s.header(item).expiry}
+	*attrs = engine.Attributes{Type: s.typeOf(item), Flags: s.flags(item), Expiry: s.header(item).expires()}
 	if attrs.Type == engine.KV {
 		return
 	}

@@ -118,7 +118,7 @@ func (a *audit) pages() (used int) {
 func (a *audit) item(r ref) {
 	h, size := a.header(r), a.itemBytes(r)
 	a.require(h.stage() != unlinked, "an indexed item is linked")
-	a.require(h.expiry == engine.Never || a.info[r.page()].earliest <= h.expiry, "a page knows its earliest expiry")
+	a.require(h.expires() == engine.Never || a.info[r.page()].earliest <= h.expires(), "a page knows its earliest expiry")
 	a.require(bytes.Equal(a.prefixName(a.prefixAt(h.prefixNumber())), engine.PrefixOf(a.key(r))), "an item has its prefix")
 	a.prefixItems[h.prefixNumber()]++
 	a.byStage[h.stage()].add(1, size)
@@ -127,7 +127,7 @@ func (a *audit) item(r ref) {
 		a.flushedItems++
 	} else {
 		a.live.add(1, size)
-		if h.expiry == engine.Sticky {
+		if h.sticky() {
 			a.sticky.add(1, size)
 		}
 	}

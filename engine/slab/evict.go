@@ -31,10 +31,10 @@ func (s *shard) use(h *header) {
 	if w&usesMask != usesMask {
 		w += 1 << usesShift
 	}
-	accessed := uint32(s.time())<<8 | h.accessed&0xff
 	// A hot item's cache line stays clean, and so shared between processors.
-	if w != h.word || accessed != h.accessed {
-		h.word, h.accessed = w, accessed
+	if now := s.time(); w != h.word || h.lastAccess(now) != now {
+		h.word = w
+		h.setLastAccess(now)
 	}
 }
 
@@ -163,7 +163,7 @@ func (s *shard) discard(e entry) {
 	stats.Evicted++
 	stats.EvictedIdle = int64(s.time() - h.lastAccess(s.time()))
 	s.evictions.AddEviction(stats.EvictedIdle)
-	if h.expiry != engine.Never {
+	if h.expires() != engine.Never {
 		stats.EvictedWithExpiry++
 	}
 	if h.word&fetched == 0 {

@@ -186,7 +186,7 @@ func conflicts(req *engine.Request, cas uint64) bool {
 // invalidate is Delete with Invalidate, DropValue or both.
 func (s *shard) invalidate(req *engine.Request, e entry) (status engine.Status) {
 	touches := req.Has(engine.Touch)
-	staysSticky := s.header(e.item).expiry == engine.Sticky && !req.Has(engine.DropValue)
+	staysSticky := s.header(e.item).sticky() && !req.Has(engine.DropValue)
 	if touches && staysSticky != (req.Expiry == engine.Sticky) {
 		return engine.BadValue
 	}
@@ -219,10 +219,11 @@ func (s *shard) invalidate(req *engine.Request, e entry) (status engine.Status) 
 // widen replaces a small item by a large one that is the same but for its CAS value.
 func (s *shard) widen(e entry, cas uint64) (entry, engine.Status) {
 	old := *s.header(e.item)
-	e, status := s.create(e, s.key(e.item), s.flags(e.item), old.expiry, cas, s.value(e.item))
+	e, status := s.create(e, s.key(e.item), s.flags(e.item), old.expires(), cas, s.value(e.item))
 	if status == engine.OK {
 		h := s.header(e.item)
-		h.word, h.accessed = h.word|old.word&marksMask, old.accessed
+		h.word |= old.word & marksMask
+		h.setLastAccess(old.lastAccess(s.time()))
 		s.totalItems--
 	}
 	return e, status
@@ -241,7 +242,7 @@ func (h *handle) Increment(req *engine.Request, item *engine.Item) (uint64, engi
 		if number, status = h.nextNumber(s, req, e.item); status != engine.OK {
 			return 0, status
 		}
-		flags, prior, marks = s.flags(e.item), s.header(e.item).expiry, 0
+		flags, prior, marks = s.flags(e.item), s.header(e.item).expires(), 0
 		kept = *s.word(e.item) & (stale | claimed)
 		expiry = prior
 		if req.Has(engine.Touch) {

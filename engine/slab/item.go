@@ -40,7 +40,7 @@ func (s *shape) pages() int { return 2 + s.valueLen/pagePayload }
 // newItem allocates the first chunk, and returns it with its copy of the key and its room for the value.
 func (s *shard) newItem(shape *shape, key []byte, expiry engine.Time) (r ref, ownKey, space []byte) {
 	r = s.alloc(classOf(shape.size))
-	head := header{word: shape.kind, expiry: expiry}
+	head := newHeader(shape.kind, expiry)
 	if shape.kind == kindSmall {
 		head.word |= word(shape.keyLen)<<countShift | word(shape.valueLen)<<valueLenShift
 		if shape.flags != 0 {
@@ -181,8 +181,6 @@ func (a *arena) flags(r ref) uint32 {
 	}
 }
 
-func (h *header) smallCAS() uint64 { return uint64(h.casMiddle)<<32 | uint64(h.casLow) }
-
 func (a *arena) cas(r ref) uint64 {
 	h := a.header(r)
 	cas := h.smallCAS()
@@ -196,7 +194,7 @@ func (a *arena) holdsCAS(r ref, cas uint64) bool { return cas <= maxSmallCAS || 
 
 func (a *arena) setCAS(r ref, cas uint64) {
 	h := a.header(r)
-	h.casLow, h.casMiddle = uint32(cas), uint16(cas>>32)
+	h.setSmallCAS(cas)
 	if !h.small() {
 		a.large(r).casHigh = uint16(cas >> 48)
 	}
@@ -225,26 +223,13 @@ func (a *arena) itemBytes(r ref) int64 {
 // classOfItem returns the class that statistics count an item under.
 func (a *arena) classOfItem(r ref) class { return classOf(min(a.ownBytes(r), pageBytes)) }
 
-func (h *header) prefixNumber() uint32 { return h.accessed&0xff<<16 | uint32(h.prefixLow) }
-
-func (h *header) setPrefixNumber(number uint32) {
-	h.prefixLow, h.accessed = uint16(number), h.accessed&^0xff|number>>16
-}
-
-func (h *header) sticky() bool { return h.expiry == engine.Sticky }
-
-// lastAccess is right for an item that was used within 194 days.
-func (h *header) lastAccess(now engine.Time) engine.Time {
-	return now - engine.Time((uint32(now)<<8-h.accessed&^0xff)>>8)
-}
-
 // describe fills all of an item's view but its key and the bytes of its value.
 func (s *shard) describe(r ref, item *engine.Item) {
 	// Field by field: assigning a struct that has pointers costs several times as much.
 	h := s.header(r)
 	w := h.word
 	item.Pin, item.Value.More, item.Value.Chunk = 0, 0, item.Value.Chunk[:0]
-	item.Expiry, item.PriorExpiry, item.Accessed = h.expiry, h.expiry, h.lastAccess(s.time())
+	item.Expiry, item.PriorExpiry, item.Accessed = h.expires(), h.expires(), h.lastAccess(s.time())
 	item.Marks = engine.Marks(w & marksMask >> marksShift)
 	if !w.small() {
 		item.CAS, item.Flags, item.Type = s.cas(r), s.flags(r), s.typeOf(r)
@@ -265,12 +250,7 @@ func (s *shard) expose(r ref, item *engine.Item) {
 	item.Key, item.Value = s.key(r), s.value(r)
 }
 
-// mayExpireAt keeps an item sticky, or not, for life.
-func (h *header) mayExpireAt(expiry engine.Time) bool {
-	return (h.expiry == engine.Sticky) == (expiry == engine.Sticky)
-}
-
 func (s *shard) setExpiry(r ref, expiry engine.Time) {
-	s.header(r).expiry = expiry
+	s.header(r).setExpires(expiry)
 	s.noteExpiry(r)
 }

@@ -94,8 +94,8 @@ func (s *shard) lookUpPrefix(name []byte) ref {
 // prefixFor returns the number of the record that will count an item, which is
 // about to take the place of e's.
 func (s *shard) prefixFor(e entry, item ref) (uint32, engine.Status) {
-	isSticky := s.header(item).expiry == engine.Sticky
-	if isSticky && s.stickyFull() && (e.item == 0 || s.header(e.item).expiry != engine.Sticky || s.itemBytes(item) > s.itemBytes(e.item)) {
+	isSticky := s.header(item).sticky()
+	if isSticky && s.stickyFull() && (e.item == 0 || !s.header(e.item).sticky() || s.itemBytes(item) > s.itemBytes(e.item)) {
 		return 0, engine.NoMemory
 	}
 	var r ref

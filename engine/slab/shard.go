@@ -162,7 +162,7 @@ func (s *shard) entryOf(item ref) entry {
 }
 
 func (s *shard) dead(item ref) bool {
-	return s.header(item).expiry.Passed(s.time()) || s.flushed(item)
+	return s.header(item).expires().Passed(s.time()) || s.flushed(item)
 }
 
 func (s *shard) flushed(item ref) bool {
@@ -194,7 +194,7 @@ func (s *shard) link(e entry, item ref) (entry, engine.Status) {
 		s.freeItem(item)
 		return e, status
 	}
-	h.accessed = uint32(s.time()) << 8
+	h.setLastAccess(s.time())
 	h.setPrefixNumber(number)
 	s.noteExpiry(item)
 	s.totalItems++
@@ -230,7 +230,8 @@ func (s *shard) swapAlike(e entry, item ref) bool {
 		return false
 	}
 	h.word |= old.word & (stageMask | usesMask)
-	h.prefixLow, h.accessed = old.prefixLow, uint32(s.time())<<8|old.accessed&0xff
+	h.setPrefixNumber(old.prefixNumber())
+	h.setLastAccess(s.time())
 	if size != oldSize {
 		s.account(item, 0, int64(size-oldSize))
 	}
@@ -279,7 +280,7 @@ func (s *shard) account(item ref, items, bytes int64) {
 	stats.Bytes += bytes
 
 	r := s.prefixAt(h.prefixNumber())
-	record, isSticky := s.prefix(r), h.expiry == engine.Sticky
+	record, isSticky := s.prefix(r), h.sticky()
 	record.items += uint32(items)
 	s.byStage[h.stage()].add(items, bytes)
 	if record.epoch != s.prefixes.epoch {

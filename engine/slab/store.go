@@ -16,7 +16,7 @@ func (h *handle) Allocate(req *engine.Request, size int, draft *engine.Draft) en
 	s = s.lock()
 	r := s.newDraft(&shape, req.Key, req.Expiry, draft)
 	if r != 0 {
-		s.header(r).casLow = uint32(tag >> 32)
+		s.header(r).setDraftTag(tag)
 	}
 	s.unlock()
 	return allocated(r != 0)
@@ -137,7 +137,7 @@ func (a *arena) uncountedBytes(draft, tail ref) int {
 }
 
 func (s *shard) findForDraft(draft ref) entry {
-	return s.find(s.key(draft), uint64(s.header(draft).casLow)<<32)
+	return s.find(s.key(draft), s.header(draft).draftTag())
 }
 
 // store links a draft in the place of e's item if the request allows, or frees it.
@@ -150,16 +150,16 @@ func (s *shard) store(req *engine.Request, e entry, draft ref, written int, item
 	s.wrote(written)
 	h, prior := s.header(draft), engine.Never
 	if e.item != 0 {
-		prior = s.header(e.item).expiry
+		prior = s.header(e.item).expires()
 	}
 	if marks&stale != 0 {
-		h.expiry = prior
+		h.setExpires(prior)
 	}
 	if cas := s.newCAS(req); s.holdsCAS(draft, cas) {
 		s.setCAS(draft, cas)
 		e, status = s.link(e, draft)
 	} else {
-		e, status = s.create(e, s.key(draft), s.flags(draft), h.expiry, cas, s.value(draft))
+		e, status = s.create(e, s.key(draft), s.flags(draft), h.expires(), cas, s.value(draft))
 		s.freeItem(draft)
 	}
 	if status == engine.OK {
@@ -223,7 +223,7 @@ func (s *shard) join(req *engine.Request, draft ref, written int, item *engine.I
 		first, second = second, first
 	}
 	s.use(s.header(e.item))
-	e, status := s.create(e, s.key(draft), s.flags(e.item), s.header(e.item).expiry, s.newCAS(req), first, second)
+	e, status := s.create(e, s.key(draft), s.flags(e.item), s.header(e.item).expires(), s.newCAS(req), first, second)
 	if status == engine.OK {
 		s.tellJoined(e.item, join)
 		s.describe(e.item, item)

@@ -32,7 +32,7 @@ type sweep struct {
 }
 
 func (s *shard) noteExpiry(item ref) {
-	if expiry := s.header(item).expiry; expiry != engine.Never {
+	if expiry := s.header(item).expires(); expiry != engine.Never {
 		info := &s.info[item.page()]
 		info.earliest = min(info.earliest, expiry)
 		s.sweep.earliest = min(s.sweep.earliest, expiry)
