@@ -8,8 +8,8 @@ type Stats struct {
 	StickyItems, StickyBytes int64
 
 	// Prefixes counts the prefixes that have items, but for the empty one. It is
-	// exact while their number times Engine.Parts is below 16,384. Beyond that it may
-	// be a count that Maintain took earlier, and above 16,384 prefixes an estimate.
+	// exact while their number times Engine.Parts is below 4,096. Beyond that it may
+	// be a count that Maintain took earlier, and above 4,096 prefixes an estimate.
 	Prefixes int64
 
 	// UsedBytes is the part of Limits.MemoryBytes that is taken. IndexBytes is

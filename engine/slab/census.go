@@ -8,9 +8,10 @@ import (
 	"github.com/quiver-cache/quiver/engine"
 )
 
-// A prefix has a record in each shard that has one of its items, and a shared count
-// would cost requests a global lock. So Stats counts distinct names itself if the
-// records are few, and otherwise reports the latest census, which Maintain takes.
+// A prefix has a record or loners in each shard that has one of its items, and a shared
+// count would cost requests a global lock. So Stats counts distinct names itself if
+// those are few, and otherwise reports the latest census, which Maintain takes.
+// In this file a loner counts as a record.
 
 const (
 	// countedAtOnce is how many records Stats may read.
@@ -35,12 +36,12 @@ func (p *prefixSample) add(s *shard) (records int) {
 	if p.hashes == nil {
 		p.hashes = map[uint64]struct{}{}
 	}
-	for s.prefixes.names.count>>p.shift > maxSample {
+	for s.prefixEntries()>>p.shift > maxSample {
 		p.halve()
 	}
 	s.eachPrefix(0, ^uint64(0)>>p.shift, func(hash uint64, r ref) {
 		records++
-		if s.prefix(r).nameLen > 0 {
+		if len(s.nameOf(r)) > 0 {
 			p.hashes[hash] = struct{}{}
 		}
 	})
@@ -119,7 +120,7 @@ type prefixCount struct {
 }
 
 func (p *prefixCount) add(s *shard) {
-	records := s.prefixes.names.count
+	records := s.prefixEntries()
 	p.records += records
 	// Shards are much alike, so one far above its share shows that the count would fail.
 	if records*s.Parts() > 4*countedAtOnce {

@@ -48,15 +48,8 @@ func (a *audit) run() {
 	for a.garbage != 0 {
 		a.collectGarbage(1)
 	}
-	indexed, previous := 0, uint64(0)
-	a.items.each(0, ^uint64(0), func(tag uint64, r ref) {
-		a.require(tag >= previous, "the index is sorted")
-		home, _ := a.locate(a.key(r))
-		a.require(home == a.shard && a.lookUp(a.key(r), a.tagOf(a.key(r))).item == r, "an item is found by its key")
-		indexed, previous = indexed+1, tag
-		a.item(r)
-	})
-	a.require(indexed == a.items.count, "the index knows its size")
+	a.index(&a.items)
+	a.index(&a.loners)
 	a.require(a.live == a.shard.live && a.sticky == a.shard.sticky, "live items are counted")
 	a.require(a.flushedItems == a.shard.flushedItems, "flushed items are counted")
 	a.require(a.byStage == a.shard.byStage, "each stage counts its items")
@@ -72,6 +65,20 @@ func (a *audit) run() {
 	a.require(a.pins > 0 || a.lent.bytes == 0, "only pins and drafts count as pinned")
 }
 
+func (a *audit) index(x *index) {
+	indexed, previous := 0, uint64(0)
+	x.each(0, ^uint64(0), func(tag uint64, r ref) {
+		a.require(tag >= previous, "the index is sorted")
+		home, keyTag := a.locate(a.key(r))
+		a.require(home == a.shard && a.lookUp(a.key(r), keyTag).item == r, "an item is found by its key")
+		ownIndex, ownTag := a.homeOf(r)
+		a.require(ownIndex == x && ownTag == tag, "an item knows its index")
+		indexed, previous = indexed+1, tag
+		a.item(r)
+	})
+	a.require(indexed == x.count, "the index knows its size")
+}
+
 // queue checks that every item on probation has a tag in its own segment.
 func (a *audit) queue() {
 	q := &a.probation
@@ -83,7 +90,7 @@ func (a *audit) queue() {
 				p, i = a.info[p].links[0].next, 0
 			}
 			tag := uint64(*a.fifoTag(p, i)) << 32
-			a.items.each(tag, tag, func(_ uint64, r ref) {
+			a.eachItem(tag, tag, func(_ uint64, r ref) {
 				if a.word(r).stage() == segment {
 					queued[r] = true
 				}
@@ -92,7 +99,7 @@ func (a *audit) queue() {
 		}
 	}
 	a.require(tags == q.tags.length, "the segments cover the queue")
-	a.require(int64(a.items.count-len(queued)) == a.byStage[inMain].items+a.byStage[unevictable].items, "every item on probation is queued")
+	a.require(int64(a.itemCount()-len(queued)) == a.byStage[inMain].items+a.byStage[unevictable].items, "every item on probation is queued")
 }
 
 // pages checks the allocator, and returns the number of chunks in use.
@@ -119,11 +126,13 @@ func (a *audit) item(r ref) {
 	h, size := a.header(r), a.itemBytes(r)
 	a.require(h.stage() != unlinked, "an indexed item is linked")
 	a.require(h.expires() == engine.Never || a.info[r.page()].earliest <= h.expires(), "a page knows its earliest expiry")
-	a.require(bytes.Equal(a.prefixName(a.prefixAt(h.prefixNumber())), engine.PrefixOf(a.key(r))), "an item has its prefix")
-	a.prefixItems[h.prefixNumber()]++
+	if number := h.prefixNumber(); number != flushedLoner {
+		a.require(a.isLoner(r) || bytes.Equal(a.prefixName(a.prefixAt(number)), engine.PrefixOf(a.key(r))), "an item has its prefix")
+		a.prefixItems[number]++
+	}
 	a.byStage[h.stage()].add(1, size)
 	a.require((h.stage() == unevictable) == (h.sticky() || a.config.NoEviction), "only the evictable are queued")
-	if a.prefixOfItem(r).epoch != a.prefixes.epoch {
+	if !a.hasEpoch(r) {
 		a.flushedItems++
 	} else {
 		a.live.add(1, size)

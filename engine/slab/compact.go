@@ -79,7 +79,8 @@ func (s *shard) evacuate(p page) {
 	pages := &s.classes[c]
 	s.chunks(p, func(r ref) bool {
 		if w := *s.word(r); w.small() || w.kind() == kindLarge {
-			s.items.prefetch(s.tagOf(s.key(r)))
+			x, tag := s.homeOf(r)
+			x.prefetch(tag)
 		}
 		return true
 	})
@@ -99,7 +100,7 @@ func (s *shard) evacuate(p page) {
 func (s *shard) repoint(from, to ref) {
 	switch s.word(to).kind() {
 	case kindSmall, kindLarge:
-		s.items.replace(s.entryOf(from).place, to)
+		s.repointSlot(s.entryOf(from).place, to)
 		s.noteExpiry(to)
 		s.repointBlocks(to)
 		if s.typeOf(to) != engine.KV && s.collection(to).root != 0 {

@@ -173,7 +173,11 @@ func (s *shard) discard(e entry) {
 		s.expose(e.item, &s.evicted)
 		s.config.Evicted(&s.evicted)
 	}
-	s.addGhost(e.tag, h.stage())
+	keyTag := e.tag
+	if s.isLoner(e.item) {
+		keyTag = s.tagOf(s.key(e.item))
+	}
+	s.addGhost(keyTag, h.stage())
 	s.noteEviction(h.stage(), s.itemBytes(e.item))
 	s.unlink(e)
 }

@@ -51,10 +51,8 @@ func (c *cache) FlushPrefix(name []byte) (found bool) {
 		if s.id == 0 {
 			s.tell(engine.PrefixFlushed, name)
 		}
-		if r := s.findPrefix(name); r != 0 {
-			s.flushRecord(r)
-			found = true
-		}
+		s.applyFlushesOf(name)
+		found = s.flushName(name) || found
 	})
 	return found
 }
@@ -77,7 +75,7 @@ func (c *cache) FlushPrefixes(names [][]byte) {
 				s.tell(engine.PrefixFlushed, name)
 			}
 		}
-		if steps := min(len(batch.names), s.prefixes.names.count); steps <= stepsLeft {
+		if steps := min(len(batch.names), s.prefixEntries()); steps <= stepsLeft {
 			stepsLeft -= steps
 			s.flushNow(batch)
 		} else {
@@ -88,7 +86,7 @@ func (c *cache) FlushPrefixes(names [][]byte) {
 
 // flushNow goes through the batch's names or the shard's records, whichever are fewer.
 func (s *shard) flushNow(batch *flushBatch) {
-	if len(batch.names) <= s.prefixes.names.count {
+	if len(batch.names) <= s.prefixEntries() {
 		for _, name := range batch.names {
 			s.flushName(name)
 		}
@@ -96,12 +94,16 @@ func (s *shard) flushNow(batch *flushBatch) {
 	}
 	var found []ref
 	s.eachPrefix(0, ^uint64(0), func(_ uint64, r ref) {
-		if _, listed := batch.position[string(s.prefixName(r))]; listed {
+		if _, listed := batch.position[string(s.nameOf(r))]; listed {
 			found = append(found, r)
 		}
 	})
 	for _, r := range found {
-		s.flushRecord(r)
+		if s.word(r).kind() == kindPrefix {
+			s.flushRecord(r)
+		} else {
+			s.flushLoner(r)
+		}
 	}
 }
 
@@ -129,7 +131,7 @@ func (s *shard) finishFlushes() {
 	}
 }
 
-// applyFlushesOf applies what is pending for one prefix. It frees and moves no chunk.
+// applyFlushesOf applies what is pending for one prefix. It frees and moves no item.
 func (s *shard) applyFlushesOf(name []byte) {
 	for _, p := range s.pendingFlushes {
 		if i, listed := p.position[string(name)]; listed {
@@ -157,17 +159,29 @@ func (s *shard) awaitsFlush(name []byte) bool {
 
 // prefixFlushed is the slow part of flushed.
 func (s *shard) prefixFlushed(item ref) bool {
-	r := s.prefixAt(s.header(item).prefixNumber())
 	if len(s.pendingFlushes) > 0 {
-		s.applyFlushesOf(s.prefixName(r))
+		s.applyFlushesOf(engine.PrefixOf(s.key(item)))
 	}
-	return s.prefix(r).epoch != s.prefixes.epoch
+	return !s.hasEpoch(item)
 }
 
-func (s *shard) flushName(name []byte) {
+// hasEpoch reports that no flush has been applied to an item.
+func (s *shard) hasEpoch(item ref) bool {
+	number := s.header(item).prefixNumber()
+	return number != flushedLoner && s.prefix(s.prefixAt(number)).epoch == s.prefixes.epoch
+}
+
+// flushName reports whether the prefix had items.
+func (s *shard) flushName(name []byte) (found bool) {
 	if r := s.lookUpPrefix(name); r != 0 {
 		s.flushRecord(r)
+		found = true
 	}
+	s.eachLoner(name, func(item ref) {
+		s.flushLoner(item)
+		found = true
+	})
+	return found
 }
 
 // flushRecord ends the life of all items under a live record.

@@ -62,7 +62,7 @@ func (s *shard) noteMiss(tag uint64) {
 	s.evictions.GetEvicted++
 	if *g&ghostMissed == 0 {
 		*g |= ghostMissed
-		s.hand.adapt(*g&ghostFromMain != 0, s.items.count)
+		s.hand.adapt(*g&ghostFromMain != 0, s.itemCount())
 	}
 }
 
@@ -77,7 +77,7 @@ func (s *shard) takeGhost(tag uint64) (missed bool) {
 // fitGhosts moves the table a step towards the number of items. Doubling or
 // halving it keeps half of the ghosts.
 func (s *shard) fitGhosts() {
-	g, items := &s.ghosts, uint64(s.items.count)
+	g, items := &s.ghosts, uint64(s.itemCount())
 	wanted := max(2*g.size, minGhosts)
 	switch {
 	case s.shrinkGhosts():
@@ -94,7 +94,7 @@ func (s *shard) fitGhosts() {
 // shrinkGhosts halves the table if it is too large, and reports whether it did.
 func (s *shard) shrinkGhosts() bool {
 	g := &s.ghosts
-	if g.size <= max(minGhosts, 2*uint64(s.items.count)) {
+	if g.size <= max(minGhosts, 2*uint64(s.itemCount())) {
 		return false
 	}
 	g.size /= 2

@@ -12,8 +12,8 @@ import (
 // lives. Every eviction moves the target on, which is how idle items go while only
 // new ones are being written. It is also pushed when probation has nothing to give.
 type hand struct {
-	// line is a tag, whose home is the line of the index that was visited last.
-	line uint64
+	// line and lonersLine are tags, whose homes are the lines of the indexes that were visited last.
+	line, lonersLine uint64
 	// position is how far the hand has come. It has the value never while the main
 	// part is not worth searching. Other shards read it unlocked.
 	position atomic.Int64
@@ -63,7 +63,7 @@ func (s *shard) noteEviction(from stage, bytes int64) {
 	if from == inMain {
 		byHand = 1
 	}
-	h.share += (byHand - h.share) / float64(s.items.count)
+	h.share += (byHand - h.share) / float64(s.itemCount())
 	h.unreported += bytes
 	if h.unreported > s.reportBytes.Load() {
 		held := float64(s.pool.used.Load() * pageBytes)
@@ -75,7 +75,7 @@ func (s *shard) noteEviction(from stage, bytes int64) {
 // fitHand starts or stops the hand, according to what is in the main part. Less
 // than a byte for each item of the shard would cost too many visits to find.
 func (s *shard) fitHand() {
-	worthwhile := s.byStage[inMain].bytes > int64(s.items.count)
+	worthwhile := s.byStage[inMain].bytes > int64(s.itemCount())
 	stopped := s.hand.position.Load() == never
 	switch {
 	case worthwhile && stopped:
@@ -85,15 +85,14 @@ func (s *shard) fitHand() {
 	}
 }
 
-// turnHand visits one line of the index. If hurried, it evicts used items too.
+// turnHand visits one line of an index. If hurried, it evicts used items too.
 func (s *shard) turnHand(hurried bool) {
-	x := &s.items
-	s.hand.line += handStep
-	s.prefetchHand()
-	t, first := x.lineAt(s.hand.line)
+	x, line, homes := s.nextLine()
+	s.prefetchHand(x, line)
+	t, first := x.lineAt(line)
 	// A hand that is far behind must not take all of an item's uses in one go.
 	position := max(s.hand.position.Load(), s.handTarget.Load()-round)
-	s.hand.position.Store(position + round*slotsPerLine/int64(t.homes))
+	s.hand.position.Store(position + round*slotsPerLine/int64(homes))
 
 	// Removing an item moves the slots behind it, so the victims are gathered first.
 	var room [slotsPerLine]entry
@@ -125,6 +124,23 @@ func (s *shard) turnHand(hurried bool) {
 		s.discard(e)
 	}
 	s.fitHand()
+}
+
+// nextLine moves the hand on in one of the indexes, which it chooses by their sizes.
+// It also returns the number of homes that a round has to cover.
+func (s *shard) nextLine() (x *index, line, homes uint64) {
+	h := &s.hand
+	homes = s.items.tableOf(h.line + handStep).homes
+	if s.loners.count > 0 {
+		more := s.loners.tableOf(h.lonersLine + handStep).homes
+		homes += more
+		if rand.Uint64N(homes) < more {
+			h.lonersLine += handStep
+			return &s.loners, h.lonersLine, homes
+		}
+	}
+	h.line += handStep
+	return &s.items, h.line, homes
 }
 
 // skips reports whether the hand passes over an item this time. A small item

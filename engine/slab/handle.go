@@ -65,7 +65,7 @@ func (s *shard) get(req *engine.Request, tag uint64, item *engine.Item) (ref, en
 			s.getExpired++
 		}
 		s.reclaim(e)
-		e.item = 0
+		e = entry{tag: tag}
 	} else if e.item == 0 && !req.Has(engine.Peek) {
 		s.noteMiss(tag)
 	}

@@ -31,6 +31,8 @@ type index struct {
 	pages           int
 	// Before a shrink, so many blocks in a row have been found sparse, up to nextBlock.
 	sparseBlocks, nextBlock int
+	// moreOverflow is how many slots new tables get beyond overflowSlots; see mergeLoners.
+	moreOverflow int
 }
 
 // table is an array of slots in pages, of which it may lack some during a resize.
@@ -42,9 +44,9 @@ type table struct {
 	freed, filled int
 }
 
-func newTable(pages int) *table {
+func newTable(pages, moreOverflow int) *table {
 	return &table{
-		homes: uint64(pages*slotsPerPage - overflowSlots),
+		homes: uint64(pages*slotsPerPage - overflowSlots - moreOverflow),
 		slots: make([]*[slotsPerPage]uint64, pages),
 		pages: make([]page, pages),
 	}

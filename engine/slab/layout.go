@@ -43,6 +43,8 @@ const (
 	named word = 1 << 1
 	// allTallies says that a prefix counts collections and sticky items too.
 	allTallies word = 1 << 2
+	// shared says that a record counts loners, of whatever prefix.
+	shared word = 1 << 3
 
 	stageShift      = 1
 	stageMask  word = (stages - 1) << stageShift

@@ -27,6 +27,7 @@ func (h *handle) Maintain(part, parts int) (more bool) {
 
 func (s *shard) maintain() (worked bool) {
 	s.freeAside()
+	s.noteLoners()
 	switch {
 	case len(s.pendingFlushes) > 0:
 		s.continueFlush(flushStepsPerSlice)
@@ -45,7 +46,7 @@ func (s *shard) maintain() (worked bool) {
 		}
 		return freed
 	}
-	for _, x := range [...]*index{&s.items, &s.prefixes.names} {
+	for _, x := range s.indexes() {
 		if x.next.Load() != nil || s.wantedPages(x) != len(x.current.Load().pages) {
 			s.refillFromPool()
 			worked = s.resize(x, operationPages) || worked

@@ -18,7 +18,7 @@ func TestLayout(t *testing.T) {
 		t.Error("a blob's leaf overlaps its count of leaves")
 	}
 	// Flushes and lock handovers write these; Prefetch must not have to fetch them back.
-	if start, end := unsafe.Offsetof(shard{}.mu), unsafe.Offsetof(shard{}.items)+unsafe.Offsetof(index{}.split); start < end+64 {
+	if start, end := unsafe.Offsetof(shard{}.mu), unsafe.Offsetof(shard{}.loners)+unsafe.Offsetof(index{}.split); start < end+64 {
 		t.Errorf("the lock, at %d, may share a cache line with the index's tables, which end at %d", start, end)
 	}
 }
@@ -63,7 +63,7 @@ func TestDistinctPrefixesStayWithinTheLimit(t *testing.T) {
 	for id := range 200_000 {
 		f.set(fmt.Appendf(nil, "user%d:name", id), 8)
 	}
-	if stats := f.Stats(); stats.UsedBytes > memory || stats.Items < memory/200 {
+	if stats := f.Stats(); stats.UsedBytes > memory || stats.Items < memory/80 {
 		t.Errorf("%d items take %d bytes", stats.Items, stats.UsedBytes)
 	}
 	f.Flush()

@@ -42,7 +42,7 @@ func (c *cache) mergeShards(items int) (merged bool) {
 		s, from := c.shards[last&^(1<<(bits.Len(uint(last))-1))], c.shards[last]
 		s.mu.Lock()
 		from.mu.Lock()
-		items -= 1 + s.items.count + from.items.count
+		items -= 1 + s.itemCount() + from.itemCount()
 		ok := from.searchesAway == 0 && s.absorb(from)
 		from.mu.Unlock()
 		s.unlock()
@@ -59,23 +59,27 @@ func (s *shard) absorb(from *shard) bool {
 	s.finishFlushes()
 	from.finishFlushes()
 	slots := mergeSlots(s.items.slots(), from.items.slots())
+	loners, moreOverflow := mergeLoners(&s.loners, &from.loners)
 	names := mergeSlots(s.prefixes.names.slots(), from.prefixes.names.slots())
-	if !s.items.couldHold(slots, from.items.pages) || !s.prefixes.names.couldHold(names, from.prefixes.names.pages) {
+	if !s.items.couldHold(slots, from.items.pages, 0) || !s.loners.couldHold(loners, from.loners.pages, moreOverflow) ||
+		!s.prefixes.names.couldHold(names, from.prefixes.names.pages, 0) {
 		return false
 	}
 	s.absorbPages(from)
 	numbers := s.absorbPrefixes(from)
 	own, others := s.absorbProbation(from)
-	for _, slot := range s.items.slots() {
-		h := s.header(s.items.refOf(slot))
+	s.eachItem(0, ^uint64(0), func(_ uint64, r ref) {
+		h := s.header(r)
 		h.setStage(own[h.stage()])
-	}
-	for _, slot := range from.items.slots() {
-		h := s.header(s.items.refOf(slot))
+	})
+	from.eachItem(0, ^uint64(0), func(_ uint64, r ref) {
+		h := s.header(r)
 		h.setStage(others[h.stage()])
 		h.setPrefixNumber(numbers[h.prefixNumber()])
-	}
+	})
 	s.rebuild(&s.items, &from.items, slots)
+	s.loners.moreOverflow = moreOverflow
+	s.rebuild(&s.loners, &from.loners, loners)
 	s.absorbCounts(from)
 	s.fitHand()
 
@@ -135,7 +139,7 @@ func (s *shard) absorbPrefixes(from *shard) []uint32 {
 	for _, r := range records {
 		record := s.prefix(r)
 		old := record.number
-		live := record.epoch == t.epoch
+		live := record.epoch == t.epoch && record.word&shared == 0 // Shared records stay apart, and have no names.
 		if twin := s.findPrefix(s.prefixName(r)); live && twin != 0 {
 			numbers[old] = s.joinRecords(twin, r)
 			continue
@@ -244,10 +248,24 @@ func mergeSlots(a, b []uint64) []uint64 {
 	return slots
 }
 
+// mergeLoners is mergeSlots for two indexes of loners. Together they may have more
+// than maxLoners under one tag. Runs are then longer, so the new index keeps the
+// overflow slots of both, as far as the surplus could fill them.
+func mergeLoners(a, b *index) (slots []uint64, moreOverflow int) {
+	slots = mergeSlots(a.slots(), b.slots())
+	surplus := 0
+	for i := maxLoners; i < len(slots); i++ {
+		if slots[i]&a.tagMask == slots[i-maxLoners]&a.tagMask {
+			surplus++
+		}
+	}
+	return slots, min(surplus, a.moreOverflow+b.moreOverflow+overflowSlots)
+}
+
 // couldHold reports whether sorted slots would fit a table of the index's pages and so many more.
-func (x *index) couldHold(slots []uint64, morePages int) bool {
+func (x *index) couldHold(slots []uint64, morePages, moreOverflow int) bool {
 	pages := x.pages + morePages
-	t, next := newTable(pages), uint64(0)
+	t, next := newTable(pages, moreOverflow), uint64(0)
 	for _, slot := range slots {
 		next = max(next, t.home(slot&x.tagMask)) + 1
 	}
@@ -256,7 +274,7 @@ func (x *index) couldHold(slots []uint64, morePages int) bool {
 
 // rebuild fills an index with sorted slots, in the pages that it and another had.
 func (s *shard) rebuild(x, other *index, slots []uint64) {
-	t := newTable(x.pages + other.pages)
+	t := newTable(x.pages+other.pages, x.moreOverflow)
 	for _, old := range [...]*index{x, other} {
 		for _, table := range [...]*table{old.current.Load(), old.next.Load()} {
 			if table != nil {

@@ -10,3 +10,5 @@ import (
 )
 
 func TestAgainstModel(t *testing.T) { enginetest.Compare(t, New, simple.New) }
+
+func TestLonersAgainstModel(t *testing.T) { enginetest.Compare(t, newWithLoners, simple.New) }

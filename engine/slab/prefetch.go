@@ -1,5 +1,7 @@
 package slab
 
+import "github.com/quiver-cache/quiver/engine"
+
 // A processor keeps only so many misses in flight, and drops or waits for any
 // more. So the coming keys are fetched a few at a time, each a fixed distance
 // ahead of the key being served: its index slots first, and later its item.
@@ -30,6 +32,9 @@ func (h *handle) Prefetch(keys [][]byte) {
 	for i, key := range keys[:f.count] {
 		s, tag := h.locate(key)
 		f.keys[i].index, f.keys[i].tag = &s.items, tag
+		if s.mostlyLoners.Load() {
+			f.keys[i].index, f.keys[i].tag = &s.loners, h.tagOf(engine.PrefixOf(key))
+		}
 		if i < slotsAhead {
 			f.fetchSlots()
 		}
@@ -100,8 +105,8 @@ func (c *cache) prefetchItem(slots []uint64, tag uint64) {
 }
 
 // prefetchHand runs ahead of the hand: two steps for the index, one for the items.
-func (s *shard) prefetchHand() {
-	x, next := &s.items, s.hand.line+handStep
+func (s *shard) prefetchHand(x *index, line uint64) {
+	next := line + handStep
 	x.prefetch(next + handStep)
 	t, first := x.lineAt(next)
 	for i := first; i < first+slotsPerLine; i += 2 {

@@ -23,6 +23,8 @@ type prefixTable struct {
 	epoch uint32
 	// latest is the number most recently found by name, or 0.
 	latest uint32
+	// shared is the number of the record that was last made for loners, or 0.
+	shared uint32
 	// pages map numbers, from 1, to records. An unused number holds the next one.
 	pages           []page
 	highest, unused uint32
@@ -36,10 +38,6 @@ func (s *shard) numberSlot(number uint32) *ref {
 }
 
 func (s *shard) prefixAt(number uint32) ref { return *s.numberSlot(number) }
-
-func (s *shard) prefixOfItem(item ref) *prefix {
-	return s.prefix(s.prefixAt(s.header(item).prefixNumber()))
-}
 
 func tallyCount(w word) int {
 	if w&allTallies != 0 {
@@ -55,6 +53,17 @@ func (a *arena) tallies(r ref) []tally {
 func (a *arena) prefixName(r ref) []byte {
 	return a.bytes(r+ref(prefixBytes+tallyCount(*a.word(r))*tallyBytes), int(a.prefix(r).nameLen))
 }
+
+// nameOf returns the prefix of a record or a loner.
+func (a *arena) nameOf(r ref) []byte {
+	if a.word(r).kind() == kindPrefix {
+		return a.prefixName(r)
+	}
+	return engine.PrefixOf(a.key(r))
+}
+
+// prefixEntries returns how many records and loners eachPrefix has to read in all.
+func (s *shard) prefixEntries() int { return s.prefixes.names.count + s.loners.count }
 
 // findPrefix returns the live record of a name, or 0.
 func (s *shard) findPrefix(name []byte) ref {
@@ -91,9 +100,8 @@ func (s *shard) lookUpPrefix(name []byte) ref {
 	}
 }
 
-// prefixFor returns the number of the record that will count an item, which is
-// about to take the place of e's.
-func (s *shard) prefixFor(e entry, item ref) (uint32, engine.Status) {
+// prefixFor returns the record that will count an item, which is about to take the place of e's.
+func (s *shard) prefixFor(e entry, item ref) (ref, engine.Status) {
 	isSticky := s.header(item).sticky()
 	if isSticky && s.stickyFull() && (e.item == 0 || !s.header(e.item).sticky() || s.itemBytes(item) > s.itemBytes(e.item)) {
 		return 0, engine.NoMemory
@@ -111,20 +119,19 @@ func (s *shard) prefixFor(e entry, item ref) (uint32, engine.Status) {
 		w |= allTallies
 	}
 	switch {
-	case r != 0 && *s.word(r)&w == w:
+	case r != 0 && (*s.word(r)&w == w || *s.word(r)&shared != 0):
 	case r == 0 && s.config.StrictPrefixes && !engine.ValidPrefix(name):
 		return 0, engine.BadPrefix
+	case r == 0 && s.admitsLoner(name):
+		r = s.sharedRecord()
 	case len(s.spare) < linkPages:
 		return 0, engine.NoMemory
 	case r != 0:
 		r = s.widenPrefix(r)
 	default:
 		r = s.addPrefix(w, name)
-		if r == 0 {
-			return 0, engine.NoMemory
-		}
 	}
-	return s.prefix(r).number, engine.OK
+	return r, allocated(r != 0)
 }
 
 func (s *shard) newRecord(record prefix, name []byte) ref {
@@ -144,7 +151,7 @@ func (s *shard) addPrefix(w word, name []byte) ref {
 	}
 	s.takePrefixNumber()
 	r := s.newRecord(prefix{word: w, number: number, epoch: t.epoch, created: s.time(), nameLen: uint32(len(name))}, name)
-	// Keys that each have a prefix of their own take this much more to write.
+	// The first key of a prefix takes this much more to write.
 	s.wrote(prefixBytes + tallyBytes + len(name))
 	s.resize(&t.names, operationPages)
 	return r
@@ -208,21 +215,36 @@ func (s *shard) dropPrefixIfUnused(number uint32) {
 	s.free(r)
 	*s.numberSlot(number), t.unused, t.latest = ref(t.unused), number, 0
 	t.records--
+	if t.shared == number {
+		t.shared = 0
+	}
 	if t.records == 0 {
 		s.spare = append(s.spare, t.pages...)
 		t.pages, t.highest, t.unused = t.pages[:0], 0, 0
 	}
 }
 
-// eachPrefix visits the live records whose tags lie from first to last, with the
-// hashes of their names. visit must not change the records.
+// eachPrefix visits the live records and loners whose tags lie from first to last,
+// with the hashes of their prefixes. visit must not change them.
 func (s *shard) eachPrefix(first, last uint64, visit func(hash uint64, r ref)) {
 	t := &s.prefixes
-	consider := func(r ref) {
-		name := s.prefixName(r)
+	offer := func(r ref) {
+		name := s.nameOf(r)
 		hash := maphash.Bytes(s.seed, name)
-		if tag := hash & s.tagMask; tag >= first && tag <= last && s.prefix(r).epoch == t.epoch && !s.awaitsFlush(name) {
+		if tag := hash & s.tagMask; tag >= first && tag <= last && !s.awaitsFlush(name) {
 			visit(hash, r)
+		}
+	}
+	if s.loners.count > 0 {
+		s.loners.each(first, last, func(_ uint64, item ref) {
+			if s.hasEpoch(item) {
+				offer(item)
+			}
+		})
+	}
+	consider := func(r ref) {
+		if record := s.prefix(r); record.epoch == t.epoch && record.word&shared == 0 {
+			offer(r)
 		}
 	}
 	if t.highest > fewPrefixes {
@@ -239,21 +261,34 @@ func (s *shard) eachPrefix(first, last uint64, visit func(hash uint64, r ref)) {
 
 func (c *cache) Prefix(name []byte) (stats engine.PrefixStats, found bool) {
 	c.eachShard(func(s *shard) {
-		if r := s.findPrefix(name); r != 0 {
+		add := func(r ref) {
 			s.addPrefixStats(r, &stats)
 			found = true
 		}
+		if r := s.findPrefix(name); r != 0 {
+			add(r)
+		}
+		s.eachLoner(name, add)
 	})
 	return stats, found
 }
 
+// addPrefixStats adds a record or a loner. A loner knows no earlier time than that of its last use.
 func (s *shard) addPrefixStats(r ref, stats *engine.PrefixStats) {
-	tallies := s.tallies(r)
-	for i, t := range tallies[:min(len(tallies), engine.Types)] {
-		stats.Items[i] += t.items
-		stats.Bytes[i] += t.bytes
+	var created engine.Time
+	if s.word(r).kind() == kindPrefix {
+		tallies := s.tallies(r)
+		for i, t := range tallies[:min(len(tallies), engine.Types)] {
+			stats.Items[i] += t.items
+			stats.Bytes[i] += t.bytes
+		}
+		created = s.prefix(r).created
+	} else {
+		stats.Items[s.typeOf(r)]++
+		stats.Bytes[s.typeOf(r)] += s.itemBytes(r)
+		created = s.header(r).lastAccess(s.time())
 	}
-	if created := s.prefix(r).created; stats.Created == 0 || created < stats.Created {
+	if stats.Created == 0 || created < stats.Created {
 		stats.Created = created
 	}
 }

@@ -35,7 +35,7 @@ func (f *fixture) inOnePass(what string, call func()) {
 
 func (f *fixture) liveRecords() (records int) {
 	for _, s := range f.liveShards() {
-		records += s.prefixes.names.count
+		records += s.prefixEntries()
 	}
 	return records
 }

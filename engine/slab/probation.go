@@ -194,15 +194,24 @@ func (s *shard) popProbation() entry {
 		return entry{}
 	}
 	if tag, ok := s.peekTag(&q.tags, 8); ok {
-		s.items.prefetch(tag)
+		s.likelyIndex().prefetch(tag)
 	}
 	if tag, ok := s.peekTag(&q.tags, 4); ok {
-		s.prefetchItem(s.items.nearHome(tag), tag)
+		s.prefetchItem(s.likelyIndex().nearHome(tag), tag)
 	}
 	tag, _ := s.peekTag(&q.tags, 0)
 	s.dropTags(1)
-	for p := s.items.seek(tag); ; p.at++ {
-		if r := s.items.match(p, tag); r == 0 || s.word(r).stage() == from {
+	e := s.inStage(&s.items, tag, from)
+	if e.item == 0 && s.loners.count > 0 {
+		return s.inStage(&s.loners, tag, from)
+	}
+	return e
+}
+
+// inStage finds an item that has a tag and a stage.
+func (s *shard) inStage(x *index, tag uint64, wanted stage) entry {
+	for p := x.seek(tag); ; p.at++ {
+		if r := x.match(p, tag); r == 0 || s.word(r).stage() == wanted {
 			return entry{r, tag, p}
 		}
 	}
@@ -235,13 +244,13 @@ func (s *shard) trimProbation(bytes int64) (trimmed bool) {
 		switch {
 		case s.byStage[q.oldest].items == 0:
 			s.popProbation()
-		case q.count < maxSegments-spareSegments && q.tags.length <= max(bloated, 2*s.items.count):
+		case q.count < maxSegments-spareSegments && q.tags.length <= max(bloated, 2*s.itemCount()):
 			return trimmed
 		case s.aged(q.segments[q.oldest].end):
 			if e := s.popProbation(); e.item != 0 {
 				s.promote(e.item)
 			}
-		case q.tags.length > max(2*bloated, 3*s.items.count) && s.canEnqueue():
+		case q.tags.length > max(2*bloated, 3*s.itemCount()) && s.canEnqueue():
 			// Only touches can make this many stale tags. Requeue the live items to get past them.
 			if e := s.popProbation(); e.item != 0 {
 				h, size := s.header(e.item), s.itemBytes(e.item)

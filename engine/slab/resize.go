@@ -16,7 +16,7 @@ const (
 // startIndex gives an index its first page.
 func (s *shard) startIndex(x *index) {
 	x.tagMask = s.tagMask
-	t := newTable(1)
+	t := newTable(1, 0)
 	s.fillTable(x, t)
 	x.current.Store(t)
 	x.maxCount = t.maxCount()
@@ -44,7 +44,7 @@ func (s *shard) wantedPages(x *index) int {
 	pages, count := len(t.pages), uint64(x.count)*100
 	switch {
 	case count < t.homes*shrinkLoadPercent:
-		return (pages + 1) / 2
+		return (pages + 1 + (x.moreOverflow+slotsPerPage-1)/slotsPerPage) / 2
 	case count <= t.homes*looseLoadPercent:
 		return pages
 	case int64(pages*len(s.liveShards())*tightShare) < s.pool.limit.Load():
@@ -106,13 +106,14 @@ func (s *shard) resize(x *index, keptPages int) bool {
 		if pages == len(old.pages) {
 			return false
 		}
-		next = newTable(pages)
+		next = newTable(pages, x.moreOverflow)
 		x.next.Store(next)
 		x.maxCount = min(x.maxCount, next.maxCount())
 	}
 	last, after := x.rangeFrom(x.split, x.tagsHolding(slotsPerMove, int(old.homes)))
 	// Half a page beyond the last home is room for any run.
-	for wanted := min(int(next.home(last)+slotsPerPage/2)/slotsPerPage+1, len(next.pages)); next.filled < wanted; {
+	end := int(next.home(last)) + slotsPerPage/2 + x.moreOverflow
+	for wanted := min(end/slotsPerPage+1, len(next.pages)); next.filled < wanted; {
 		if len(s.spare) <= keptPages {
 			return false
 		}

@@ -125,7 +125,7 @@ func (s *shard) tidyThoroughly() bool {
 // has been lowered they alone may be above it. An index may use up the reserve,
 // since it soon gives back twice what it takes.
 func (s *shard) shrinkTables() bool {
-	for _, x := range [...]*index{&s.items, &s.prefixes.names} {
+	for _, x := range s.indexes() {
 		if s.shrinking(x) && s.resize(x, 0) {
 			return true
 		}

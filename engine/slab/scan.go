@@ -45,11 +45,11 @@ func (h *handle) scan(band int, cursor uint64, count int, visit func(*engine.Ite
 	count = min(max(count, 1), engine.MaxScanCount)
 	for locks := 0; locks < engine.MaxScanLocks && count > 0 && slice() < 1<<sliceBits; locks++ {
 		s, first := h.routes[slice()].Load().lock(), cursor<<32&h.tagMask
-		last, after := s.items.rangeFrom(first, s.items.tagsHolding(count, s.items.count))
+		last, after := s.items.rangeFrom(first, s.items.tagsHolding(count, s.itemCount()))
 		count-- // An empty range is work too.
 		dead := h.entries[:0]
-		s.items.each(first, last, func(_ uint64, r ref) { prefetchThree(s.address(r)) })
-		s.items.each(first, last, func(tag uint64, r ref) {
+		s.eachItem(first, last, func(_ uint64, r ref) { prefetchThree(s.address(r)) })
+		s.eachItem(first, last, func(tag uint64, r ref) {
 			count--
 			switch {
 			case s.hashBits < sliceBits && maphash.Bytes(h.seed, s.key(r))&(1<<sliceBits-1) != slice():
@@ -75,6 +75,14 @@ func (h *handle) scan(band int, cursor uint64, count int, visit func(*engine.Ite
 		cursor = 0
 	}
 	return cursor, reclaimed
+}
+
+// eachItem visits the items whose tags lie from first to last, in both indexes.
+func (s *shard) eachItem(first, last uint64, visit func(tag uint64, r ref)) {
+	s.items.each(first, last, visit)
+	if s.loners.count > 0 {
+		s.loners.each(first, last, visit)
+	}
 }
 
 // A prefix has the same tag in every shard, so here a cursor is a tag alone, and
@@ -112,13 +120,13 @@ type scannedPrefix struct {
 func (p *prefixPage) gather(s *shard) {
 	names := &s.prefixes.names
 	// Twice the width, so that chance seldom leaves a page short.
-	last, _ := names.rangeFrom(p.first, names.tagsHolding(2*p.count, names.count))
+	last, _ := names.rangeFrom(p.first, names.tagsHolding(2*p.count, s.prefixEntries()))
 	p.narrow(last)
 	s.eachPrefix(p.first, p.last, func(hash uint64, r ref) {
-		found := p.found[string(s.prefixName(r))]
+		found := p.found[string(s.nameOf(r))]
 		if found == nil {
 			found = &scannedPrefix{tag: hash & s.tagMask}
-			p.found[string(s.prefixName(r))] = found
+			p.found[string(s.nameOf(r))] = found
 		}
 		s.addPrefixStats(r, &found.stats)
 	})

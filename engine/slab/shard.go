@@ -20,7 +20,10 @@ type shard struct {
 	*cache
 	arena // A copy of the cache's, which saves an indirection on every access.
 	id    int
-	items index
+	// mostlyLoners says which index Prefetch should read.
+	mostlyLoners atomic.Bool
+	// items has the items by the tags of their keys, and loners by those of their prefixes.
+	items, loners index
 
 	mu sync.Mutex
 	// spare pages let an operation allocate without evicting.
@@ -92,11 +95,14 @@ func newShard(c *cache, id int) *shard {
 	s.probation.oldestEnd.Store(never)
 	s.hand.position.Store(never)
 	s.hand.speed = minSpeed
-	s.spare = append(s.spare, c.pool.take(), c.pool.take())
-	s.startIndex(&s.items)
-	s.startIndex(&s.prefixes.names)
+	for _, x := range s.indexes() {
+		s.spare = append(s.spare, c.pool.take())
+		s.startIndex(x)
+	}
 	return s
 }
+
+func (s *shard) indexes() [3]*index { return [...]*index{&s.items, &s.loners, &s.prefixes.names} }
 
 // lock locks the shard or, if that has been merged into another, its successor, and
 // returns the one that it has locked.
@@ -129,7 +135,7 @@ func (s *shard) returnSpare() {
 	}
 }
 
-// entry is where a key is indexed. Its item is 0 if it is not.
+// entry is where a key is indexed. If it is not, the item is 0 and the tag is the key's.
 type entry struct {
 	item  ref
 	tag   uint64
@@ -139,7 +145,11 @@ type entry struct {
 // lookUp finds a key's item, whether or not that is still alive.
 func (s *shard) lookUp(key []byte, tag uint64) entry {
 	for p := s.items.seek(tag); ; p.at++ {
-		if r := s.items.match(p, tag); r == 0 || bytes.Equal(s.key(r), key) {
+		r := s.items.match(p, tag)
+		if r == 0 && s.loners.count > 0 {
+			return s.lookUpLoner(key, tag)
+		}
+		if r == 0 || bytes.Equal(s.key(r), key) {
 			return entry{r, tag, p}
 		}
 	}
@@ -157,8 +167,8 @@ func (s *shard) find(key []byte, tag uint64) entry {
 
 // entryOf returns the entry of an item that is linked.
 func (s *shard) entryOf(item ref) entry {
-	tag := s.tagOf(s.key(item))
-	return entry{item, tag, s.items.placeOf(tag, item)}
+	x, tag := s.homeOf(item)
+	return entry{item, tag, x.placeOf(tag, item)}
 }
 
 func (s *shard) dead(item ref) bool {
@@ -185,14 +195,19 @@ func (s *shard) link(e entry, item ref) (entry, engine.Status) {
 		return entry{item, e.tag, e.place}, engine.OK
 	}
 	h, bytes := s.header(item), s.itemBytes(item)
-	number, status := s.prefixFor(e, item)
-	if status == engine.OK && (!s.canEnqueue() || e.item == 0 && !s.items.insert(e.tag, item)) {
-		s.dropPrefixIfUnused(number)
-		status = engine.NoMemory
-	}
+	record, status := s.prefixFor(e, item)
 	if status != engine.OK {
 		s.freeItem(item)
 		return e, status
+	}
+	number, x, tag := s.prefix(record).number, &s.items, e.tag
+	if e.item == 0 && *s.word(record)&shared != 0 {
+		x, tag = &s.loners, s.tagOf(engine.PrefixOf(s.key(item)))
+	}
+	if !s.canEnqueue() || e.item == 0 && !x.insert(tag, item) {
+		s.dropPrefixIfUnused(number)
+		s.freeItem(item)
+		return e, engine.NoMemory
 	}
 	h.setLastAccess(s.time())
 	h.setPrefixNumber(number)
@@ -202,17 +217,17 @@ func (s *shard) link(e entry, item ref) (entry, engine.Status) {
 		if s.takeGhost(e.tag) {
 			h.setUses(1)
 		}
-		h.setStage(s.stageFor(h, e.tag, unlinked, bytes))
+		h.setStage(s.stageFor(h, tag, unlinked, bytes))
 		s.account(item, 1, bytes)
 		s.trimProbation(bytes)
-		s.resize(&s.items, operationPages)
-		return entry{item: item, tag: e.tag}, engine.OK
+		s.resize(x, operationPages)
+		return entry{item: item, tag: tag}, engine.OK
 	}
 	old := *s.word(e.item)
 	h.setUses(old.uses())
 	h.setStage(s.stageFor(h, e.tag, old.stage(), bytes))
 	s.account(item, 1, bytes)
-	s.items.replace(e.place, item)
+	s.repointSlot(e.place, item)
 	s.retire(e.item)
 	s.trimProbation(bytes)
 	return entry{item, e.tag, e.place}, engine.OK
@@ -237,7 +252,7 @@ func (s *shard) swapAlike(e entry, item ref) bool {
 	}
 	s.noteExpiry(item)
 	s.totalItems++
-	s.items.replace(e.place, item)
+	s.repointSlot(e.place, item)
 	s.setAside(e.item, classOf(size))
 	if to := s.stageFor(h, e.tag, h.stage(), int64(size)); to != h.stage() {
 		s.move(h, to, int64(size))
@@ -246,15 +261,19 @@ func (s *shard) swapAlike(e entry, item ref) bool {
 	return true
 }
 
+// repointSlot puts an item in a place of either index. Their slots are alike.
+func (s *shard) repointSlot(place probe, item ref) { s.items.replace(place, item) }
+
 // unlink removes an item from the cache.
 func (s *shard) unlink(e entry) {
+	x := s.indexOf(e.item)
 	if e.place.table == nil { // An item that link has just added may have moved in a resize.
-		e.place = s.items.placeOf(e.tag, e.item)
+		e.place = x.placeOf(e.tag, e.item)
 	}
 	if s.feed != nil && !s.flushed(e.item) {
 		s.tell(engine.Removed, s.key(e.item))
 	}
-	s.items.remove(e.place)
+	x.remove(e.place)
 	s.retire(e.item)
 }
 
@@ -278,11 +297,15 @@ func (s *shard) account(item ref, items, bytes int64) {
 	stats := &s.classStats[s.classOfItem(item)]
 	stats.Items += items
 	stats.Bytes += bytes
+	s.byStage[h.stage()].add(items, bytes)
+	if h.prefixNumber() == flushedLoner {
+		s.flushedItems += items
+		return
+	}
 
 	r := s.prefixAt(h.prefixNumber())
 	record, isSticky := s.prefix(r), h.sticky()
 	record.items += uint32(items)
-	s.byStage[h.stage()].add(items, bytes)
 	if record.epoch != s.prefixes.epoch {
 		s.flushedItems += items
 	} else {
@@ -346,5 +369,5 @@ func (s *shard) addStats(total *engine.Stats) {
 
 // tablePages counts the pages that serve lookup and eviction.
 func (s *shard) tablePages() int {
-	return s.items.pages + s.prefixes.names.pages + len(s.prefixes.pages) + s.probation.tags.pages + len(s.ghosts.pages)
+	return s.items.pages + s.loners.pages + s.prefixes.names.pages + len(s.prefixes.pages) + s.probation.tags.pages + len(s.ghosts.pages)
 }

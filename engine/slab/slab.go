@@ -10,6 +10,7 @@
 //
 //   - A chunk that is pinned, or is still a draft, is never moved or reused.
 //   - An item is freed when it is neither indexed nor pinned, and only then.
+//   - A key is in at most one of its shard's two indexes; see loners.go.
 //   - Pages hold offsets, never Go pointers.
 //   - Chunks are evicted and moved only by makeRoom and Maintain, which run before
 //     an operation looks anything up. The operation then allocates from spare
@@ -52,6 +53,8 @@ type cache struct {
 	seed   maphash.Seed
 	// tagMask keeps the bits of a hash that the index stores.
 	tagMask uint64
+	// memoryPerRecord is the constant of that name, unless a test wants loners sooner.
+	memoryPerRecord int64
 
 	config engine.Config
 	limits atomic.Pointer[engine.Limits]
@@ -89,7 +92,7 @@ func New(config engine.Config) (engine.Engine, error) {
 	if config.MemoryBytes < minMemoryBytes || config.MemoryBytes > maxMemoryBytes {
 		return nil, fmt.Errorf("the memory limit must be from %d MiB to %d MiB", minMemoryBytes>>20, maxMemoryBytes>>20)
 	}
-	c := &cache{config: config, seed: maphash.MakeSeed()}
+	c := &cache{config: config, seed: maphash.MakeSeed(), memoryPerRecord: memoryPerRecord}
 	if err := c.reserve(max(config.MemoryBytes, smallCacheBytes)); err != nil {
 		return nil, err
 	}

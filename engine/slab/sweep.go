@@ -87,7 +87,6 @@ func (s *shard) sweepChunks(p page) {
 	// The index is read a batch behind, so that its cache misses overlap.
 	reclaimFound := func() {
 		for _, e := range found {
-			e.place = s.items.placeOf(e.tag, e.item)
 			s.reclaim(e)
 		}
 		found, reclaimed = dead[:0], reclaimed+len(found)
@@ -98,8 +97,8 @@ func (s *shard) sweepChunks(p page) {
 		case !s.dead(r):
 			s.noteExpiry(r)
 		default:
-			tag := s.tagOf(s.key(r))
-			s.items.prefetch(tag)
+			x, tag := s.homeOf(r)
+			x.prefetch(tag)
 			found = append(found, entry{item: r, tag: tag})
 			if len(found) == len(dead) {
 				reclaimFound()
