@@ -75,6 +75,7 @@ func (s *EvictionStats) Add(other *EvictionStats) {
 // ClassStats describes the items of one size class.
 type ClassStats struct {
 	// The class's memory. An engine without pages leaves these at zero.
+	// Some pages may be cut into more and smaller chunks than this says.
 	ChunkBytes, ChunksPerPage, Pages, UsedChunks int64
 
 	// Items and Bytes include flushed and expired items until they are reclaimed.

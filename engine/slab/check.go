@@ -17,6 +17,7 @@ type audit struct {
 	live, sticky tally
 	flushedItems int64
 	byStage      [stages]tally
+	demand       [maxClasses]int64
 	prefixItems  map[uint32]uint32
 }
 
@@ -53,6 +54,7 @@ func (a *audit) run() {
 	a.require(a.live == a.shard.live && a.sticky == a.shard.sticky, "live items are counted")
 	a.require(a.flushedItems == a.shard.flushedItems, "flushed items are counted")
 	a.require(a.byStage == a.shard.byStage, "each stage counts its items")
+	a.require(a.demand == a.shard.demand, "each size counts its items")
 	a.queue()
 	a.require(len(a.prefixItems) == a.prefixes.records, "every prefix has items")
 	for number, items := range a.prefixItems {
@@ -104,7 +106,7 @@ func (a *audit) queue() {
 
 // pages checks the allocator, and returns the number of chunks in use.
 func (a *audit) pages() (used int) {
-	var classes [engine.Classes]classPages
+	var classes [maxClasses]classPages
 	p := a.sweep.next
 	for range a.chunkPages {
 		info, inUse := &a.info[p], 0
@@ -131,6 +133,8 @@ func (a *audit) item(r ref) {
 		a.prefixItems[number]++
 	}
 	a.byStage[h.stage()].add(1, size)
+	a.demand[a.closestClass(r)]++
+	a.require(a.isSmall(r) || r%wideAlign == 0, "a large item is aligned")
 	a.require((h.stage() == unevictable) == (h.sticky() || a.config.NoEviction), "only the evictable are queued")
 	if !a.hasEpoch(r) {
 		a.flushedItems++

@@ -131,7 +131,7 @@ func (s *shard) free(r ref) {
 	if info.used == 0 {
 		s.closePage(p)
 	} else if pages.free >= chunksPerPage[c] {
-		s.looseClasses |= 1 << c
+		s.looseClasses.add(c)
 	}
 }
 

@@ -142,6 +142,7 @@ func (o *operation) createCollection() engine.Status {
 	}
 	shape := largeShape(kindLarge, len(req.Key), 0, req.Attrs.Flags)
 	shape.itemType, shape.size = req.Type, shape.size+collectionBytes
+	shape.class = o.classFor(shape.classes())
 	item, _, _ := o.newItem(&shape, req.Key, req.Attrs.Expiry)
 	o.collection = o.arena.collection(item)
 	*o.collection = settings

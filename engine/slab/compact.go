@@ -1,10 +1,6 @@
 package slab
 
-import (
-	"math/bits"
-
-	"github.com/quiver-cache/quiver/engine"
-)
+import "github.com/quiver-cache/quiver/engine"
 
 // candidatePages is how many open pages are compared to find a sparse one.
 const candidatePages = 8
@@ -14,20 +10,18 @@ const candidatePages = 8
 // needs, or a class would lose the page that it has only just been given.
 // The garbage list must be empty.
 func (s *shard) compact(desperate bool) bool {
-	candidates := s.looseClasses
 	if desperate {
-		candidates = ^uint64(1)
+		s.noteLooseClasses()
 	}
-	for ; candidates != 0; candidates &= candidates - 1 {
-		c := class(bits.TrailingZeros64(candidates))
+	for c := s.looseClasses.first(); c != 0; c = s.looseClasses.first() {
 		pages := &s.classes[c]
-		s.looseClasses &^= 1 << c // The next free in the class sets it again.
+		s.looseClasses.remove(c) // The next free in the class sets it again.
 		if pages.open == 0 || pages.free < chunksPerPage[c] || !desperate && pages.free < chunksPerPage[c]*3/2 {
 			continue
 		}
 		if p := s.sparsePage(pages); p != 0 {
 			s.evacuate(p)
-			s.looseClasses |= 1 << c
+			s.looseClasses.add(c)
 			return true
 		}
 	}

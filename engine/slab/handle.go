@@ -123,7 +123,8 @@ func (s *shard) create(e entry, key []byte, flags uint32, expiry engine.Time, ca
 	}
 	var shape shape
 	shape.setItem(len(key), size, flags, cas)
-	if !s.canBuild(&shape, e.item) {
+	shape.class = s.classToBuild(&shape, e.item)
+	if shape.class == 0 {
 		s.classStats[classOf(shape.size)].OutOfMemory++
 		return e, engine.NoMemory
 	}
@@ -132,14 +133,22 @@ func (s *shard) create(e entry, key []byte, flags uint32, expiry engine.Time, ca
 	return s.link(e, item)
 }
 
-// canBuild says whether there is room for an item in the place of old, which may
-// be 0. The last spare page is kept for changes that add nothing, such as counting.
-func (s *shard) canBuild(shape *shape, old ref) bool {
+// classToBuild returns the class for an item in the place of old, which may be 0. It
+// returns 0 if there is no room. The last spare page is kept for changes that add
+// nothing, such as counting.
+func (s *shard) classToBuild(shape *shape, old ref) class {
+	pair := shape.classes()
 	if len(s.spare) >= shape.pages() {
-		return true
+		return s.classFor(pair)
 	}
-	c := classOf(shape.size)
-	return shape.inlineLen == shape.valueLen && (s.hasFree(c) || len(s.spare) > 0 && old != 0 && c <= s.classOfItem(old))
+	if shape.inlineLen != shape.valueLen {
+		return 0
+	}
+	c := s.freeClassFor(pair)
+	if c == 0 && len(s.spare) > 0 && old != 0 && pair.broad <= s.classOfItem(old) {
+		return pair.broad
+	}
+	return c
 }
 
 func (h *handle) Release(pin engine.Pin) {

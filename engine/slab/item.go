@@ -11,6 +11,8 @@ type shape struct {
 	kind     word
 	itemType engine.Type
 	flags    uint32
+	// class is that of the first chunk. It is chosen under the shard's lock.
+	class class
 	// size is that of the first chunk, which has inlineLen bytes of the value.
 	size, keyLen, valueLen, inlineLen int
 }
@@ -39,7 +41,7 @@ func (s *shape) pages() int { return 2 + s.valueLen/pagePayload }
 
 // newItem allocates the first chunk, and returns it with its copy of the key and its room for the value.
 func (s *shard) newItem(shape *shape, key []byte, expiry engine.Time) (r ref, ownKey, space []byte) {
-	r = s.alloc(classOf(shape.size))
+	r = s.alloc(shape.class)
 	head := newHeader(shape.kind, expiry)
 	if shape.kind == kindSmall {
 		head.word |= word(shape.keyLen)<<countShift | word(shape.valueLen)<<valueLenShift
@@ -107,7 +109,7 @@ func (s *shard) build(shape *shape, key []byte, expiry engine.Time, parts ...eng
 // freeItem frees an item or a blob with all that it owns. A tree goes in slices.
 func (s *shard) freeItem(r ref) {
 	if w := *s.word(r); w.small() {
-		s.setAside(r, classOf(w.smallItemBytes()))
+		s.setAside(r, s.classOfSmall(r, w.smallItemBytes()))
 		return
 	}
 	l := s.large(r)

@@ -29,9 +29,57 @@ func TestClassesFitClosely(t *testing.T) {
 		if chunkBytes[c] < size || chunkBytes[c-1] >= size {
 			t.Fatalf("%d bytes get a chunk of %d", size, chunkBytes[c])
 		}
-		if size <= blockBytes && chunkBytes[c] > size+max(size/4, chunkAlign) {
+		if size <= blockBytes && chunkBytes[c] > size+max(size/4, wideAlign) {
 			t.Fatalf("%d bytes waste too much of a chunk of %d", size, chunkBytes[c])
 		}
+	}
+}
+
+func TestCloseClassesWasteLittle(t *testing.T) {
+	for size := minChunkBytes; size <= pageBytes; size++ {
+		pair := classesOf(size)
+		chunk := chunkBytes[pair.closest]
+		if chunk < size || classOf(chunk) != pair.broad || size%wideAlign == 0 && chunk%wideAlign != 0 {
+			t.Fatalf("%d bytes get a chunk of %d", size, chunk)
+		}
+		if chunk >= size+chunkAlign && chunksPerPage[pair.closest] < pageBytes/alignWide(size) {
+			t.Fatalf("a page has room for more items of %d bytes than %d", size, chunksPerPage[pair.closest])
+		}
+	}
+}
+
+func TestOnlyCommonSizesGetCloseClasses(t *testing.T) {
+	const memory = 16 << 20
+	for _, size := range []int{60, 141, 330, 500, 1250, 4060} {
+		f := newFixture(t, memory, 1)
+		for id := range 2 * memory / (size + 40) {
+			f.set(keyOf(id), size)
+			if id%50 == 0 {
+				f.set(keyOf(-1-id), id/50%1000)
+			}
+		}
+		s := f.shards[0]
+		common := s.closestClass(s.lookUp(keyOf(2*memory/(size+40)-1), f.tagOf(keyOf(2*memory/(size+40)-1))).item)
+		if pages := s.classes[common].pages; pages < s.chunkPages*3/4 {
+			t.Errorf("values of %d bytes have %d of %d pages in their closest class", size, pages, s.chunkPages)
+		}
+		for c := class(engine.Classes); c < maxClasses; c++ {
+			if c != common && s.classes[c].pages > 0 {
+				t.Errorf("among values of %d bytes, rare chunks of %d have pages", size, chunkBytes[c])
+			}
+		}
+	}
+}
+
+// The first items are in a broad class, and the later ones in a close one.
+func TestAFullCacheReusesAChunkOfEitherClass(t *testing.T) {
+	f, count := newFixture(t, 4<<20, 1, withoutEviction), 0
+	for f.try(engine.Request{Key: keyOf(count)}, 330) == engine.OK {
+		count++
+	}
+	for _, id := range []int{0, count - 1} {
+		f.remove(keyOf(id))
+		f.set(keyOf(id), 330)
 	}
 }
 

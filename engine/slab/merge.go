@@ -109,8 +109,9 @@ func (s *shard) absorbPages(from *shard) {
 		s.joinRings(ringOfOpen, &pages.open, from.classes[c].open)
 		pages.pages += from.classes[c].pages
 		pages.free += from.classes[c].free
+		s.demand[c] += from.demand[c]
 	}
-	s.looseClasses = ^uint64(1)
+	s.noteLooseClasses()
 	for r := from.garbage; r != 0; {
 		n := s.node(r)
 		r, n.parent, s.garbage = n.parent, s.garbage, r

@@ -109,7 +109,7 @@ func (s *shard) tidy() bool {
 		return true
 	case s.sweep.fruitless < sweepsBeforeEviction && s.sweepPage():
 		return true
-	case s.looseClasses != 0 && s.compact(false):
+	case s.looseClasses.first() != 0 && s.compact(false):
 		return true
 	default:
 		return s.pool.overLimit() && s.shrinkTables()

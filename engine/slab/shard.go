@@ -77,9 +77,11 @@ type shard struct {
 
 	chunkPages int
 	// looseClasses has a bit for each class that may have a page's worth of free chunks.
-	looseClasses uint64
-	classes      [engine.Classes]classPages
-	classStats   [engine.Classes]engine.ClassStats
+	looseClasses classSet
+	classes      [maxClasses]classPages
+	// demand counts the linked items by their closest class.
+	demand     [maxClasses]int64
+	classStats [engine.Classes]engine.ClassStats
 
 	getExpired, getFlushed int64
 
@@ -249,11 +251,13 @@ func (s *shard) swapAlike(e entry, item ref) bool {
 	h.setLastAccess(s.time())
 	if size != oldSize {
 		s.account(item, 0, int64(size-oldSize))
+		s.demand[classesOf(size).closest]++
+		s.demand[classesOf(oldSize).closest]--
 	}
 	s.noteExpiry(item)
 	s.totalItems++
 	s.repointSlot(e.place, item)
-	s.setAside(e.item, classOf(size))
+	s.setAside(e.item, s.classOfSmall(e.item, oldSize))
 	if to := s.stageFor(h, e.tag, h.stage(), int64(size)); to != h.stage() {
 		s.move(h, to, int64(size))
 		s.trimProbation(0)
@@ -297,6 +301,7 @@ func (s *shard) account(item ref, items, bytes int64) {
 	stats := &s.classStats[s.classOfItem(item)]
 	stats.Items += items
 	stats.Bytes += bytes
+	s.demand[s.closestClass(item)] += items
 	s.byStage[h.stage()].add(items, bytes)
 	if h.prefixNumber() == flushedLoner {
 		s.flushedItems += items
@@ -359,11 +364,16 @@ func (s *shard) addStats(total *engine.Stats) {
 	total.GetFlushed += s.getFlushed
 	total.Add(&s.evictions)
 	for c := range s.classStats {
-		sum, own, pages := &total.Classes[c], &s.classStats[c], &s.classes[c]
+		sum := &total.Classes[c]
 		sum.ChunkBytes, sum.ChunksPerPage = int64(chunkBytes[c]), int64(chunksPerPage[c])
-		sum.Pages += int64(pages.pages)
-		sum.UsedChunks += int64(pages.pages*chunksPerPage[c] - pages.free)
-		sum.Add(own)
+		sum.Add(&s.classStats[c])
+	}
+	for c := range s.classes {
+		if pages := &s.classes[c]; pages.pages > 0 {
+			sum := &total.Classes[classOf(chunkBytes[c])]
+			sum.Pages += int64(pages.pages)
+			sum.UsedChunks += int64(pages.pages*chunksPerPage[c] - pages.free)
+		}
 	}
 }
 

@@ -41,7 +41,8 @@ func allocated(ok bool) engine.Status {
 }
 
 func (s *shard) newDraft(shape *shape, key []byte, expiry engine.Time, draft *engine.Draft) ref {
-	if !s.roomForDraft(classOf(shape.size), shape.size, 0) {
+	shape.class = s.roomForDraft(shape.classes(), shape.size, 0)
+	if shape.class == 0 {
 		return 0
 	}
 	var r ref
@@ -56,7 +57,7 @@ func (h *handle) Extend(draft *engine.Draft) engine.Status {
 	c := fragmentClass(draft.Unreserved)
 	s = s.lock()
 	defer s.unlock()
-	if !s.roomForDraft(c, chunkBytes[c]-fragmentBytes, int(s.large(owner).valueLen)-draft.Unreserved) {
+	if s.roomForDraft(classPair{c, c}, chunkBytes[c]-fragmentBytes, int(s.large(owner).valueLen)-draft.Unreserved) == 0 {
 		return engine.NoMemory
 	}
 	if s.word(owner).kind() != kindBlob { // A value counts as written as it arrives.
@@ -76,16 +77,20 @@ func (a *arena) lastPieceBytes(draft, tail ref) int {
 	return int(a.fragment(tail).payloadLen)
 }
 
-// roomForDraft finds a chunk of class c, and counts size more bytes as drafted.
-// The draft holds heldBytes already.
-func (s *shard) roomForDraft(c class, size, heldBytes int) bool {
+// roomForDraft finds a chunk and returns its class, or 0. It counts size more bytes
+// as drafted. The draft holds heldBytes already.
+func (s *shard) roomForDraft(pair classPair, size, heldBytes int) class {
+	c := s.classFor(pair)
 	ready := s.garbage == 0 && s.hasRoom(c, 0)
-	if !ready && !s.findRoom(c, 0, search{forRequest: true, heldBytes: int64(heldBytes)}) && !s.hasFree(c) {
-		s.classStats[c].OutOfMemory++
-		return false
+	if !ready && !s.findRoom(c, 0, search{forRequest: true, heldBytes: int64(heldBytes)}) {
+		c = s.freeClassFor(pair)
+	}
+	if c == 0 {
+		s.classStats[pair.broad].OutOfMemory++
+		return 0
 	}
 	s.addPinned(size)
-	return true
+	return c
 }
 
 // takeDraft takes a draft back from its caller. The shard must then link or free it.

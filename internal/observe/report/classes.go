@@ -113,13 +113,13 @@ func (r *Report) slabs() {
 		}
 		active++
 		prefix := strconv.Itoa(id) + ":"
-		chunks := class.Pages * class.ChunksPerPage
+		chunks := max(class.Pages*class.ChunksPerPage, class.UsedChunks)
 		r.add(prefix+"chunk_size", class.ChunkBytes)
 		r.add(prefix+"chunks_per_page", class.ChunksPerPage)
 		r.add(prefix+"total_pages", class.Pages)
 		r.add(prefix+"total_chunks", chunks)
 		r.add(prefix+"used_chunks", class.UsedChunks)
-		r.add(prefix+"free_chunks", max(chunks-class.UsedChunks, 0))
+		r.add(prefix+"free_chunks", chunks-class.UsedChunks)
 		if r.session.Dialect.OneClass {
 			r.add(prefix+"mem_requested", class.Bytes)
 		}
