@@ -2,6 +2,7 @@ package slab
 
 import (
 	"math/bits"
+	"slices"
 	"sync/atomic"
 )
 
@@ -67,6 +68,15 @@ func (t *table) slot(i uint64) *uint64 {
 	return &slots[i%slotsPerPage]
 }
 
+// rest returns the slots from i to the end of its page.
+func (t *table) rest(i uint64) []uint64 {
+	slots := t.slots[i/slotsPerPage]
+	if slots == nil { // As in slot.
+		panic("slab: a page of the index is missing")
+	}
+	return slots[i%slotsPerPage:]
+}
+
 // probe is a place in a table.
 type probe struct {
 	table *table
@@ -121,13 +131,19 @@ func (x *index) replace(p probe, r ref) {
 // insert adds a chunk, or reports that the index could not grow and is full.
 func (x *index) insert(tag uint64, r ref) bool {
 	p := x.seek(tag)
-	t, end := p.table, p.at
+	t, run := p.table, p.table.rest(p.at)
+	inPage := slices.Index(run, 0)
+	end := p.at + uint64(max(inPage, 0))
 	for *t.slot(end) != 0 {
 		end++
 	}
 	// Every run of slots must end in an empty one.
 	if end+1 >= uint64(t.filled)*slotsPerPage || x.count > x.maxCount {
 		return false
+	}
+	if inPage >= 0 { // Few runs cross into the next page.
+		copy(run[1:], run[:inPage])
+		end = p.at
 	}
 	for ; end > p.at; end-- {
 		*t.slot(end) = *t.slot(end - 1)
@@ -140,6 +156,11 @@ func (x *index) insert(tag uint64, r ref) bool {
 // remove closes the gap with the slots that were pushed past it.
 func (x *index) remove(p probe) {
 	t, i := p.table, p.at
+	// The first loop is the quicker. The second goes on into the next page.
+	for run := t.rest(i); len(run) > 1 && run[1] != 0 && t.home(run[1]&x.tagMask) <= i; run = run[1:] {
+		run[0] = run[1]
+		i++
+	}
 	for next := *t.slot(i + 1); next != 0 && t.home(next&x.tagMask) <= i; next = *t.slot(i + 1) {
 		*t.slot(i) = next
 		i++
