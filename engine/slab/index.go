@@ -30,8 +30,11 @@ type index struct {
 	// maxCount is what the smaller of the tables can hold.
 	count, maxCount int
 	pages           int
-	// Before a shrink, so many blocks in a row have been found sparse, up to nextBlock.
-	sparseBlocks, nextBlock int
+	// bunched says that a chunk lies too far from its home for chance. Keys that are
+	// stored or deleted in the order of a scan crowd one part of the table like that.
+	bunched bool
+	// Before a shrink, so many homes in a row have been found to fit, up to the tag surveyFrom.
+	surveyedHomes, surveyFrom uint64
 	// moreOverflow is how many slots new tables get beyond overflowSlots; see mergeLoners.
 	moreOverflow int
 }
@@ -39,6 +42,8 @@ type index struct {
 // table is an array of slots in pages, of which it may lack some during a resize.
 type table struct {
 	homes uint64
+	// size is the number of pages that the table was made with. lengthen may add more.
+	size  int
 	slots []*[slotsPerPage]uint64
 	pages []page
 	// Pages below freed have gone, and those from filled on have not come yet.
@@ -47,10 +52,15 @@ type table struct {
 
 func newTable(pages, moreOverflow int) *table {
 	return &table{
-		homes: uint64(pages*slotsPerPage - overflowSlots - moreOverflow),
+		homes: homesIn(pages, moreOverflow),
+		size:  pages,
 		slots: make([]*[slotsPerPage]uint64, pages),
 		pages: make([]page, pages),
 	}
+}
+
+func homesIn(pages, moreOverflow int) uint64 {
+	return uint64(pages*slotsPerPage - overflowSlots - moreOverflow)
 }
 
 func (t *table) maxCount() int { return int(t.homes / 16 * 15) }
@@ -128,7 +138,7 @@ func (x *index) replace(p probe, r ref) {
 	*slot = *slot&x.tagMask | uint64(r/chunkAlign)
 }
 
-// insert adds a chunk, or reports that the index could not grow and is full.
+// insert adds a chunk, or reports that the index is full, or that the run has reached its last page.
 func (x *index) insert(tag uint64, r ref) bool {
 	p := x.seek(tag)
 	t, run := p.table, p.table.rest(p.at)
@@ -140,6 +150,9 @@ func (x *index) insert(tag uint64, r ref) bool {
 	// Every run of slots must end in an empty one.
 	if end+1 >= uint64(t.filled)*slotsPerPage || x.count > x.maxCount {
 		return false
+	}
+	if far := uint64(overflowSlots + x.moreOverflow); end-t.home(tag) > far {
+		x.bunched = x.bunched || p.at-t.home(tag) > far || end-t.home(*t.slot(end - 1)&x.tagMask) > far
 	}
 	if inPage >= 0 { // Few runs cross into the next page.
 		copy(run[1:], run[:inPage])
@@ -183,6 +196,22 @@ func (x *index) each(first, last uint64, visit func(tag uint64, r ref)) {
 			return
 		case slot != 0:
 			visit(slot&x.tagMask, x.refOf(slot))
+		}
+	}
+}
+
+// appendSlots appends the slots whose tags lie from first to last, which must be in one table.
+func (x *index) appendSlots(dst []uint64, first, last uint64) []uint64 {
+	p, mask := x.seek(first), x.tagMask
+	for end := p.table.home(last); ; {
+		for _, slot := range p.table.rest(p.at) {
+			if slot == 0 && p.at >= end || slot&mask > last {
+				return dst
+			}
+			if slot != 0 {
+				dst = append(dst, slot)
+			}
+			p.at++
 		}
 	}
 }

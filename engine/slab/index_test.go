@@ -99,10 +99,7 @@ func TestDeletingInScanOrderDoesNotOverflowAShrinkingIndex(t *testing.T) {
 			for id := range items {
 				f.set(keyOf(id), 1)
 			}
-			var keys [][]byte
-			for cursor, first := uint64(0), true; first || cursor != 0; first = false {
-				cursor, _ = f.Scan(cursor, 100, func(item *engine.Item) { keys = append(keys, slices.Clone(item.Key)) })
-			}
+			keys := f.scannedKeys()
 			for i := range keys {
 				f.remove(keys[(startAt+i)%items])
 				if i%16 == 0 {
@@ -112,6 +109,74 @@ func TestDeletingInScanOrderDoesNotOverflowAShrinkingIndex(t *testing.T) {
 			f.settle()
 			if x := &f.shards[0].items; x.count != 0 || x.pages != 1 {
 				t.Errorf("of %d items, %d are left, in %d pages", items, x.count, x.pages)
+			}
+		}
+	}
+}
+
+func (f *fixture) scannedKeys() (keys [][]byte) {
+	for cursor, first := uint64(0), true; first || cursor != 0; first = false {
+		cursor, _ = f.Scan(cursor, 100, func(item *engine.Item) { keys = append(keys, slices.Clone(item.Key)) })
+	}
+	return keys
+}
+
+// farthest returns how far from its home any item of the first shard lies.
+func (f *fixture) farthest() (slots uint64) {
+	for _, x := range f.shards[0].indexes() {
+		x.each(0, ^uint64(0), func(tag uint64, _ ref) {
+			p := x.seek(tag)
+			slots = max(slots, p.at-p.table.home(tag))
+		})
+	}
+	return slots
+}
+
+// Keys that are listed, flushed and stored again all come to one part of a small table.
+func TestStoringInScanOrderDoesNotOverflowTheIndex(t *testing.T) {
+	const items = 60_000
+	for _, name := range []func(int) []byte{keyOf, ownPrefixKey} {
+		for _, backwards := range []bool{false, true} {
+			f := newFixture(t, 32<<20, 1)
+			for id := range items {
+				f.set(name(id), 1)
+			}
+			keys := f.scannedKeys()
+			if backwards {
+				slices.Reverse(keys)
+			}
+			f.Flush()
+			f.settle()
+			for i, key := range keys {
+				f.set(key, 1)
+				if i == items/2 && f.farthest() > slotsPerPage {
+					t.Errorf("an item lies %d slots from its home", f.farthest())
+				}
+			}
+			if found := len(f.scannedKeys()); found != items {
+				t.Errorf("%d of %d items are left", found, items)
+			}
+		}
+	}
+}
+
+// New keys fill the room of those that a scan deletes, so the part ahead of it gets ever fuller.
+func TestAFullCacheTakesNewKeysWhileAScanDeletes(t *testing.T) {
+	const memory, size = 16 << 20, 200
+	for _, name := range []func(int) []byte{keyOf, ownPrefixKey} {
+		f, next := newFixture(t, memory, 1), 0
+		for ; next < memory/size; next++ {
+			f.set(name(next), size)
+		}
+		f.settle()
+		for i, key := range f.scannedKeys() {
+			f.remove(key)
+			f.set(name(next+i), size)
+			if i%16 == 0 {
+				f.Maintain(0, 1)
+			}
+			if i%8192 == 0 && f.farthest() > 4*overflowSlots {
+				t.Fatalf("after %d deletes an item lies %d slots from its home", i, f.farthest())
 			}
 		}
 	}

@@ -47,7 +47,7 @@ func (s *shard) maintain() (worked bool) {
 		return freed
 	}
 	for _, x := range s.indexes() {
-		if x.next.Load() != nil || s.wantedPages(x) != len(x.current.Load().pages) {
+		if x.next.Load() != nil || s.wantedPages(x) != x.current.Load().size {
 			s.refillFromPool()
 			worked = s.resize(x, operationPages) || worked
 		}

@@ -145,15 +145,15 @@ func (s *shard) newRecord(record prefix, name []byte) ref {
 
 func (s *shard) addPrefix(w word, name []byte) ref {
 	t := &s.prefixes
-	number := cmp.Or(t.unused, t.highest+1)
-	if number > maxPrefixes || !t.names.insert(s.tagOf(name), ref(number)*chunkAlign) {
+	number, tag := cmp.Or(t.unused, t.highest+1), s.tagOf(name)
+	if r := ref(number) * chunkAlign; number > maxPrefixes || !t.names.insert(tag, r) && !s.insertAtEnd(&t.names, tag, r) {
 		return 0
 	}
 	s.takePrefixNumber()
 	r := s.newRecord(prefix{word: w, number: number, epoch: t.epoch, created: s.time(), nameLen: uint32(len(name))}, name)
 	// The first key of a prefix takes this much more to write.
 	s.wrote(prefixBytes + tallyBytes + len(name))
-	s.resize(&t.names, operationPages)
+	s.grow(&t.names)
 	return r
 }
 

@@ -1,5 +1,7 @@
 package slab
 
+import "slices"
+
 // A table is kept loose while it is a small part of the memory, since that is
 // faster, and tight once it takes room from items.
 const (
@@ -8,9 +10,12 @@ const (
 	shrinkLoadPercent                    = 20
 	// tightShare is the part of the shard's memory, as a divisor, from which a table is tight.
 	tightShare = 24
-	// A table is halved only if no block of blockSlots has more than sparseSlots in use.
-	// One step of a resize looks at blocksPerStep of them.
-	blockSlots, sparseSlots, blocksPerStep = 256, 112, 64
+
+	// A table with bunched tags grows while it is below 1/bunchedShare of the memory.
+	bunchedShare = 6
+	// A table shrinks only if no chunk would then lie over maxDisplacement slots from its home.
+	// One step of a resize finds that out for homesPerSurvey homes.
+	maxDisplacement, homesPerSurvey = 120, 2048
 )
 
 // startIndex gives an index its first page.
@@ -38,94 +43,129 @@ func (s *shard) freeTableBelow(x *index, t *table, end int) {
 	}
 }
 
+// lengthen gives a table one more page, if that leaves so many spare. A table that has
+// all of its own gets one behind them, for a run that has reached the end.
+func (s *shard) lengthen(x *index, t *table, keptPages int) bool {
+	if len(s.spare) <= keptPages {
+		return false
+	}
+	if t.filled == len(t.pages) {
+		longer := *t // Prefetch may be reading t.
+		longer.slots, longer.pages = append(slices.Clip(t.slots), nil), append(t.pages, 0)
+		x.current.CompareAndSwap(t, &longer)
+		x.next.CompareAndSwap(t, &longer)
+		t = &longer
+	}
+	s.fillTable(x, t)
+	return true
+}
+
+// insertAtEnd tries again after an insert has failed, if one more page would help.
+func (s *shard) insertAtEnd(x *index, tag uint64, r ref) bool {
+	return x.count <= x.maxCount && s.lengthen(x, x.tableOf(tag), operationPages) && x.insert(tag, r)
+}
+
 // wantedPages returns the size that an index should have, which is mostly the one it has.
 func (s *shard) wantedPages(x *index) int {
 	t := x.current.Load()
-	pages, count := len(t.pages), uint64(x.count)*100
+	pages, count := t.size, uint64(x.count)*100
+	limit, allPages := s.pool.limit.Load(), int64(pages)*int64(s.liveCount.Load())
 	switch {
+	case x.bunched && allPages*bunchedShare < limit, count > t.homes*looseLoadPercent && allPages*tightShare < limit:
+		return max(pages*looseGrowthPercent/100, pages+1)
+	case count > t.homes*tightLoadPercent:
+		return max(pages*tightGrowthPercent/100, pages+1)
 	case count < t.homes*shrinkLoadPercent:
 		return (pages + 1 + (x.moreOverflow+slotsPerPage-1)/slotsPerPage) / 2
-	case count <= t.homes*looseLoadPercent:
-		return pages
-	case int64(pages*len(s.liveShards())*tightShare) < s.pool.limit.Load():
-		return max(pages*looseGrowthPercent/100, pages+1)
-	case count <= t.homes*tightLoadPercent:
-		return pages
-	default:
-		return max(pages*tightGrowthPercent/100, pages+1)
 	}
+	return pages
 }
 
 // shrinking reports whether the next step of a resize would make an index smaller.
 func (s *shard) shrinking(x *index) bool {
-	pages := len(x.current.Load().pages)
+	pages := x.current.Load().size
 	if next := x.next.Load(); next != nil {
-		return len(next.pages) < pages
+		return next.size < pages
 	}
 	return s.wantedPages(x) < pages
 }
 
-// survey does one step of finding out whether every part of a table would fit into half
-// the room. A low count does not say so: a scan that deletes or reclaims items empties the
+// survey does one step of finding out whether every part of a table would fit into fewer
+// pages. The count does not say so: a scan that deletes or reclaims items empties the
 // table in order, and leaves the rest as full as it was. The survey waits at such a part.
-func (x *index) survey(t *table) (sparse, advanced bool) {
-	blocks := len(t.pages) * slotsPerPage / blockSlots
-	for range blocksPerStep {
-		x.nextBlock %= blocks
-		used := 0
-		for i := range blockSlots {
-			if *t.slot(uint64(x.nextBlock*blockSlots + i)) != 0 {
-				used++
-			}
-		}
-		if used > sparseSlots {
-			x.sparseBlocks = 0
-			return false, false
-		}
-		x.nextBlock++
-		x.sparseBlocks++
-		if x.sparseBlocks == blocks {
-			x.sparseBlocks = 0
-			return true, true
-		}
+func (x *index) survey(pages int) (fits, advanced bool) {
+	smaller := table{homes: homesIn(pages, x.moreOverflow)}
+	last, after := x.rangeFrom(x.surveyFrom, x.tagsHolding(homesPerSurvey, int(smaller.homes)))
+	var at, count, displacement uint64
+	x.each(x.surveyFrom, last, func(tag uint64, _ ref) {
+		home := smaller.home(tag)
+		at = max(at, home)
+		at, count, displacement = at+1, count+1, max(displacement, at-home)
+	})
+	if more := uint64(x.moreOverflow); count > homesPerSurvey+more || displacement > maxDisplacement+more {
+		x.surveyedHomes = 0
+		return false, false
 	}
-	return false, true
+	x.surveyedHomes += smaller.home(last) - smaller.home(x.surveyFrom) + 1
+	x.surveyFrom = after
+	return x.surveyedHomes >= smaller.homes, true
+}
+
+// grow is resize after an insert. It leaves the start of a shrink to Maintain.
+func (s *shard) grow(x *index) {
+	t := x.current.Load()
+	if x.next.Load() != nil || (x.bunched || uint64(x.count)*100 > t.homes*looseLoadPercent) && s.wantedPages(x) > t.size {
+		s.resize(x, operationPages)
+	}
 }
 
 // resize does one step of resizing an index, if one is due and would leave so
 // many pages spare, and reports whether it did.
 func (s *shard) resize(x *index, keptPages int) bool {
-	old, next := x.current.Load(), x.next.Load()
-	if next == nil {
-		pages := s.wantedPages(x)
-		if pages >= len(old.pages) {
-			x.sparseBlocks = 0
-		} else if sparse, advanced := x.survey(old); !sparse {
-			return advanced
+	if x.next.Load() == nil {
+		pages, size := s.wantedPages(x), x.current.Load().size
+		if pages < size {
+			if fits, advanced := x.survey(pages); !fits {
+				return advanced
+			}
 		}
-		if pages == len(old.pages) {
+		x.surveyedHomes = 0
+		if pages == size {
 			return false
 		}
-		next = newTable(pages, x.moreOverflow)
+		next := newTable(pages, x.moreOverflow)
 		x.next.Store(next)
 		x.maxCount = min(x.maxCount, next.maxCount())
 	}
+	return s.moveSlots(x, keptPages)
+}
+
+// moveSlots moves the next range of tags to the new table.
+func (s *shard) moveSlots(x *index, keptPages int) bool {
+	old, next := x.current.Load(), x.next.Load()
 	last, after := x.rangeFrom(x.split, x.tagsHolding(slotsPerMove, int(old.homes)))
-	// Half a page beyond the last home is room for any run.
-	end := int(next.home(last)) + slotsPerPage/2 + x.moreOverflow
-	for wanted := min(end/slotsPerPage+1, len(next.pages)); next.filled < wanted; {
-		if len(s.spare) <= keptPages {
-			return false
-		}
-		s.fillTable(x, next)
+	// Half a page beyond the last home leaves inserts room for an ordinary run.
+	if !s.reach(x, min(next.home(last)+uint64(slotsPerPage/2+x.moreOverflow), uint64(next.size*slotsPerPage-1)), keptPages) {
+		return false
 	}
 	i := next.home(x.split)
-	x.each(x.split, last, func(tag uint64, r ref) {
-		for i = max(i, next.home(tag)); *next.slot(i) != 0; {
-			i++
-		}
-		*next.slot(i) = tag | uint64(r/chunkAlign)
-	})
+	for *next.slot(i) != 0 {
+		i++
+	}
+	var room [2 * slotsPerMove]uint64 // Only a table with bunched tags needs more.
+	moved, end := x.appendSlots(room[:0], x.split, last), i
+	for _, slot := range moved {
+		end = max(end, next.home(slot&x.tagMask)) + 1
+	}
+	if !s.reach(x, end, keptPages) {
+		return false
+	}
+	next = x.next.Load()
+	for _, slot := range moved {
+		i = max(i, next.home(slot&x.tagMask))
+		*next.slot(i) = slot
+		i++
+	}
 	x.split = after
 	if after != 0 {
 		s.freeTableBelow(x, old, int(old.home(after)/slotsPerPage))
@@ -134,6 +174,16 @@ func (s *shard) resize(x *index, keptPages int) bool {
 	s.freeTableBelow(x, old, len(old.pages))
 	x.current.Store(next)
 	x.next.Store(nil)
-	x.maxCount = next.maxCount()
+	x.maxCount, x.bunched = next.maxCount(), false
+	return true
+}
+
+// reach sees that the new table has a slot, or reports that it has to wait for spare pages.
+func (s *shard) reach(x *index, slot uint64, keptPages int) bool {
+	for uint64(x.next.Load().filled)*slotsPerPage <= slot {
+		if !s.lengthen(x, x.next.Load(), keptPages) {
+			return false
+		}
+	}
 	return true
 }

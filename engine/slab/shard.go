@@ -206,7 +206,7 @@ func (s *shard) link(e entry, item ref) (entry, engine.Status) {
 	if e.item == 0 && *s.word(record)&shared != 0 {
 		x, tag = &s.loners, s.tagOf(engine.PrefixOf(s.key(item)))
 	}
-	if !s.canEnqueue() || e.item == 0 && !x.insert(tag, item) {
+	if !s.canEnqueue() || e.item == 0 && !x.insert(tag, item) && !s.insertAtEnd(x, tag, item) {
 		s.dropPrefixIfUnused(number)
 		s.freeItem(item)
 		return e, engine.NoMemory
@@ -222,7 +222,7 @@ func (s *shard) link(e entry, item ref) (entry, engine.Status) {
 		h.setStage(s.stageFor(h, tag, unlinked, bytes))
 		s.account(item, 1, bytes)
 		s.trimProbation(bytes)
-		s.resize(x, operationPages)
+		s.grow(x)
 		return entry{item: item, tag: tag}, engine.OK
 	}
 	old := *s.word(e.item)
