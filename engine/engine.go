@@ -30,6 +30,9 @@
 // for the first key of a prefix. A long value counts as its draft is filled,
 // whether or not it is stored.
 //
+// Giving a lifetime to an item that has none may take memory, and so give NoMemory
+// as a write would. It never does in an engine that does not evict.
+//
 // Every older item goes first, however much it is used. If none is left and others
 // have pinned much, a write gets NoMemory. Only if recent items alone fill the memory
 // is the least recently changed one evicted, and counted in

@@ -64,10 +64,14 @@ func (h *handle) SetAttributes(key []byte, attrs *engine.Attributes, which engin
 		*s.collection(item) = changed
 	}
 	if which&engine.AttrExpiry != 0 {
-		s.setExpiry(item, attrs.Expiry)
+		var status engine.Status
+		if e, status = s.widenFor(e, attrs.Expiry); status != engine.OK {
+			return status
+		}
+		s.setExpiry(e.item, attrs.Expiry)
 	}
 	s.renew(e)
-	s.tellAltered(item, attrs, which)
+	s.tellAltered(e.item, attrs, which)
 	return engine.OK
 }
 

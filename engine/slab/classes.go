@@ -84,8 +84,8 @@ func (s *shape) classes() classPair {
 
 // closestClass returns the best class for an item's first chunk, which may be in another.
 func (a *arena) closestClass(item ref) class {
-	if w := *a.word(item); w.small() {
-		return classesOf(w.smallItemBytes()).closest
+	if h := a.header(item); h.small() {
+		return classesOf(h.smallItemBytes()).closest
 	}
 	key, keyLen := a.keyAt(item)
 	return classesOf(alignWide(int(key-item) + keyLen + int(a.large(item).inlineLen))).closest

@@ -1,6 +1,7 @@
 package slab
 
 import (
+	"cmp"
 	"strconv"
 
 	"github.com/quiver-cache/quiver/engine"
@@ -82,6 +83,12 @@ func (s *shard) get(req *engine.Request, tag uint64, item *engine.Item) (ref, en
 		s.describe(e.item, item)
 		item.Marks, item.PriorExpiry = engine.Created, engine.Never
 	default:
+		if req.Has(engine.Touch) {
+			var status engine.Status
+			if e, status = s.widenFor(e, req.Expiry); status != engine.OK {
+				return 0, status
+			}
+		}
 		s.describe(e.item, item)
 		if item.Type != engine.KV && !req.Has(engine.AnyType) {
 			return 0, engine.TypeMismatch
@@ -122,7 +129,7 @@ func (s *shard) create(e entry, key []byte, flags uint32, expiry engine.Time, ca
 		size += part.Len
 	}
 	var shape shape
-	shape.setItem(len(key), size, flags, cas)
+	shape.setItem(len(key), size, flags, cas, s.omitsExpiry(expiry))
 	shape.class = s.classToBuild(&shape, e.item)
 	if shape.class == 0 {
 		s.classStats[classOf(shape.size)].OutOfMemory++
@@ -199,18 +206,21 @@ func (s *shard) invalidate(req *engine.Request, e entry) (status engine.Status) 
 	if touches && staysSticky != (req.Expiry == engine.Sticky) {
 		return engine.BadValue
 	}
-	cas := s.cas(e.item)
+	cas, expiry := s.cas(e.item), engine.Never
+	if touches {
+		expiry = req.Expiry
+	}
 	if req.Has(engine.Invalidate | engine.SetCAS) {
 		cas = s.newCAS(req)
 	}
 	switch {
 	case req.Has(engine.DropValue):
-		e, status = s.create(e, req.Key, req.Flags, engine.Never, cas)
-	case s.holdsCAS(e.item, cas):
+		e, status = s.create(e, req.Key, req.Flags, expiry, cas)
+	case s.holdsCAS(e.item, cas) && s.header(e.item).holdsExpiry(expiry):
 		s.setCAS(e.item, cas)
 		s.renew(e)
 	default:
-		e, status = s.widen(e, cas)
+		e, status = s.widen(e, cas, expiry)
 	}
 	if status != engine.OK {
 		return status
@@ -225,12 +235,22 @@ func (s *shard) invalidate(req *engine.Request, e entry) (status engine.Status) 
 	return engine.OK
 }
 
-// widen replaces a small item by a large one that is the same but for its CAS value.
-func (s *shard) widen(e entry, cas uint64) (entry, engine.Status) {
+// widenFor sees that an item can take an expiry. It leaves an item that may not as it is.
+func (s *shard) widenFor(e entry, expiry engine.Time) (entry, engine.Status) {
+	if h := s.header(e.item); h.holdsExpiry(expiry) || !h.mayExpireAt(expiry) {
+		return e, engine.OK
+	}
+	return s.widen(e, s.cas(e.item), expiry)
+}
+
+// widen replaces a small item by one that is the same but for its CAS value, and
+// that has room for an expiry.
+func (s *shard) widen(e entry, cas uint64, expiry engine.Time) (entry, engine.Status) {
 	old := *s.header(e.item)
-	e, status := s.create(e, s.key(e.item), s.flags(e.item), old.expires(), cas, s.value(e.item))
+	e, status := s.create(e, s.key(e.item), s.flags(e.item), cmp.Or(old.expires(), expiry), cas, s.value(e.item))
 	if status == engine.OK {
 		h := s.header(e.item)
+		h.setExpires(old.expires())
 		h.word |= old.word & marksMask
 		h.setLastAccess(old.lastAccess(s.time()))
 		s.totalItems--

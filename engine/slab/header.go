@@ -4,14 +4,51 @@ import "github.com/quiver-cache/quiver/engine"
 
 // Only this file reads or writes the fields that follow a header's word.
 
-func newHeader(w word, expiry engine.Time) header { return header{word: w, expiry: expiry} }
+const (
+	// noExpiry says that a small item never expires, and has no field for that.
+	noExpiry       = 1 << 7
+	prefixHighMask = noExpiry - 1
+)
 
-func (h *header) expires() engine.Time { return h.expiry }
+func newHeader(w word, expiry engine.Time, withoutExpiry bool) header {
+	if withoutExpiry {
+		return header{word: w, accessed: noExpiry}
+	}
+	return header{word: w, expiry: expiry}
+}
 
-// setExpires is for drafts. A linked item needs setExpiry, which tells the sweep.
-func (h *header) setExpires(expiry engine.Time) { h.expiry = expiry }
+func (h *header) expires() engine.Time {
+	if h.accessed&noExpiry != 0 {
+		return engine.Never
+	}
+	return h.expiry
+}
 
-func (h *header) sticky() bool { return h.expiry == engine.Sticky }
+func (h *header) holdsExpiry(expiry engine.Time) bool {
+	return expiry == engine.Never || h.accessed&noExpiry == 0
+}
+
+// setExpires needs a header that holds the expiry. A linked item needs setExpiry, which tells the sweep.
+func (h *header) setExpires(expiry engine.Time) {
+	if h.accessed&noExpiry == 0 {
+		h.expiry = expiry
+	}
+}
+
+func (h *header) sticky() bool { return h.expires() == engine.Sticky }
+
+// smallFlagsOffset returns where a small item has its flags, if it has any.
+func (h *header) smallFlagsOffset() int {
+	return smallBytes - int(h.accessed&noExpiry)/(noExpiry/expiryBytes)
+}
+
+func (h *header) smallKeyOffset() int {
+	return h.smallFlagsOffset() + int(h.word&hasFlags)/(int(hasFlags)/flagsBytes)
+}
+
+func (h *header) smallItemBytes() int {
+	return h.smallKeyOffset() + h.count() + int(h.word>>valueLenShift)
+}
 
 // mayExpireAt keeps an item sticky, or not, for life.
 func (h *header) mayExpireAt(expiry engine.Time) bool { return h.sticky() == (expiry == engine.Sticky) }
@@ -26,10 +63,10 @@ func (h *header) draftTag() uint64 { return uint64(h.casLow) << 32 }
 
 func (h *header) setDraftTag(tag uint64) { h.casLow = uint32(tag >> 32) }
 
-func (h *header) prefixNumber() uint32 { return h.accessed&0xff<<16 | uint32(h.prefixLow) }
+func (h *header) prefixNumber() uint32 { return h.accessed&prefixHighMask<<16 | uint32(h.prefixLow) }
 
 func (h *header) setPrefixNumber(number uint32) {
-	h.prefixLow, h.accessed = uint16(number), h.accessed&^0xff|number>>16
+	h.prefixLow, h.accessed = uint16(number), h.accessed&^prefixHighMask|number>>16
 }
 
 // lastAccess is right for an item that was used within 194 days.

@@ -13,12 +13,14 @@ type shape struct {
 	flags    uint32
 	// class is that of the first chunk. It is chosen under the shard's lock.
 	class class
+	// withoutExpiry is for a small item only.
+	withoutExpiry bool
 	// size is that of the first chunk, which has inlineLen bytes of the value.
 	size, keyLen, valueLen, inlineLen int
 }
 
 // setItem prefers a small item, whose CAS value has 48 bits.
-func (s *shape) setItem(keyLen, valueLen int, flags uint32, cas uint64) {
+func (s *shape) setItem(keyLen, valueLen int, flags uint32, cas uint64, withoutExpiry bool) {
 	if keyLen > maxSmallKey || valueLen > maxSmallValue || cas > maxSmallCAS {
 		*s = largeShape(kindLarge, keyLen, valueLen, flags)
 		return
@@ -28,6 +30,16 @@ func (s *shape) setItem(keyLen, valueLen int, flags uint32, cas uint64) {
 	if flags != 0 {
 		s.size += flagsBytes
 	}
+	s.withoutExpiry = withoutExpiry
+	if withoutExpiry {
+		s.size -= expiryBytes
+	}
+}
+
+// omitsExpiry reports whether a small item should have no field for its expiry. A
+// touch then has to copy it, for which a cache that may not evict could lack the room.
+func (c *cache) omitsExpiry(expiry engine.Time) bool {
+	return expiry == engine.Never && !c.config.NoEviction
 }
 
 // largeShape keeps inline what is left of a value after whole pages and blocks.
@@ -42,14 +54,14 @@ func (s *shape) pages() int { return 2 + s.valueLen/pagePayload }
 // newItem allocates the first chunk, and returns it with its copy of the key and its room for the value.
 func (s *shard) newItem(shape *shape, key []byte, expiry engine.Time) (r ref, ownKey, space []byte) {
 	r = s.alloc(shape.class)
-	head := newHeader(shape.kind, expiry)
+	head := newHeader(shape.kind, expiry, shape.withoutExpiry)
 	if shape.kind == kindSmall {
 		head.word |= word(shape.keyLen)<<countShift | word(shape.valueLen)<<valueLenShift
-		if shape.flags != 0 {
-			head.word |= hasFlags
-			binary.NativeEndian.PutUint32(s.memory[r+ref(smallBytes):], shape.flags)
-		}
 		*s.header(r) = head
+		if shape.flags != 0 {
+			*s.word(r) |= hasFlags
+			binary.NativeEndian.PutUint32(s.memory[r+ref(head.smallFlagsOffset()):], shape.flags)
+		}
 	} else {
 		*s.large(r) = large{
 			header: head, flags: shape.flags, itemType: shape.itemType,
@@ -108,8 +120,8 @@ func (s *shard) build(shape *shape, key []byte, expiry engine.Time, parts ...eng
 
 // freeItem frees an item or a blob with all that it owns. A tree goes in slices.
 func (s *shard) freeItem(r ref) {
-	if w := *s.word(r); w.small() {
-		s.setAside(r, s.classOfSmall(r, w.smallItemBytes()))
+	if h := s.header(r); h.small() {
+		s.setAside(r, s.classOfSmall(r, h.smallItemBytes()))
 		return
 	}
 	l := s.large(r)
@@ -126,9 +138,8 @@ func (s *shard) freeItem(r ref) {
 
 // keyAt returns where an item's key begins, and its length.
 func (a *arena) keyAt(r ref) (ref, int) {
-	w := *a.word(r)
-	if w.small() {
-		return r + ref(w.smallKeyOffset()), w.count()
+	if h := a.header(r); h.small() {
+		return r + ref(h.smallKeyOffset()), h.count()
 	}
 	l := a.large(r)
 	if l.itemType != engine.KV {
@@ -138,8 +149,8 @@ func (a *arena) keyAt(r ref) (ref, int) {
 }
 
 func (a *arena) key(r ref) []byte {
-	if w := *a.word(r); w.small() {
-		return a.bytes(r+ref(w.smallKeyOffset()), w.count())
+	if h := a.header(r); h.small() {
+		return a.bytes(r+ref(h.smallKeyOffset()), h.count())
 	}
 	return a.bytes(a.keyAt(r))
 }
@@ -177,7 +188,7 @@ func (a *arena) flags(r ref) uint32 {
 	case !w.small():
 		return a.large(r).flags
 	case w&hasFlags != 0:
-		return binary.NativeEndian.Uint32(a.memory[r+ref(smallBytes):])
+		return binary.NativeEndian.Uint32(a.memory[r+ref(a.header(r).smallFlagsOffset()):])
 	default:
 		return 0
 	}
@@ -202,14 +213,10 @@ func (a *arena) setCAS(r ref, cas uint64) {
 	}
 }
 
-func (w word) smallKeyOffset() int { return smallBytes + int(w&hasFlags)/(int(hasFlags)/flagsBytes) }
-
-func (w word) smallItemBytes() int { return w.smallKeyOffset() + w.count() + int(w>>valueLenShift) }
-
 // ownBytes returns the size of an item or a blob, without elements.
 func (a *arena) ownBytes(r ref) int {
-	if w := *a.word(r); w.small() {
-		return w.smallItemBytes()
+	if h := a.header(r); h.small() {
+		return h.smallItemBytes()
 	}
 	key, keyLen := a.keyAt(r)
 	return int(key-r) + keyLen + int(a.large(r).valueLen)
@@ -231,14 +238,15 @@ func (s *shard) describe(r ref, item *engine.Item) {
 	h := s.header(r)
 	w := h.word
 	item.Pin, item.Value.More, item.Value.Chunk = 0, 0, item.Value.Chunk[:0]
-	item.Expiry, item.PriorExpiry, item.Accessed = h.expires(), h.expires(), h.lastAccess(s.time())
+	expiry := h.expires()
+	item.Expiry, item.PriorExpiry, item.Accessed = expiry, expiry, h.lastAccess(s.time())
 	item.Marks = engine.Marks(w & marksMask >> marksShift)
 	if !w.small() {
 		item.CAS, item.Flags, item.Type = s.cas(r), s.flags(r), s.typeOf(r)
 		item.Value.Len, item.Bytes, item.Class = int(s.large(r).valueLen), int(s.itemBytes(r)), uint8(s.classOfItem(r))
 		return
 	}
-	size := w.smallItemBytes()
+	size := h.smallItemBytes()
 	item.CAS, item.Flags, item.Type = h.smallCAS(), 0, engine.KV
 	item.Value.Len, item.Bytes, item.Class = int(w>>valueLenShift), size, uint8(classOf(size))
 	if w&hasFlags != 0 {
@@ -252,6 +260,7 @@ func (s *shard) expose(r ref, item *engine.Item) {
 	item.Key, item.Value = s.key(r), s.value(r)
 }
 
+// setExpiry needs an item that holds the expiry; see widenFor.
 func (s *shard) setExpiry(r ref, expiry engine.Time) {
 	s.header(r).setExpires(expiry)
 	s.noteExpiry(r)

@@ -109,13 +109,14 @@ type freeChunk struct {
 // zero, then its key and its value.
 type header struct {
 	word
-	expiry engine.Time
 	// casLow holds the key's tag while the item is a draft.
 	casLow    uint32
 	casMiddle uint16
 	prefixLow uint16
-	// accessed has 24 bits of time above the top 8 of the prefix's number.
+	// accessed has 24 bits of time, the bit noExpiry, and the top 7 of the prefix's number.
 	accessed uint32
+	// expiry is left out of a small item that has noExpiry. What follows begins here then.
+	expiry engine.Time
 }
 
 // large is the longer header of large items and blobs. It is followed by a
@@ -221,6 +222,7 @@ type pageInfo struct {
 
 const (
 	smallBytes      = int(unsafe.Sizeof(header{}))
+	expiryBytes     = 4
 	flagsBytes      = 4
 	largeBytes      = int(unsafe.Sizeof(large{}))
 	fragmentBytes   = int(unsafe.Sizeof(fragment{}))

@@ -100,8 +100,31 @@ func TestDensity(t *testing.T) {
 	for id := range memory / 70 {
 		f.set(keyOf(id), 32)
 	}
-	if perItem := memory / f.Stats().Items; perItem > 88 {
+	if perItem := memory / f.Stats().Items; perItem > 85 {
 		t.Errorf("a 20-byte key with a 32-byte value takes %d bytes", perItem)
+	}
+}
+
+func TestATouchGivesALifetimeInAFullCache(t *testing.T) {
+	for _, noEviction := range []bool{false, true} {
+		f, count := newFixture(t, 8<<20, 1, func(c *engine.Config) { c.NoEviction = noEviction }), 0
+		for count < 150_000 && f.try(engine.Request{Key: keyOf(count), Flags: uint32(count % 2)}, 32) == engine.OK {
+			count++
+		}
+		stored := f.Stats().TotalItems
+		for id := count - 30_000; id < count; id++ {
+			f.has(keyOf(id))
+			want := f.item
+			status := f.Get(&engine.Request{Key: keyOf(id), Options: engine.Touch, Expiry: epoch + 5}, &f.item)
+			if got := f.item; status != engine.OK || got.CAS != want.CAS || got.Flags != want.Flags || got.PriorExpiry != engine.Never || got.Marks != engine.Fetched {
+				t.Fatalf("a touch gave %v and %+v, after %+v", status, got, want)
+			}
+		}
+		before := f.Stats()
+		f.Tick(epoch + 5)
+		if before.TotalItems != stored || before.EvictedRecent > 0 || f.has(keyOf(count-1)) {
+			t.Errorf("touches counted as %d stores, evicted %d recent items, or set no lifetime", before.TotalItems-stored, before.EvictedRecent)
+		}
 	}
 }
 

@@ -12,7 +12,7 @@ func (h *handle) Allocate(req *engine.Request, size int, draft *engine.Draft) en
 	}
 	s, tag := h.arrive(req.Key)
 	var shape shape
-	shape.setItem(len(req.Key), size, req.Flags, 0)
+	shape.setItem(len(req.Key), size, req.Flags, 0, h.omitsExpiry(req.Expiry))
 	s = s.lock()
 	r := s.newDraft(&shape, req.Key, req.Expiry, draft)
 	if r != 0 {
@@ -157,14 +157,16 @@ func (s *shard) store(req *engine.Request, e entry, draft ref, written int, item
 	if e.item != 0 {
 		prior = s.header(e.item).expires()
 	}
+	expiry := h.expires()
 	if marks&stale != 0 {
-		h.setExpires(prior)
+		expiry = prior
 	}
-	if cas := s.newCAS(req); s.holdsCAS(draft, cas) {
+	if cas := s.newCAS(req); s.holdsCAS(draft, cas) && h.holdsExpiry(expiry) {
+		h.setExpires(expiry)
 		s.setCAS(draft, cas)
 		e, status = s.link(e, draft)
 	} else {
-		e, status = s.create(e, s.key(draft), s.flags(draft), h.expires(), cas, s.value(draft))
+		e, status = s.create(e, s.key(draft), s.flags(draft), expiry, cas, s.value(draft))
 		s.freeItem(draft)
 	}
 	if status == engine.OK {
