@@ -35,7 +35,7 @@ func (h *header) setExpires(expiry engine.Time) {
 	}
 }
 
-func (h *header) sticky() bool { return h.expires() == engine.Sticky }
+func (h *header) sticky() bool { return h.expiry == engine.Sticky && h.accessed&noExpiry == 0 }
 
 // smallFlagsOffset returns where a small item has its flags, if it has any.
 func (h *header) smallFlagsOffset() int {
@@ -67,6 +67,16 @@ func (h *header) prefixNumber() uint32 { return h.accessed&prefixHighMask<<16 | 
 
 func (h *header) setPrefixNumber(number uint32) {
 	h.prefixLow, h.accessed = uint16(number), h.accessed&^prefixHighMask|number>>16
+}
+
+// succeed gives a header the prefix of the item that it replaces, and a time of access.
+func (h *header) succeed(old *header, now engine.Time) {
+	h.prefixLow, h.accessed = old.prefixLow, uint32(now)<<8|h.accessed&noExpiry|old.accessed&prefixHighMask
+}
+
+// sameLayout reports whether two small items have the same fields and lengths.
+func (h *header) sameLayout(other *header) bool {
+	return uint32(h.word^other.word)&^uint32(hasFlags-1)|(h.accessed^other.accessed)&noExpiry == 0
 }
 
 // lastAccess is right for an item that was used within 194 days.

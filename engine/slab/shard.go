@@ -239,16 +239,19 @@ func (s *shard) link(e entry, item ref) (entry, engine.Status) {
 // its class, neither sticky. Most counts then stay, but for a few bytes.
 func (s *shard) swapAlike(e entry, item ref) bool {
 	old, h := s.header(e.item), s.header(item)
-	if !old.small() || !h.small() || old.sticky() || h.sticky() {
+	if !old.small() || !h.small() || old.sticky() || h.sticky() || !s.canEnqueue() {
 		return false
 	}
-	size, oldSize := h.smallItemBytes(), old.smallItemBytes()
-	if classOf(size) != classOf(oldSize) || !s.canEnqueue() {
-		return false
+	size := h.smallItemBytes()
+	oldSize := size
+	if !h.sameLayout(old) {
+		oldSize = old.smallItemBytes()
+		if classOf(size) != classOf(oldSize) {
+			return false
+		}
 	}
 	h.word |= old.word & (stageMask | usesMask)
-	h.setPrefixNumber(old.prefixNumber())
-	h.setLastAccess(s.time())
+	h.succeed(old, s.time())
 	if size != oldSize {
 		s.account(item, 0, int64(size-oldSize))
 		s.demand[classesOf(size).closest]++
@@ -298,10 +301,16 @@ func (t *tally) add(items, bytes int64) {
 // account adds to every figure that counts a linked item.
 func (s *shard) account(item ref, items, bytes int64) {
 	h := s.header(item)
-	stats := &s.classStats[s.classOfItem(item)]
+	var pair classPair
+	if h.small() {
+		pair = classesOf(h.smallItemBytes())
+	} else {
+		pair = classPair{s.classOfItem(item), s.closestClass(item)}
+	}
+	stats := &s.classStats[pair.broad]
 	stats.Items += items
 	stats.Bytes += bytes
-	s.demand[s.closestClass(item)] += items
+	s.demand[pair.closest] += items
 	s.byStage[h.stage()].add(items, bytes)
 	if h.prefixNumber() == flushedLoner {
 		s.flushedItems += items
