@@ -128,6 +128,36 @@ func TestATouchGivesALifetimeInAFullCache(t *testing.T) {
 	}
 }
 
+// Uploads hold all the memory that recent items leave, so some touches find no room for a copy.
+func TestATouchWithoutRoomChangesNothing(t *testing.T) {
+	const items = 70_000
+	f := newFixture(t, 8<<20, 1)
+	for id := range items {
+		f.set(keyOf(id), 0)
+	}
+	uploads := make([]engine.Draft, 10_000)
+	for i := range uploads {
+		if f.Allocate(&engine.Request{Key: keyOf(-1)}, 900, &uploads[i]) != engine.OK {
+			break
+		}
+		defer f.Discard(&uploads[i])
+	}
+	refused := 0
+	for id := range items {
+		want := epoch + 5
+		status := f.Get(&engine.Request{Key: keyOf(id), Options: engine.Touch, Expiry: want}, &f.item)
+		if status == engine.NoMemory {
+			refused, want = refused+1, engine.Never
+		}
+		if !f.has(keyOf(id)) || f.item.Expiry != want {
+			t.Fatalf("after a touch that gave %v, item %d is gone or expires at %d", status, id, f.item.Expiry)
+		}
+	}
+	if refused == 0 {
+		t.Error("every touch found room")
+	}
+}
+
 func TestDistinctPrefixesStayWithinTheLimit(t *testing.T) {
 	const memory = 4 << 20
 	f := newFixture(t, memory, 1)
