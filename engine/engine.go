@@ -112,7 +112,7 @@ type Handle interface {
 	// Get fills item and returns OK, or returns NotFound. A collection gives
 	// TypeMismatch unless the request has [AnyType].
 	//
-	// Options: Touch, Peek, NoValue, AnyType, Claim, Recache, TouchFirst, Vivify, SetCAS.
+	// Options: Touch, Peek, NoValue, AnyType, Claim, Recache, TouchFirst, Vivify, SetCAS, Restore.
 	Get(req *Request, item *Item) Status
 
 	// Allocate reserves an item for req.Key, req.Flags and req.Expiry, with room
@@ -237,6 +237,9 @@ type Config struct {
 	// Evicted, if set, is told of each live item that is evicted. It runs under
 	// the engine's lock, so it must be quick and must not call the engine.
 	Evicted func(*Item)
+
+	// Flash is nil unless the engine is [Tiered] and has a flash tier.
+	Flash *Flash
 }
 
 // Limits are the settings that may change while an engine runs.

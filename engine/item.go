@@ -92,6 +92,8 @@ const (
 	DropValue
 	// Decrement makes Increment subtract.
 	Decrement
+	// Restore lets Get bring req.Fetched back to memory, if the item has been read from flash before.
+	Restore
 )
 
 // Request is a key-value operation: a superset of the meta commands.
@@ -107,6 +109,8 @@ type Request struct {
 	NewCAS        uint64
 	Delta         uint64
 	Initial       uint64
+	// Fetched, unless nil, is a value that has been read from flash after OnFlash.
+	Fetched *FlashValue
 }
 
 // Has reports whether the request has any of the options.
@@ -126,6 +130,8 @@ const (
 	Won
 	// Created says that Vivify made the item.
 	Created
+	// Restored says that Restore has brought its value back from flash.
+	Restored
 )
 
 // Classes bounds Item.Class, which groups items by size for statistics.
@@ -143,6 +149,8 @@ type Item struct {
 	Value Value
 	Pin   Pin
 	CAS   uint64
+	// At is 0 unless the value is on flash.
+	At    Location
 	Flags uint32
 	// Expiry is the expiry after the operation, PriorExpiry the one before.
 	Expiry      Time

@@ -15,6 +15,8 @@ const (
 	TypeMismatch
 	BadPrefix
 	BadValue
+	// OnFlash says that the operation needs a value which is not in memory; see flash.go.
+	OnFlash
 	Unreadable
 	NoElement
 	ElementExists
@@ -26,7 +28,7 @@ const (
 
 var statusNames = [...]string{
 	"OK", "NotFound", "Exists", "NotStored", "TooLarge", "NoMemory", "NonNumeric", "TypeMismatch", "BadPrefix",
-	"BadValue", "Unreadable", "NoElement", "ElementExists", "Overflowed", "OutOfRange", "BkeyMismatch", "EflagMismatch",
+	"BadValue", "OnFlash", "Unreadable", "NoElement", "ElementExists", "Overflowed", "OutOfRange", "BkeyMismatch", "EflagMismatch",
 }
 
 func (s Status) String() string { return statusNames[s] }

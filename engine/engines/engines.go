@@ -15,6 +15,8 @@ type Choice struct {
 	New func(engine.Config) (engine.Engine, error)
 	// OnHeap says that the items are on the Go heap, which then has to hold the whole cache.
 	OnHeap bool
+	// Tiered says that New returns an [engine.Tiered].
+	Tiered bool
 }
 
 // Default is the name of the engine that a server has unless -E names another.
@@ -22,7 +24,7 @@ const Default = "default"
 
 // ByName has the choices of -E.
 var ByName = map[string]Choice{
-	Default:  {New: slab.New},
+	Default:  {New: slab.New, Tiered: true},
 	"simple": {New: simple.New, OnHeap: true},
 }
 

@@ -16,9 +16,11 @@ type audit struct {
 	reached      int
 	live, sticky tally
 	flushedItems int64
-	byStage      [stages]tally
-	demand       [maxClasses]int64
-	prefixItems  map[uint32]uint32
+	// movable and stubs are sizes, as in tiers.
+	movable, stubs int64
+	byStage        [stages]tally
+	demand         [maxClasses]int64
+	prefixItems    map[uint32]uint32
 }
 
 func (c *cache) Check() error {
@@ -55,6 +57,7 @@ func (a *audit) run() {
 	a.require(a.flushedItems == a.shard.flushedItems, "flushed items are counted")
 	a.require(a.byStage == a.shard.byStage, "each stage counts its items")
 	a.require(a.demand == a.shard.demand, "each size counts its items")
+	a.require(a.movable == a.tiers.movable && a.stubs == a.tiers.stubs, "each tier counts its items")
 	a.queue()
 	a.require(len(a.prefixItems) == a.prefixes.records, "every prefix has items")
 	for number, items := range a.prefixItems {
@@ -143,6 +146,12 @@ func (a *audit) item(r ref) {
 		if h.sticky() {
 			a.sticky.add(1, size)
 		}
+	}
+	if h.isStub() {
+		a.stubs += size
+	} else if a.flash != nil && a.mayMoveOut(r) {
+		a.require(a.info[r.page()].mayHaveCold, "a page knows of its items that could move")
+		a.movable += size
 	}
 	a.valueOf(r)
 	if a.typeOf(r) != engine.KV {

@@ -82,6 +82,7 @@ func (s *shard) openPage(c class) {
 	p := s.takeSpare()
 	info, pages := &s.info[p], &s.classes[c]
 	info.free, info.fresh, info.used, info.class, info.earliest = 0, 0, 0, c, engine.Sticky
+	info.mayHaveCold = false
 	s.addToRing(ringOfAll, &s.sweep.next, p)
 	s.addToRing(ringOfOpen, &pages.open, p)
 	pages.pages++
@@ -139,6 +140,7 @@ func (s *shard) closePage(p page) {
 	c := s.info[p].class
 	pages := &s.classes[c]
 	s.removeFromRing(ringOfOpen, &pages.open, p)
+	s.leavePage(p)
 	s.removeFromRing(ringOfAll, &s.sweep.next, p)
 	pages.pages--
 	pages.free -= chunksPerPage[c]

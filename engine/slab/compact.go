@@ -96,6 +96,9 @@ func (s *shard) repoint(from, to ref) {
 	case kindSmall, kindLarge:
 		s.repointSlot(s.entryOf(from).place, to)
 		s.noteExpiry(to)
+		if s.info[from.page()].mayHaveCold {
+			s.info[to.page()].mayHaveCold = true
+		}
 		s.repointBlocks(to)
 		if s.typeOf(to) != engine.KV && s.collection(to).root != 0 {
 			s.node(s.collection(to).root).parent = to

@@ -61,7 +61,7 @@ func (s *shard) endProbation(hurried bool) {
 	e := s.popProbation()
 	switch {
 	case e.item == 0:
-	case s.dead(e.item) || (hurried || s.word(e.item).uses() == 0) && !s.pinned(e.item):
+	case s.dead(e.item) || (hurried || s.word(e.item).uses() == 0 && !s.leftToFlash(e.item)) && !s.pinned(e.item):
 		s.discard(e)
 	default:
 		s.promote(e.item)
@@ -73,7 +73,7 @@ func (s *shard) endProbation(hurried bool) {
 func (s *shard) promote(item ref) {
 	h := s.header(item)
 	s.move(h, inMain, s.itemBytes(item))
-	if s.relativeSize(item) > 0.9 {
+	if s.relativeSize(item) > 0.9 && !h.isStub() {
 		h.setUses(max(h.uses()-1, 0))
 	}
 	s.fitHand()

@@ -58,13 +58,14 @@ func (s *shard) piecesOf(r ref) [][]byte {
 	return pieces
 }
 
-func (s *shard) tellStored(item ref) { s.tellJoined(item, engine.Join{}) }
+func (s *shard) tellStored(item ref) { s.tellValue(item, item, engine.Join{}) }
 
-func (s *shard) tellJoined(item ref, join engine.Join) {
+// tellValue reports a store of an item, whose value is that of holder.
+func (s *shard) tellValue(item, holder ref, join engine.Join) {
 	if s.feed != nil {
 		change := s.feed.begin(engine.Stored, s.key(item))
 		s.describe(item, &change.Item)
-		change.Value, change.Joined = s.piecesOf(item), join
+		change.Value, change.Joined = s.piecesOf(holder), join
 		s.feed.Changed(change)
 	}
 }

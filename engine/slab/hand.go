@@ -113,7 +113,7 @@ func (s *shard) turnHand(hurried bool) {
 			s.renew(e)
 		case hurried:
 			victims = append(victims, e)
-		case s.pinned(e.item) || s.skips(e.item):
+		case s.pinned(e.item) || s.skips(e.item) || s.leftToFlash(e.item):
 		case h.uses() > 0:
 			h.setUses(h.uses() - 1)
 		default:

@@ -13,8 +13,9 @@ type handle struct {
 	// copied holds the latest small value that Get returned.
 	copied [maxSmallValue]byte
 	digits [engine.MaxCounterBytes]byte
-	// maintained is the shard that Maintain last visited.
-	maintained int
+	stub   stubValue
+	// maintained and picked are the shards that Maintain and PickCold last visited.
+	maintained, picked int
 
 	forecast forecast
 
@@ -42,6 +43,8 @@ func (h *handle) Get(req *engine.Request, item *engine.Item) engine.Status {
 	r, status := s.get(req, tag, item)
 	switch {
 	case status != engine.OK || req.Has(engine.NoValue):
+	case item.At != 0:
+		s.serveFetched(req, r, item)
 	case s.isSmall(r): // A small item's value is its last bytes.
 		size := item.Value.Len
 		item.Value.Chunk = h.copied[:size]
@@ -55,8 +58,8 @@ func (h *handle) Get(req *engine.Request, item *engine.Item) engine.Status {
 }
 
 func (s *shard) get(req *engine.Request, tag uint64, item *engine.Item) (ref, engine.Status) {
-	if req.Has(engine.Vivify | engine.Touch) {
-		s.makeRoom(0)
+	if req.Has(engine.Vivify | engine.Touch | engine.Restore) {
+		s.makeRoom(restorePages(req))
 	}
 	e := s.lookUp(req.Key, tag)
 	if e.item != 0 && s.dead(e.item) {
@@ -82,6 +85,9 @@ func (s *shard) get(req *engine.Request, tag uint64, item *engine.Item) (ref, en
 		s.tellStored(e.item)
 		s.describe(e.item, item)
 		item.Marks, item.PriorExpiry = engine.Created, engine.Never
+	case s.header(e.item).isStub() && !req.Has(engine.NoValue) && s.lacksValue(req, e.item):
+		s.describe(e.item, item)
+		return 0, engine.OnFlash
 	default:
 		if req.Has(engine.Touch) {
 			var status engine.Status
@@ -188,6 +194,8 @@ func (h *handle) Delete(req *engine.Request, item *engine.Item) engine.Status {
 		return engine.TypeMismatch
 	case conflicts(req, item.CAS):
 		return engine.Exists
+	case keeps && s.feed != nil && !req.Has(engine.DropValue) && s.lacksValue(req, e.item):
+		return engine.OnFlash
 	case keeps:
 		return s.invalidate(req, e)
 	}
@@ -231,7 +239,9 @@ func (s *shard) invalidate(req *engine.Request, e entry) (status engine.Status) 
 	if touches {
 		s.setExpiry(e.item, req.Expiry)
 	}
-	s.tellStored(e.item)
+	if s.feed != nil {
+		s.tellValue(e.item, s.holderOfValue(req, e.item), engine.Join{})
+	}
 	return engine.OK
 }
 
@@ -247,6 +257,13 @@ func (s *shard) widenFor(e entry, expiry engine.Time) (entry, engine.Status) {
 // that has room for an expiry.
 func (s *shard) widen(e entry, cas uint64, expiry engine.Time) (entry, engine.Status) {
 	old := *s.header(e.item)
+	if old.isStub() {
+		e, ok := s.swap(e, s.value(e.item), true, cas, expiry)
+		if ok {
+			s.renew(e)
+		}
+		return e, allocated(ok)
+	}
 	e, status := s.create(e, s.key(e.item), s.flags(e.item), cmp.Or(old.expires(), expiry), cas, s.value(e.item))
 	if status == engine.OK {
 		h := s.header(e.item)
@@ -305,7 +322,7 @@ func (h *handle) nextNumber(s *shard, req *engine.Request, item ref) (uint64, en
 	}
 	number, ok := applyDelta(s.value(item), req.Delta, req.Has(engine.Decrement))
 	switch {
-	case !ok:
+	case !ok || s.header(item).isStub():
 		return 0, engine.NonNumeric
 	case req.Has(engine.Touch) && !s.header(item).mayExpireAt(req.Expiry):
 		return 0, engine.BadValue

@@ -6,8 +6,10 @@ import "github.com/quiver-cache/quiver/engine"
 
 const (
 	// noExpiry says that a small item never expires, and has no field for that.
-	noExpiry       = 1 << 7
-	prefixHighMask = noExpiry - 1
+	noExpiry = 1 << 7
+	// stubMark says that the item's value is on flash; see stubs.go.
+	stubMark       = 1 << 6
+	prefixHighMask = stubMark - 1
 )
 
 func newHeader(w word, expiry engine.Time, withoutExpiry bool) header {
@@ -34,6 +36,10 @@ func (h *header) setExpires(expiry engine.Time) {
 		h.expiry = expiry
 	}
 }
+
+func (h *header) isStub() bool { return h.accessed&stubMark != 0 }
+
+func (h *header) markStub() { h.accessed |= stubMark }
 
 func (h *header) sticky() bool { return h.expiry == engine.Sticky && h.accessed&noExpiry == 0 }
 

@@ -237,27 +237,33 @@ func (s *shard) describe(r ref, item *engine.Item) {
 	// Field by field: assigning a struct that has pointers costs several times as much.
 	h := s.header(r)
 	w := h.word
-	item.Pin, item.Value.More, item.Value.Chunk = 0, 0, item.Value.Chunk[:0]
+	item.Pin, item.At, item.Value.More, item.Value.Chunk = 0, 0, 0, item.Value.Chunk[:0]
 	expiry := h.expires()
 	item.Expiry, item.PriorExpiry, item.Accessed = expiry, expiry, h.lastAccess(s.time())
 	item.Marks = engine.Marks(w & marksMask >> marksShift)
 	if !w.small() {
 		item.CAS, item.Flags, item.Type = s.cas(r), s.flags(r), s.typeOf(r)
 		item.Value.Len, item.Bytes, item.Class = int(s.large(r).valueLen), int(s.itemBytes(r)), uint8(s.classOfItem(r))
-		return
+	} else {
+		size := h.smallItemBytes()
+		item.CAS, item.Flags, item.Type = h.smallCAS(), 0, engine.KV
+		item.Value.Len, item.Bytes, item.Class = int(w>>valueLenShift), size, uint8(classOf(size))
+		if w&hasFlags != 0 {
+			item.Flags = s.flags(r)
+		}
 	}
-	size := h.smallItemBytes()
-	item.CAS, item.Flags, item.Type = h.smallCAS(), 0, engine.KV
-	item.Value.Len, item.Bytes, item.Class = int(w>>valueLenShift), size, uint8(classOf(size))
-	if w&hasFlags != 0 {
-		item.Flags = s.flags(r)
+	if h.isStub() {
+		item.At, item.Value.Len = s.stubOf(r)
 	}
 }
 
 // expose is describe with the key and the value, which last only while the lock is held.
 func (s *shard) expose(r ref, item *engine.Item) {
 	s.describe(r, item)
-	item.Key, item.Value = s.key(r), s.value(r)
+	item.Key = s.key(r)
+	if item.At == 0 {
+		item.Value = s.value(r)
+	}
 }
 
 // setExpiry needs an item that holds the expiry; see widenFor.

@@ -113,7 +113,7 @@ type header struct {
 	casLow    uint32
 	casMiddle uint16
 	prefixLow uint16
-	// accessed has 24 bits of time, the bit noExpiry, and the top 7 of the prefix's number.
+	// accessed has 24 bits of time, the bits noExpiry and stubMark, and the top 6 of the prefix's number.
 	accessed uint32
 	// expiry is left out of a small item that has noExpiry. What follows begins here then.
 	expiry engine.Time
@@ -212,6 +212,8 @@ type pageInfo struct {
 	free, fresh uint16
 	used        uint16
 	class       class
+	// mayHaveCold is false if no item that begins in the page could move to flash.
+	mayHaveCold bool
 	// earliest is no later than the expiry of any item in the page.
 	earliest engine.Time
 	links    [2]struct{ next, previous page }

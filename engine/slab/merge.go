@@ -223,6 +223,7 @@ func (s *shard) absorbCounts(from *shard) {
 	}
 	s.live.add(from.live.items, from.live.bytes)
 	s.sticky.add(from.sticky.items, from.sticky.bytes)
+	s.tiers.absorb(&from.tiers)
 	s.flushedItems += from.flushedItems
 	s.totalItems += from.totalItems
 	s.pins += from.pins

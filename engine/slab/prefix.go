@@ -10,8 +10,8 @@ import (
 
 const (
 	refsPerPage = pageBytes / 8
-	// maxPrefixes is what the 23 bits in an item's header can number.
-	maxPrefixes = 1<<23 - 1
+	// maxPrefixes is what the 22 bits in an item's header can number.
+	maxPrefixes = 1<<22 - 1
 	// fewPrefixes are quicker to find by number than in a page of empty slots.
 	fewPrefixes = 32
 )

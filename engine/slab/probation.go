@@ -103,7 +103,7 @@ func (h *handle) Renew(key []byte) {
 	defer s.unlock()
 	s.makeRoom(0)
 	if e := s.find(key, tag); e.item != 0 {
-		s.wrote(writtenBytes(len(key) + s.value(e.item).Len))
+		s.wrote(writtenBytes(len(key) + s.valueLen(e.item)))
 		s.renew(e)
 	}
 }

@@ -60,6 +60,7 @@ type shard struct {
 
 	prefixes prefixTable
 	sweep    sweep
+	tiers    tiers
 	// garbage lists tree nodes that are waiting to be freed, with all below them.
 	garbage ref
 	// hasGarbage follows garbage, for other shards to read unlocked.
@@ -242,6 +243,9 @@ func (s *shard) swapAlike(e entry, item ref) bool {
 	if !old.small() || !h.small() || old.sticky() || h.sticky() || !s.canEnqueue() {
 		return false
 	}
+	if s.flash != nil && (old.isStub() || s.mayMoveOut(e.item) || s.mayMoveOut(item)) {
+		return false
+	}
 	size := h.smallItemBytes()
 	oldSize := size
 	if !h.sameLayout(old) {
@@ -312,6 +316,9 @@ func (s *shard) account(item ref, items, bytes int64) {
 	stats.Bytes += bytes
 	s.demand[pair.closest] += items
 	s.byStage[h.stage()].add(items, bytes)
+	if s.flash != nil {
+		s.countTier(item, items, bytes)
+	}
 	if h.prefixNumber() == flushedLoner {
 		s.flushedItems += items
 		return

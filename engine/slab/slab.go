@@ -57,6 +57,8 @@ type cache struct {
 	memoryPerRecord int64
 
 	config engine.Config
+	// flash is the config's, which every store looks at.
+	flash  *engine.Flash
 	limits atomic.Pointer[engine.Limits]
 	// reportBytes is how much a shard may write or evict before it tells the others.
 	reportBytes atomic.Int64
@@ -76,6 +78,8 @@ type cache struct {
 	stickyBytes atomic.Int64
 	// pinnedTotal is the sum of what the shards have reported as pinned or drafted.
 	pinnedTotal atomic.Int64
+	// These are the like for the items that could move to flash, and for the stubs.
+	movableTotal, stubsTotal atomic.Int64
 
 	// merging is held to change the limits or merge shards, and shared to visit all shards.
 	merging sync.RWMutex
@@ -92,7 +96,7 @@ func New(config engine.Config) (engine.Engine, error) {
 	if config.MemoryBytes < minMemoryBytes || config.MemoryBytes > maxMemoryBytes {
 		return nil, fmt.Errorf("the memory limit must be from %d MiB to %d MiB", minMemoryBytes>>20, maxMemoryBytes>>20)
 	}
-	c := &cache{config: config, seed: maphash.MakeSeed(), memoryPerRecord: memoryPerRecord}
+	c := &cache{config: config, flash: config.Flash, seed: maphash.MakeSeed(), memoryPerRecord: memoryPerRecord}
 	if err := c.reserve(max(config.MemoryBytes, smallCacheBytes)); err != nil {
 		return nil, err
 	}
@@ -172,7 +176,7 @@ func (c *cache) applyLimit(limitBytes int64) {
 	if shards > c.fittingShards(limitBytes) {
 		limitBytes = max(limitBytes, int64(shards)*mergingShardBytes)
 	}
-	c.pool.setLimit(limitBytes / pageCostBytes)
+	c.pool.setLimit(limitBytes/pageCostBytes - c.readPages())
 }
 
 // everyShard runs visit on each shard while all are locked, so that no

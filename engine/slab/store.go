@@ -107,6 +107,13 @@ func (s *shard) takeDraft(draft *engine.Draft, r ref) {
 	draft.Key, draft.Space, draft.Unreserved, draft.Pin = draft.Key[:0], draft.Space[:0], 0, 0
 }
 
+// returnDraft undoes takeDraft, for a draft that is filled.
+func (s *shard) returnDraft(draft *engine.Draft, r ref) {
+	s.addPinned(s.ownBytes(r))
+	s.pins++
+	draft.Key, draft.Pin = s.key(r), s.pinOf(r)
+}
+
 func (h *handle) Discard(draft *engine.Draft) {
 	if draft.Pin == 0 {
 		return
@@ -126,6 +133,9 @@ func (h *handle) Store(req *engine.Request, draft *engine.Draft, item *engine.It
 	s.makeRoom(0)
 	if req.Mode == engine.ModeAppend || req.Mode == engine.ModePrepend {
 		status = s.join(req, r, written, item)
+		if status == engine.OnFlash {
+			s.returnDraft(draft, r)
+		}
 	} else {
 		status = s.store(req, s.findForDraft(r), r, written, item)
 	}
@@ -204,8 +214,8 @@ func (s *shard) mayStore(req *engine.Request, old ref) (word, engine.Status) {
 // join serves an append or a prepend, by building the whole value anew.
 func (s *shard) join(req *engine.Request, draft ref, written int, item *engine.Item) engine.Status {
 	e := s.findForDraft(draft)
-	for tries := roomTries; tries > 0 && e.item != 0 && s.mayJoin(req, e.item, draft) == engine.OK; tries-- {
-		shape := largeShape(kindLarge, 0, s.value(e.item).Len+s.value(draft).Len, 0)
+	for tries := roomTries; tries > 0 && e.item != 0 && s.mayJoin(req, e.item, draft) == engine.OK && !s.lacksValue(req, e.item); tries-- {
+		shape := largeShape(kindLarge, 0, s.valueLen(e.item)+s.value(draft).Len, 0)
 		if len(s.spare) >= shape.pages() {
 			break
 		}
@@ -219,20 +229,25 @@ func (s *shard) join(req *engine.Request, draft ref, written int, item *engine.I
 		item.Marks |= engine.Created
 		return status
 	}
+	status := s.mayJoin(req, e.item, draft)
+	if status == engine.OK && s.lacksValue(req, e.item) {
+		s.describe(e.item, item)
+		return engine.OnFlash
+	}
 	defer s.freeItem(draft)
-	if status := s.mayJoin(req, e.item, draft); status != engine.OK {
+	if status != engine.OK {
 		return status
 	}
 	s.wrote(written)
-	first, second := s.value(e.item), s.value(draft)
+	first, second := s.value(s.holderOfValue(req, e.item)), s.value(draft)
 	join := engine.Join{Bytes: second.Len, Front: req.Mode == engine.ModePrepend, PriorCAS: s.cas(e.item)}
 	if join.Front {
 		first, second = second, first
 	}
 	s.use(s.header(e.item))
-	e, status := s.create(e, s.key(draft), s.flags(e.item), s.header(e.item).expires(), s.newCAS(req), first, second)
+	e, status = s.create(e, s.key(draft), s.flags(e.item), s.header(e.item).expires(), s.newCAS(req), first, second)
 	if status == engine.OK {
-		s.tellJoined(e.item, join)
+		s.tellValue(e.item, e.item, join)
 		s.describe(e.item, item)
 	}
 	return status
@@ -246,7 +261,7 @@ func (s *shard) mayJoin(req *engine.Request, old, draft ref) engine.Status {
 		return engine.TypeMismatch
 	case conflicts(req, s.cas(old)):
 		return engine.Exists
-	case len(s.key(old))+s.value(old).Len+s.value(draft).Len > s.limits.Load().MaxItemBytes:
+	case len(s.key(old))+s.valueLen(old)+s.value(draft).Len > s.limits.Load().MaxItemBytes:
 		return engine.NotStored
 	default:
 		return engine.OK
