@@ -38,6 +38,8 @@ type Applier struct {
 	Wanted func(key []byte) bool
 	// WholeOnly refuses the records that only a feed gives, flushes among them.
 	WholeOnly bool
+	// Holds, if set, says whether an item's value is on this engine's flash. Other such items count as Dropped.
+	Holds func(stub *engine.Item) bool
 	// Control, if set, is given each control record. Its error ends Apply.
 	Control func(*Control) error
 	// Widen, if set, is used to raise the limits while a collection that is beyond them is stored.
@@ -163,7 +165,7 @@ func (a *Applier) prefetch(records []byte) (n int) {
 			break
 		}
 		switch Kind(rest[0]) {
-		case kindItem, kindCollection, kindRemoved, kindAltered, kindOperated, kindJoined, kindUsed, kindRenewed:
+		case kindItem, kindStub, kindCollection, kindRemoved, kindAltered, kindOperated, kindJoined, kindUsed, kindRenewed:
 			f := fields{rest: rest[HeadBytes:Size(rest)]}
 			keys = append(keys, f.prefix())
 		}
@@ -180,13 +182,15 @@ func (a *Applier) apply(kind Kind, body []byte) error {
 	if a.InItem() && kind != a.open.next && (kind < Header || kind == End) {
 		a.Abandon()
 	}
-	if a.WholeOnly && (kind > kindRemoved && kind < Header || kind == Position || kind == Fence) {
+	if a.WholeOnly && (kind > kindRemoved && kind < Header && kind != kindStub || kind == Position || kind == Fence) {
 		return fmt.Errorf("%w: a record of kind %d, which belongs to replication", ErrDamaged, kind)
 	}
 	f := fields{rest: body}
 	switch kind {
 	case kindItem:
 		a.applyItem(&f)
+	case kindStub:
+		a.applyStub(&f)
 	case kindPiece:
 		a.applyPiece(&f)
 	case kindCollection:
@@ -205,7 +209,7 @@ func (a *Applier) apply(kind Kind, body []byte) error {
 		a.applyRenewed(&f)
 	case kindRemoved, kindFlushed, kindPrefixFlushed:
 		a.applyRemoval(kind, &f)
-	case Header, CASBound, DelayedFlush, DelayedPrefixFlush, Position, End, Fence:
+	case Header, CASBound, DelayedFlush, DelayedPrefixFlush, Position, End, Fence, FlashRegions:
 		f.control(kind, &a.control)
 		if f.done() {
 			return a.applyControl()

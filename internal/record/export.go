@@ -47,6 +47,8 @@ type Exporter struct {
 	// Wanted, if set, leaves out the collections and long values whose keys it refuses. It
 	// runs under the engine's lock. Short values all come out, to be sorted with no lock held.
 	Wanted func(key []byte) bool
+	// Flash reads the values that are not in memory. Without it, their items come out as stubs.
+	Flash Flash
 
 	handle engine.Handle
 	visit  func(*engine.Item)
@@ -69,6 +71,9 @@ type Exporter struct {
 	get    engine.Request
 	item   engine.Item
 	pieces cutter
+	// tries counts the fetches of the next value, and fetched has the keys of the latest.
+	tries   int
+	fetched [lookahead][]byte
 
 	// The collection that is under way.
 	export   engine.CollectionRequest
@@ -121,7 +126,7 @@ func (x *Exporter) Step(dst []byte) []byte {
 	case x.elements > 0:
 		return x.appendElements(dst)
 	case len(x.later.rest) > 0:
-		return x.beginItem(dst, x.later.key())
+		return x.beginItem(dst)
 	case x.scanned:
 		return dst
 	}
@@ -149,6 +154,9 @@ func (x *Exporter) renews() bool { return x.order == ThenRenewals && x.band > 0 
 // Close gives back what is pinned. An exporter that is Done holds nothing.
 func (x *Exporter) Close() {
 	x.release()
+	if x.Flash != nil {
+		x.Flash.Drop()
+	}
 	x.scanned, x.later.rest = true, nil
 }
 
@@ -165,11 +173,16 @@ func (x *Exporter) visitItem(item *engine.Item) {
 		x.dst = appendKeyOnly(x.dst, kindRenewed, item.Key)
 		return
 	}
-	if x.Wanted != nil && (item.Type != engine.KV || item.Value.Len > cheapBytes) && !x.Wanted(item.Key) {
+	if x.Wanted != nil && (item.Type != engine.KV || item.Value.Len > cheapBytes || item.At != 0) && !x.Wanted(item.Key) {
 		x.skipped++
 		return
 	}
-	if item.Type != engine.KV || item.Value.Len > inlineBytes || len(x.dst) >= x.limit {
+	if item.At != 0 && x.Flash == nil && len(x.dst) < x.limit {
+		x.items++
+		x.dst = appendStub(x.dst, item.Key, item)
+		return
+	}
+	if item.Type != engine.KV || item.At != 0 || item.Value.Len > inlineBytes || len(x.dst) >= x.limit {
 		x.keys = append(le.AppendUint16(x.keys, uint16(len(item.Key))), item.Key...)
 		return
 	}
@@ -179,9 +192,22 @@ func (x *Exporter) visitItem(item *engine.Item) {
 }
 
 // beginItem looks a key up again, since it may have changed since the scan.
-func (x *Exporter) beginItem(dst, key []byte) []byte {
+func (x *Exporter) beginItem(dst []byte) []byte {
+	later := x.later
+	key := x.later.key()
 	x.get = engine.Request{Key: key, Options: engine.Peek}
-	switch x.handle.Get(&x.get, &x.item) {
+	var status engine.Status
+	if x.Flash == nil {
+		status = x.handle.Get(&x.get, &x.item)
+	} else if status = x.Flash.Try(&x.get, &x.item); status == engine.OnFlash || status == engine.NoMemory {
+		x.fetch(later)
+		return dst
+	}
+	x.tries = 0
+	switch status {
+	case engine.OnFlash:
+		x.items++
+		return appendStub(dst, key, &x.item)
 	case engine.OK:
 		x.items++
 		dst, x.pieces = appendItem(dst, key, &x.item, x.item.Value.Len)

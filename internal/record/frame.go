@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// Version is the format that this package writes, and the newest that it reads.
-	Version = 1
+	// Version is the newest format that this package reads. It writes that only for a
+	// snapshot that refers to flash, so that every other stream suits older servers too.
+	Version, plainVersion = 2, 1
 	// MaxFrameBytes bounds the records of one frame.
 	MaxFrameBytes = 256 << 10
 
@@ -24,6 +25,9 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Encoder frames one stream. The zero value is ready.
 type Encoder struct {
+	// Stubs says that the stream may refer to flash.
+	Stubs bool
+
 	started bool
 	// sum runs over all frames, so that one that is lost or out of place shows.
 	sum uint32
@@ -33,7 +37,11 @@ type Encoder struct {
 // preamble if this is the first call.
 func (e *Encoder) Append(dst, records []byte) []byte {
 	if !e.started {
-		dst, e.started = le.AppendUint32(append(dst, magic...), Version), true
+		version := uint32(plainVersion)
+		if e.Stubs {
+			version = Version
+		}
+		dst, e.started = le.AppendUint32(append(dst, magic...), version), true
 	}
 	for len(records) > 0 {
 		n := len(records)

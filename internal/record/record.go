@@ -49,6 +49,7 @@ const (
 	kindJoined
 	kindUsed
 	kindRenewed
+	kindStub
 )
 
 // Control records. Each names the fields of [Control] that it uses.
@@ -69,6 +70,8 @@ const (
 	// Fence belongs to replication. The master may give keys away under the revision
 	// of the cluster's layout that is in Numbers[0].
 	Fence
+	// FlashRegions describes the files that a snapshot's values are in, in Numbers and Data.
+	FlashRegions
 )
 
 const (
@@ -148,12 +151,12 @@ func Survey(records []byte, items *uint64, visit func(*Control) error) (err erro
 	}
 	for ; len(records) > 0 && err == nil; records = records[Size(records):] {
 		switch kind := Kind(records[0]); {
-		case kind == kindItem || kind == kindCollection:
+		case kind == kindItem || kind == kindCollection || kind == kindStub:
 			*items++
 		case kind >= Header:
 			f, control := fields{rest: records[HeadBytes:Size(records)]}, new(Control)
 			f.control(kind, control)
-			if kind > End || !f.done() {
+			if kind > End && kind != FlashRegions || !f.done() {
 				return malformed(kind)
 			}
 			err = visit(control)

@@ -28,6 +28,18 @@ type Cache struct {
 	Flushes record.FlushSchedule
 	// Label is 0, or says which member of a replication group the contents were.
 	Label uint64
+	// Flash is nil without a flash tier.
+	Flash Flash
+}
+
+// Flash is a tier whose files a snapshot refers to, instead of holding their values.
+type Flash interface {
+	// Seal returns the records that describe the files, which must not change from then on.
+	Seal() ([]record.Control, error)
+	// Resume takes each of those back. After an error no value is kept.
+	Resume(*record.Control) error
+	// Holds is [record.Applier.Holds].
+	Holds(stub *engine.Item) bool
 }
 
 // Dump produces the stream of a cache in bounded steps.
@@ -35,11 +47,13 @@ type Dump struct {
 	// Expected is about how many items there are.
 	Expected uint64
 
-	cache         Cache
-	origin        origin
-	exporter      *record.Exporter
-	encoder       record.Encoder
-	records       []byte
+	cache    Cache
+	origin   origin
+	exporter *record.Exporter
+	encoder  record.Encoder
+	records  []byte
+	// regions are the records of a Seal that have yet to be written.
+	regions       []record.Control
 	started, done bool
 }
 
@@ -51,6 +65,12 @@ func NewDump(cache Cache, handle engine.Handle, order record.Order) *Dump {
 
 // Items returns how many items and collections have been begun.
 func (d *Dump) Items() uint64 { return d.exporter.Items() }
+
+// ReadThrough puts the values that are on flash into the stream. It must come before the first step.
+func (d *Dump) ReadThrough(flash record.Flash) { d.exporter.Flash = flash }
+
+// Fetching reports whether the next step needs values that the latest has asked flash for.
+func (d *Dump) Fetching() bool { return d.exporter.Fetching() }
 
 // Done reports whether the stream has ended.
 func (d *Dump) Done() bool { return d.done }
@@ -70,10 +90,16 @@ func (d *Dump) Step(dst []byte) []byte {
 	for steps := mostSteps; steps > 0 && len(d.records) < frameBytes && !d.done; steps-- {
 		var flush record.Control
 		switch {
+		case len(d.regions) > 0:
+			d.add(&d.regions[0])
+			d.regions = d.regions[1:]
 		case d.cache.Flushes.Pop(&flush):
 			d.add(&flush)
 		case !d.exporter.Done():
 			d.records = d.exporter.Step(d.records)
+			if d.Fetching() {
+				steps = 0
+			}
 		default:
 			d.addCASBound() // Again, for what was stored meanwhile.
 			d.add(&record.Control{Kind: record.End, Time: d.cache.Now(), Items: d.Items()})

@@ -102,6 +102,12 @@ func (f *File) Save(cache Cache) error {
 func write(out io.Writer, cache Cache, meter *meter) (items uint64, err error) {
 	dump := NewDump(cache, cache.Engine.NewHandle(), record.OldestFirst.For(cache.Engine))
 	defer dump.Close()
+	if cache.Flash != nil {
+		dump.encoder.Stubs = true
+		if dump.regions, err = cache.Flash.Seal(); err != nil {
+			meter.Log.Error().Err(err).Msg("the values on flash will not be kept")
+		}
+	}
 	for buffer := make([]byte, 0, 2*ioBytes); !dump.Done(); {
 		buffer = dump.Step(buffer)
 		if len(buffer) >= ioBytes || dump.Done() {

@@ -46,7 +46,7 @@ type sizedReader interface {
 // read stores a whole stream in a cache that nothing else uses, or else leaves it empty.
 // The cache may end up above its limits; see origin.room.
 func read(ctx context.Context, source sizedReader, cache *Cache, meter *meter) (counts record.Counts, err error) {
-	o := &outline{now: cache.Now(), keepsFlushes: true}
+	o := &outline{now: cache.Now(), keepsFlushes: true, flash: cache.Flash}
 	cache.Engine.Tick(o.now)
 	buffered := bufio.NewReaderSize(source, ioBytes)
 	reader := record.NewReader(buffered)
@@ -75,6 +75,9 @@ func read(ctx context.Context, source sizedReader, cache *Cache, meter *meter) (
 	if err = cmp.Or(running.Wait(), err); err != nil {
 		cache.Engine.Flush()
 		return counts, err
+	}
+	if o.noFlash != nil {
+		meter.Log.Warn().Err(o.noFlash).Msg("the snapshot's values on flash are not kept")
 	}
 	for _, l := range lanes {
 		counts.Expired += l.applier.Expired

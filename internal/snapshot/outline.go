@@ -27,11 +27,18 @@ type outline struct {
 	// they become expiry times, and so spare the items that the engine had.
 	keepsFlushes bool
 	flushes      record.FlushSchedule
+
+	// flash, if set, is where the stream's stubs may have their values. NoFlash says why they have not.
+	flash   Flash
+	noFlash error
 }
 
 func (o *outline) newApplier(store engine.Engine, handle engine.Handle) *record.Applier {
 	applier := record.NewApplier(store, handle)
 	applier.Now, applier.Expiry, applier.WholeOnly = o.now, o.expiry, true
+	if o.flash != nil {
+		applier.Holds = o.flash.Holds
+	}
 	return applier
 }
 
@@ -81,6 +88,10 @@ func (o *outline) control(c *record.Control) error {
 	case c.Kind == record.CASBound:
 	case c.Kind == record.Position:
 		return damaged("it belongs to replication")
+	case c.Kind == record.FlashRegions && o.items > 0:
+		return damaged("its flash is described too late")
+	case c.Kind == record.FlashRegions:
+		o.resumeFlash(c)
 	case o.items > 0 || c.Time == engine.Never || len(c.Data) > maxPrefixBytes:
 		return damaged("a delayed flush is malformed or out of place")
 	case c.Kind == record.DelayedFlush:
@@ -89,6 +100,15 @@ func (o *outline) control(c *record.Control) error {
 		return damaged("it has too many delayed flushes")
 	}
 	return nil
+}
+
+func (o *outline) resumeFlash(c *record.Control) {
+	switch {
+	case o.flash == nil:
+		o.noFlash = errors.New("this server has no flash")
+	case o.noFlash == nil:
+		o.noFlash = o.flash.Resume(c)
+	}
 }
 
 // shift turns a time of the source's into one of ours.
