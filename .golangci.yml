@@ -147,6 +147,8 @@ linters:
               desc: this is for tests
             - pkg: github.com/quiver-cache/quiver/internal/record/recordtest
               desc: this is for tests
+            - pkg: github.com/quiver-cache/quiver/internal/cache/flash/flashtest
+              desc: this is for tests
             - pkg: github.com/quiver-cache/quiver/engine/enginetest
               desc: this is for tests
         engines:

@@ -46,6 +46,7 @@ func (c *conn) closing() {
 	}
 	c.session.Cache.ForgetReplies()
 	c.endBatch()
+	c.session.Cache.DropFetched()
 	c.session.ReleaseRequest()
 	if c.codec != nil {
 		c.codec.Reset()
@@ -58,7 +59,7 @@ func (c *conn) closing() {
 	c.session.Out.Reset()
 	c.backlog.Reset()
 	c.session.Buffered, c.need = 0, needNothing
-	c.parked, c.heldBack, c.backlogEnded = false, false, false
+	c.parked, c.fetching, c.heldBack, c.backlogEnded = false, false, false, false
 	lingering := c.lingerTicks > 0 && c.linger()
 	c.session.In.Reset()
 	if !lingering {

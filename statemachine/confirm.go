@@ -60,7 +60,7 @@ func (c *conn) confirm() (wait bool) {
 	return false
 }
 
-// ignoreWhileWaiting takes an event of a connection that waits for other servers. Its watch is changed
+// ignoreWhileWaiting takes an event of a connection that waits for other servers or the disk. Its watch is changed
 // only now, since most clients send nothing until they have their reply.
 func (c *conn) ignoreWhileWaiting(events reactor.Events) {
 	if events&reactor.Broken != 0 || events != 0 && c.sock.Want(0) != nil {

@@ -80,6 +80,8 @@ type conn struct {
 	batch      *forward.Batch
 	batchBytes int
 	forwarding bool
+	// fetching says that it waits for reads from flash.
+	fetching bool
 	// sent is how many bytes have been written in this turn.
 	sent int
 	// need is what the connection waits for, other than its peer.
@@ -119,6 +121,7 @@ func newConn(w *Worker) *conn {
 	c := &conn{worker: w}
 	c.session, c.codecs = w.factory(w.handle, w.buffers, c)
 	c.session.Outboxes = &w.forwarder.Outboxes
+	c.session.Cache.OnFetched(c.fetched)
 	c.backlog = wire.NewBacklog(w.buffers)
 	return c
 }
@@ -136,7 +139,7 @@ func (c *conn) Ready(events reactor.Events) {
 	if c.yielded {
 		return
 	}
-	if c.confirming || c.forwarding {
+	if c.waitsForOthers() {
 		c.ignoreWhileWaiting(events)
 		return
 	}
@@ -148,7 +151,10 @@ func (c *conn) Ready(events reactor.Events) {
 }
 
 // waitsForServer reports whether the connection will be resumed whatever its peer does.
-func (c *conn) waitsForServer() bool { return c.yielded || c.parked || c.confirming || c.forwarding }
+func (c *conn) waitsForServer() bool { return c.yielded || c.parked || c.waitsForOthers() }
+
+// waitsForOthers reports whether it waits for replicas, for other nodes or for the disk.
+func (c *conn) waitsForOthers() bool { return c.confirming || c.forwarding || c.fetching }
 
 // Wake implements [cache.Waker]. Connections are recycled, so it may reach a
 // later one, which does no harm.

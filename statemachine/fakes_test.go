@@ -77,7 +77,7 @@ func newWorld(t testing.TB, engineName string, configure func(*config.Config)) *
 		settings.Workers = 1
 		store.Engine, err = engines.ByName[engineName].New(settings)
 		return store, err
-	})
+	}, nil)
 	check(err)
 	reports := &reportpkg.Source{Config: &cfg, Hub: hub, Cache: items, Buffers: wire.NewBudget(cfg.BufferBytes)}
 	reports.Listener, err = idleListener()

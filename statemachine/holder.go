@@ -81,7 +81,7 @@ type holder struct {
 
 // endTurn brings the worker's record of the connection up to date.
 func (c *conn) endTurn() {
-	holds := [resources]int{pinnedMemory: c.session.Out.PinnedBytes(), bufferBudget: c.extraBytes}
+	holds := [resources]int{pinnedMemory: c.session.Out.PinnedBytes() + c.session.Cache.FetchedBytes(), bufferBudget: c.extraBytes}
 	announced := 0
 	if upload := &c.session.Cache.Upload; upload.Draft.Pin != 0 {
 		announced, holds[uploadMemory] = upload.Size, upload.Size-upload.Draft.Unreserved

@@ -44,6 +44,9 @@ func (w *Worker) noteWritten(bytes int) {
 // much is pinned. If readers have too much, stores wait until they have less.
 func (w *Worker) checkMemory() {
 	w.uncheckedBytes = 0
+	if w.cache.FlashBehind() && !w.awaitingFlash {
+		w.awaitingFlash, w.nextSurvey = true, time.Time{}
+	}
 	memory := w.cache.Memory()
 	overflow := w.readersOverflow(memory)
 	if !overflow {

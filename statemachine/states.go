@@ -30,6 +30,7 @@ func (c *conn) waiting() (next state, wait bool) {
 	if c.backlog.Len() > 0 && c.bytes > 0 {
 		return stateRead, false
 	}
+	c.session.Cache.DropFetched()
 	return c.await(reactor.Readable, stateRead)
 }
 
@@ -99,7 +100,7 @@ func (c *conn) follow(step protocol.Step) (next state, wait bool) {
 		c.session.KeepRequest()
 		c.worker.noteWritten(len(c.session.Cache.Upload.Draft.Space) + itemOverheadBytes)
 		// Another node's store is not held, since the calls of all its clients would time out behind it.
-		if c.worker.holdingStores && c.session.Cache.Upload.Draft.Pin != 0 && c.session.CanWait() && !c.session.Cache.Relayed {
+		if c.worker.holdsStores() && c.session.Cache.Upload.Draft.Pin != 0 && c.session.CanWait() && !c.session.Cache.Relayed {
 			c.heldBack = true
 		}
 		return stateNread, false
@@ -112,6 +113,8 @@ func (c *conn) follow(step protocol.Step) (next state, wait bool) {
 			return stateNewCmd, false
 		}
 		return c.suspend(needBuffers, stateNewCmd)
+	case protocol.NeedFlash:
+		return c.awaitFlash()
 	case protocol.Detach:
 		c.session.End(protocol.EndedNormally)
 		return c.flushThen(stateClosing), false
@@ -126,7 +129,7 @@ func (c *conn) follow(step protocol.Step) (next state, wait bool) {
 // peer leaves midway, closing discards the draft and no reader ever sees it.
 func (c *conn) nread() (next state, wait bool) {
 	if c.heldBack {
-		if c.worker.holdingStores {
+		if c.worker.holdsStores() {
 			return c.suspend(needStores, stateNread)
 		}
 		c.heldBack = false

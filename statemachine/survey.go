@@ -47,11 +47,12 @@ func (w *Worker) poke() {
 }
 
 // wantsSurvey is false on a worker whose requests all end within their turn.
-func (w *Worker) wantsSurvey() bool { return len(w.holders) > 0 || w.surveying || w.holdingStores }
+func (w *Worker) wantsSurvey() bool { return len(w.holders) > 0 || w.surveying || w.holdsStores() }
 
 // survey resumes the holders that can go on, and closes those that must go.
 func (w *Worker) survey(now time.Time) {
 	w.reviewStoreHold(now)
+	w.reviewFlashHold()
 	w.visitHolders(now)
 	own, restless := w.describeHolders(now)
 	w.nextSurvey = now.Add(surveyInterval)
@@ -64,6 +65,9 @@ func (w *Worker) survey(now time.Time) {
 		w.arbitrate(own, now)
 	} else if !restless && !w.holdingStores {
 		w.nextSurvey = now.Add(time.Second)
+	}
+	if w.awaitingFlash {
+		w.nextSurvey = now.Add(flashPollTime)
 	}
 }
 
@@ -105,7 +109,7 @@ func (c *conn) mayResume(now time.Time) bool {
 	budget := c.worker.buffers.Budget()
 	switch c.need {
 	case needStores:
-		return !c.worker.holdingStores
+		return !c.worker.holdsStores()
 	case needUploadTurn:
 		return c.mayExtend()
 	case needMemory:

@@ -73,8 +73,8 @@ func (p *udpPort) listen() (err error) {
 
 // Ready implements [reactor.Handler]. While a request has yielded, the next ones wait.
 func (p *udpPort) Ready(reactor.Events) {
-	if c := p.conn; c != nil && (c.confirming || c.forwarding) {
-		// The worker would spin until another server has answered. An exclusive watch cannot be changed.
+	if c := p.conn; c != nil && c.waitsForOthers() {
+		// The worker would spin until another server or the disk has answered. An exclusive watch cannot be changed.
 		p.worker.loop.Remove(p.watch)
 		p.deaf = true
 	}

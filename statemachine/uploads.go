@@ -23,6 +23,8 @@ func (u *uploadTotals) add(held, announced int) {
 func (c *conn) extend() need {
 	upload := &c.session.Cache.Upload
 	switch {
+	case c.worker.awaitingFlash && c.session.CanWait():
+		return needStores
 	case !upload.Postponed() && upload.Draft.Unreserved > smallUploadBytes && c.session.CanWait() && !c.mayExtend():
 		return needUploadTurn
 	case !c.session.Cache.Extend():
@@ -57,7 +59,7 @@ func (c *conn) mayExtend() bool {
 
 // awaitMemory has a body wait for what it needs, or refuses it if that is of no use.
 func (c *conn) awaitMemory(need need) (next state, wait bool) {
-	if !c.session.CanWait() || c.session.WaitedInVain || need == needMemory && !c.worker.cache.PinsMatter() {
+	if !c.session.CanWait() || c.session.WaitedInVain && need != needStores || need == needMemory && !c.worker.cache.PinsMatter() {
 		return c.outOfMemory()
 	}
 	return c.suspend(need, stateNread)

@@ -94,6 +94,8 @@ type Worker struct {
 	// holdingStores makes stores wait. It began at heldStoresAt, which is zero once it may begin again.
 	holdingStores bool
 	heldStoresAt  time.Time
+	// awaitingFlash makes them wait too, until the flash tier has freed some memory.
+	awaitingFlash bool
 
 	handshakes  map[*handshake]struct{}
 	handshaking sync.WaitGroup

@@ -48,7 +48,8 @@ func TestAFailedStartIsOneLineAndAnExitCode(t *testing.T) {
 	failures := []failure{
 		{"--no\nsuch", "unknown option", 1},
 		{"-m lots", "--memory-limit", 64},
-		{"-o ext_path=f", "ext_path is refused", 64},
+		{"-o ext_path=f", "FILE:SIZE", 64},
+		{"--flash none/f:1g", "cannot use flash", 64},
 		{"-Y no\nfile", "credentials file", 64},
 		{"-Z -o ssl_chain_cert=none", "ssl_chain_cert none", 64},
 		{"--dump-dir none", "--dump-dir", 64},

@@ -16,6 +16,7 @@ import (
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/cache/changelog"
+	"github.com/quiver-cache/quiver/internal/cache/flash"
 	"github.com/quiver-cache/quiver/internal/cache/jobs"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe"
@@ -39,6 +40,8 @@ type Cache struct {
 	Jobs *jobs.Runner
 
 	engine engine.Engine
+	// flash is nil without a flash tier.
+	flash  *flash.Tier
 	config *config.Config
 	rules  Rules
 	hub    *observe.Hub
@@ -61,7 +64,7 @@ type Cache struct {
 }
 
 // New returns an empty cache on the engine that newEngine builds. The caller must Close it.
-func New(cfg *config.Config, rules Rules, hub *observe.Hub, newEngine func(engine.Config) (engine.Engine, error)) (*Cache, error) {
+func New(cfg *config.Config, rules Rules, hub *observe.Hub, newEngine func(engine.Config) (engine.Engine, error), openDisk OpenDisk) (_ *Cache, err error) {
 	settings := engine.Config{
 		Limits: cfg.Limits, Now: hub.Now(), Workers: cfg.Workers, NoEviction: cfg.NoEviction, StrictPrefixes: rules.StrictPrefixes,
 	}
@@ -74,22 +77,34 @@ func New(cfg *config.Config, rules Rules, hub *observe.Hub, newEngine func(engin
 		settings.Evicted, c.ship, c.flushes.stopped = c.noteEviction, func(bool) {}, true
 		c.following.Store(true)
 	}
-	var err error
-	if c.engine, err = newEngine(settings); err != nil {
-		return nil, err
-	}
-	if inGroup {
-		if c.log, err = changelog.New(cfg.Cluster.BacklogBytes); err != nil {
-			return nil, errors.Join(err, c.engine.Close())
+	if len(cfg.Flash.Files) > 0 {
+		if err := c.openFlash(openDisk); err != nil {
+			return nil, err
 		}
+		settings.Flash = c.flash.Link()
+	}
+	c.engine, err = newEngine(settings)
+	if err == nil && c.flash != nil {
+		err = c.flash.Attach(c.engine)
+	}
+	if err == nil && inGroup {
+		c.log, err = changelog.New(cfg.Cluster.BacklogBytes)
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
 	}
 	c.Jobs = jobs.New(c.engine, cfg.DumpDir, hub.Log, hub.Clock)
 	return c, nil
 }
 
 // Close frees the cache. The workers and the jobs must have stopped.
-func (c *Cache) Close() error {
-	err := c.engine.Close()
+func (c *Cache) Close() (err error) {
+	if c.flash != nil {
+		err = c.flash.Close()
+	}
+	if c.engine != nil {
+		err = errors.Join(err, c.engine.Close())
+	}
 	if c.log != nil {
 		err = errors.Join(err, c.log.Close())
 	}

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache/flash"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/security/auth"
 )
@@ -38,6 +39,7 @@ type Client struct {
 	// wrote says that a write has been admitted since CongestedAfterWrite.
 	wrote bool
 
+	fetches flash.Client
 	routing
 }
 

@@ -143,8 +143,11 @@ func (h *Handle) AwaitCommit(awaiting bool) { h.awaiting.Store(awaiting) }
 // ShipAfterRound has EndRound send the replicas what has waited for their acknowledgement.
 func (h *Handle) ShipAfterRound() { h.acked = true }
 
-// EndRound sends the replicas what the worker's clients have written, all at once.
+// EndRound sends the replicas what the worker's clients have written, and the disk what they want to read, all at once.
 func (h *Handle) EndRound() {
+	if h.reader != nil {
+		h.reader.EndRound()
+	}
 	if h.wrote || h.acked {
 		h.cache.ship(h.wrote)
 		h.wrote, h.acked = false, false

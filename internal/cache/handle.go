@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache/flash"
 	"github.com/quiver-cache/quiver/internal/observe"
 )
 
@@ -15,6 +16,8 @@ type Handle struct {
 	cache    *Cache
 	engine   engine.Handle
 	recorder *observe.Recorder
+	// reader is nil without a flash tier.
+	reader *flash.Reader
 	// index is the worker's place among the server's, and its part of the engine's upkeep.
 	index int
 	post  func(job func()) bool
@@ -54,6 +57,9 @@ func (c *Cache) NewHandle(post func(job func()) bool) *Handle {
 	if c.config.Cluster.Group != "" {
 		h.gate, h.usesLeft, h.reported = ClosedGate, usesPerSecond, make([]uint64, 4096)
 	}
+	if c.flash != nil {
+		h.reader = c.flash.NewReader(post)
+	}
 	c.handles = append(c.handles, h)
 	return h
 }
@@ -66,6 +72,9 @@ func (h *Handle) Tick(now engine.Time) {
 	h.Now, h.usesLeft = now, usesPerSecond
 	h.recorder.Tick()
 	h.cache.tick(now)
+	if h.reader != nil {
+		h.reader.Tick()
+	}
 }
 
 // Maintain does a short slice of the worker's share of the upkeep, and reports whether more is waiting.

@@ -41,7 +41,7 @@ func (c *Cache) NewInflow(ctx context.Context, arrives func(key []byte) bool, sk
 	if err != nil {
 		return nil, err
 	}
-	in := &Inflow{term: t, arrives: arrives, skew: skew, runBytes: inflowRunBytes, lanes: newLanes(c.engine, c.config.Workers)}
+	in := &Inflow{term: t, arrives: arrives, skew: skew, runBytes: inflowRunBytes, lanes: c.newLanes()}
 	if c.log != nil {
 		in.runBytes = min(in.runBytes, int(c.log.Size()/runsPerLog))
 	}
@@ -61,6 +61,7 @@ func (in *Inflow) Apply(ctx context.Context, records []byte) error {
 		return fmt.Errorf("%w: a record runs past its frame", record.ErrDamaged)
 	}
 	for len(records) > 0 {
+		in.term.cache.AwaitFlash()
 		err := in.term.write(ctx, func() (err error) {
 			records, err = in.applyRun(records)
 			return err

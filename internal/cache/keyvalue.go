@@ -57,8 +57,11 @@ func (c *Client) Get(req *engine.Request, item *engine.Item) engine.Status {
 	var status engine.Status
 	if c.handle.recorder.Observed(events.Fetches | events.PrefixUse) {
 		status = c.observeGet(req, item)
-	} else {
-		status = c.handle.engine.Get(req, item)
+	} else if status = c.handle.engine.Get(req, item); status == engine.OnFlash {
+		status = c.getAgain(req, item)
+	}
+	if status == engine.OnFlash {
+		return status
 	}
 	if unplaced && status == engine.NotFound && !c.serves(req.Key, false) {
 		return Elsewhere
@@ -149,8 +152,11 @@ func (c *Client) Store(req *engine.Request, item *engine.Item) engine.Status {
 	var status engine.Status
 	if c.handle.recorder.Observed(events.Mutations | events.PrefixUse) {
 		status = c.observeStore(req, item)
-	} else {
-		status = c.handle.engine.Store(req, &c.Upload.Draft, item)
+	} else if status = c.handle.engine.Store(req, &c.Upload.Draft, item); status == engine.OnFlash {
+		status = c.storeAgain(req, item)
+	}
+	if status == engine.OnFlash {
+		return status
 	}
 	if status == engine.OK && (req.Mode == engine.ModeAppend || req.Mode == engine.ModePrepend) {
 		c.ChargeCopy(item.Bytes)
@@ -181,8 +187,11 @@ func (c *Client) Delete(req *engine.Request, item *engine.Item) engine.Status {
 	var status engine.Status
 	if c.handle.recorder.Observed(events.Deletions | events.PrefixUse) {
 		status = c.observeDelete(req, item)
-	} else {
-		status = c.handle.engine.Delete(req, item)
+	} else if status = c.handle.engine.Delete(req, item); status == engine.OnFlash {
+		status = c.deleteAgain(req, item)
+	}
+	if status == engine.OnFlash {
+		return status
 	}
 	if status == engine.NoMemory { // There is no room for the item that was to mark the old value as gone.
 		c.DropOutdated(req, req.Key)

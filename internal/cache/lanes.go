@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/record"
 )
 
@@ -32,10 +31,10 @@ type lane struct {
 	err    error
 }
 
-func newLanes(store engine.Engine, count int) *lanes {
+func (c *Cache) newLanes() *lanes {
 	l := &lanes{seed: maphash.MakeSeed()}
-	for range min(max(count, 1), maxLanes) {
-		l.all = append(l.all, &lane{Applier: record.NewApplier(store, store.NewHandle())})
+	for range min(max(c.config.Workers, 1), maxLanes) {
+		l.all = append(l.all, &lane{Applier: record.NewApplier(c.engine, c.newBlockingHandle())})
 	}
 	l.current = l.all[0]
 	return l

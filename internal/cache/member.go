@@ -136,6 +136,9 @@ type margin struct{ memoryBytes, stickyBytes int64 }
 func (c *Cache) setMargin(on bool) {
 	c.changingLimits.Lock()
 	defer c.changingLimits.Unlock()
+	if c.flash != nil {
+		c.flash.SetLeading(!on)
+	}
 	limits := c.Limits()
 	var m margin
 	if on {
@@ -208,7 +211,7 @@ type Mirror struct {
 // NewMirror is for a cache that does not lead. The caller must Close it before the cache does.
 func (c *Cache) NewMirror() *Mirror {
 	c.setMargin(true)
-	handle := c.engine.NewHandle()
+	handle := c.newBlockingHandle()
 	m := &Mirror{cache: c, handle: handle, applier: record.NewApplier(c.engine, handle)}
 	m.applier.KeepOld = true
 	m.applier.Control, m.applier.Shift, m.applier.Lost = m.control, m.shift, c.lose

@@ -14,6 +14,12 @@ import (
 func (c *Client) observeGet(req *engine.Request, item *engine.Item) engine.Status {
 	began := c.handle.recorder.Sample(req.Key, c.Now())
 	status := c.handle.engine.Get(req, item)
+	if status == engine.OnFlash {
+		status = c.getAgain(req, item)
+	}
+	if status == engine.OnFlash { // It is observed when it is repeated.
+		return status
+	}
 	c.handle.recorder.Timed(observe.OpGet, began)
 	hit := status == engine.OK && item.Marks&engine.Created == 0
 	if !req.Has(engine.Touch) {
@@ -36,6 +42,12 @@ func (c *Client) observeGet(req *engine.Request, item *engine.Item) engine.Statu
 func (c *Client) observeStore(req *engine.Request, item *engine.Item) engine.Status {
 	began := c.handle.recorder.Sample(c.handle.storedKey, c.Now())
 	status := c.handle.engine.Store(req, &c.Upload.Draft, item)
+	if status == engine.OnFlash {
+		status = c.storeAgain(req, item)
+	}
+	if status == engine.OnFlash { // It is observed when it is repeated.
+		return status
+	}
 	c.handle.recorder.Timed(observe.OpStore, began)
 	c.noteStore(c.handle.storedKey, req, item, status)
 	return status
@@ -74,6 +86,12 @@ func (c *Client) noteStore(key []byte, req *engine.Request, item *engine.Item, s
 func (c *Client) observeDelete(req *engine.Request, item *engine.Item) engine.Status {
 	began := c.handle.recorder.Sample(req.Key, c.Now())
 	status := c.handle.engine.Delete(req, item)
+	if status == engine.OnFlash {
+		status = c.deleteAgain(req, item)
+	}
+	if status == engine.OnFlash { // It is observed when it is repeated.
+		return status
+	}
 	c.handle.recorder.Timed(observe.OpDelete, began)
 	c.tally(req.Key, stats.ColumnDeletes, stats.NoColumn)
 	if status == engine.OK && !req.Has(engine.Invalidate) && c.cache.hub.Events.Wants(events.Deletions) {

@@ -61,7 +61,7 @@ func (c *Cache) NewOutflow(leaves func(key []byte) bool) (*Outflow, error) {
 		return nil, err
 	}
 	o := &Outflow{term: t, leaves: leaves, changes: changes, expected: uint64(c.engine.Stats().Items)}
-	o.exporter = record.NewExporter(c.engine.NewHandle(), record.AnyOrder)
+	o.exporter = c.newBlockingExporter(record.AnyOrder)
 	o.exporter.Wanted = leaves
 	o.unwatch = changes.WatchExports(o.exporter, &o.place)
 	if err := o.attach(); err != nil {

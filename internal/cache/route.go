@@ -114,7 +114,7 @@ func (c *Client) admitReadOf(key []byte) engine.Status {
 func (c *Client) tooLong(key []byte) bool {
 	h := c.handle
 	h.req = engine.Request{Key: key, Options: engine.Peek | engine.NoValue | engine.AnyType}
-	c.TooLong = h.engine.Get(&h.req, &h.item) == engine.OK && int64(h.item.Bytes) > int64(c.LongestReply)
+	c.TooLong = h.engine.Get(&h.req, &h.item) == engine.OK && max(h.item.Bytes, h.item.Value.Len) > c.LongestReply
 	return c.TooLong
 }
 

@@ -10,7 +10,11 @@ import (
 // This file lends the engine to what moves the whole cache: snapshots, dumps and replicas.
 
 func (c *Cache) contents() snapshot.Cache {
-	return snapshot.Cache{Engine: c.engine, Flags: c.config.Limits, Workers: c.config.Workers, Now: c.hub.Now, Flushes: c.FlushSchedule()}
+	contents := snapshot.Cache{Engine: c.engine, Flags: c.config.Limits, Workers: c.config.Workers, Now: c.hub.Now, Flushes: c.FlushSchedule()}
+	if c.flash != nil {
+		contents.Flash = c.flash
+	}
+	return contents
 }
 
 // Save writes the cache to a file, with a label for the next Load. Nothing else may be using it.
@@ -41,7 +45,11 @@ type Dump struct {
 // NewDump begins a Dump. The caller must Close it.
 func (c *Client) NewDump() *Dump {
 	c.ChargeWholeCache()
-	return &Dump{clears: c.cache.clears.Load(), Dump: snapshot.NewDump(c.cache.contents(), c.handle.engine, record.AnyOrder), client: c}
+	d := &Dump{clears: c.cache.clears.Load(), Dump: snapshot.NewDump(c.cache.contents(), c.handle.engine, record.AnyOrder), client: c}
+	if c.cache.flash != nil {
+		d.ReadThrough((*dumpReads)(c))
+	}
+	return d
 }
 
 // Step is [snapshot.Dump.Step] as a read. It reports false if the member has discarded
@@ -62,7 +70,7 @@ func (c *Client) NewRestore() *snapshot.Restore {
 // NewExporter returns the records of every item, for a replica's copy, through a handle
 // of its own. The caller must Close it.
 func (c *Cache) NewExporter() *record.Exporter {
-	return record.NewExporter(c.engine.NewHandle(), record.ThenRenewals.For(c.engine))
+	return c.newBlockingExporter(record.ThenRenewals.For(c.engine))
 }
 
 // ReserveCAS is [engine.Engine.ReserveCAS].

@@ -39,7 +39,7 @@ func TestLayout(t *testing.T) {
 	for name, rule := range map[string]func(*service){
 		"resize": resizesUnderLoad, "rolling": rollsUnderLoad, "together": stopsTogether, "stale": discardsAStaleSnapshot,
 		"single": growsFromOneNode, "drain": drains, "crash": takesOverFromTheDead, "foreign": makesRoomForAForeigner,
-		"outage": servesThroughAnOutage, "shardkey": agreesOnTheShardKey, "refound": foundsAgain,
+		"outage": servesThroughAnOutage, "shardkey": agreesOnTheShardKey, "refound": foundsAgain, "flash": handsOverFlash,
 		"groups": resizesGroupsUnderLoad, "groupstogether": stopsGroupsTogether, "groupoutage": groupsServeThroughAnOutage,
 	} {
 		slots <- struct{}{}
@@ -127,6 +127,18 @@ func (m *member) fill(value string) {
 	for i := range keyCount {
 		c.expect(fmt.Sprintf("set k%d 0 0 %d\r\n%s", i, len(value), value), "STORED")
 	}
+}
+
+// Each node has room for the values only on flash.
+func handsOverFlash(s *service) {
+	withFlash := func() *member { return s.member("-m", "8", "--flash", filepath.Join(s.TempDir(), "flash:64m")).run() }
+	a, value := withFlash(), strings.Repeat("v", 40_000)
+	a.fill(value)
+	b := withFlash()
+	s.awaitRing(a, b)
+	b.requireAll(value)
+	a.Stop()
+	b.requireAll(value)
 }
 
 // values counts the keys of fill by their value, which is "" for a miss.

@@ -82,6 +82,7 @@ type Config struct {
 	ForcedOverflow ForcedOverflow
 	// SnapshotFile, if set, keeps the cache while the server is not running.
 	SnapshotFile string
+	Flash        Flash
 
 	Dialect       Dialect
 	AllowShutdown bool
@@ -150,6 +151,7 @@ func Default() Config {
 		BufferBytes:     64 << 20,
 		Engine:          "default",
 		Limits:          engine.DefaultLimits(64 << 20),
+		Flash:           Flash{MinBytes: 128, IdleSeconds: -1, RestoreRate: 16, CompactPercent: 80},
 		DetailDelimiter: ':',
 		TLS:             TLSOptions{MinVersion: tls.VersionTLS12},
 	}

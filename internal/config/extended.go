@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 )
@@ -11,9 +12,9 @@ import (
 // extendedOptions are the words of memcached's -o. A switch or an ignored option
 // also has a form that begins with no_.
 //
-// memcached's test suite searches the help for the full names of the external
-// storage, proxy and privilege options to see what is built in, so none is spelt out.
-var extendedOptions = []*option{
+// memcached's test suite searches the help for the full names of the proxy and
+// privilege options to see what is built in, so none is spelt out.
+var extendedOptions = slices.Concat(flashOptions, []*option{
 	{name: "idle_timeout", arg: "SECONDS", help: "Close connections that are idle this long. Default: 0, never.",
 		set: into(between(0, math.MaxInt32), func(p *parser, n int) { p.Config.IdleTimeout = time.Duration(n) * time.Second })},
 	{name: "maxconns_fast", help: "Tell a client beyond -c why and close it, which is the default; no_maxconns_fast leaves it waiting.",
@@ -39,7 +40,6 @@ var extendedOptions = []*option{
 		set: into(boolean, func(p *parser, on bool) { p.Config.TLS.SessionCache = on })},
 	{name: "ssl_keyformat", arg: "FORMAT", help: "Only PEM (or 1) is accepted.", set: checkKeyFormat},
 
-	{name: "ext_*", refusal: "Quiver has no external storage, so the cache would be smaller than planned"},
 	{name: "proxy_*", refusal: "Quiver is not a proxy, so requests would not be routed"},
 	{name: "drop_privileges", refusal: "Quiver installs no system call filter; use the service manager's"},
 	{name: "sock_cookie_id", refusal: "Quiver does not mark its sockets, so firewall rules would not match"},
@@ -49,7 +49,7 @@ var extendedOptions = []*option{
 	{name: "temporary_ttl"}, {name: "tail_repair_time"}, {name: "chunked_items"}, {name: "inline_ascii_resp"},
 	{name: "watcher_logbuf_size"}, {name: "worker_logbuf_size"}, {name: "resp_obj_mem_limit"},
 	{name: "ssl_wbuf_size"}, {name: "ssl_kernel_tls"}, {name: "relaxed_privileges"},
-}
+})
 
 func applyExtended(p *parser, list string) error {
 	for word := range strings.SplitSeq(list, ",") {

@@ -36,6 +36,7 @@ type section struct {
 var flagSections = []section{
 	{"Network", networkFlags},
 	{"Memory", memoryFlags},
+	{"Flash", flashFlags},
 	{"Workers and connections", workerFlags},
 	{"Security", securityFlags},
 	{"Monitoring", monitoringFlags},

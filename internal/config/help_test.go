@@ -62,8 +62,8 @@ func TestReferencePageMatchesTheTable(t *testing.T) {
 // The test suites of memcached and Arcus search the help to learn what is built in.
 func TestHelpAdvertisesOnlyWhatExists(t *testing.T) {
 	for word, want := range map[string]bool{
-		"sasl": true, "enable-ssl": true, "unix-socket": true,
-		"ext_path": false, "proxy_config": false, "no_drop_privileges": false,
+		"sasl": true, "enable-ssl": true, "unix-socket": true, "ext_path": true,
+		"proxy_config": false, "no_drop_privileges": false,
 	} {
 		if strings.Contains(Help(), word) != want {
 			t.Errorf("help mentions %s: want %v", word, want)

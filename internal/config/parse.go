@@ -120,7 +120,7 @@ func (p *parser) notice(format string, args ...any) {
 func (p *parser) finish() error {
 	p.applyArcusVariables()
 	for _, step := range []func() error{
-		p.applyEngineSettings, p.checkLimits, p.finishAuth, p.finishCluster, p.finishListeners, p.checkPublishable, p.finishGroup, p.finishTLS,
+		p.applyEngineSettings, p.checkLimits, p.finishFlash, p.finishAuth, p.finishCluster, p.finishListeners, p.checkPublishable, p.finishGroup, p.finishTLS,
 	} {
 		if err := step(); err != nil {
 			return err

@@ -192,7 +192,12 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		"-l mtls:a":                       "mtls: needs -Z",
 
 		"--service s":                             "need -z",
-		"-o ext_path=f:1G":                        "ext_path is refused",
+		"-o ext_path=f:1GB":                       "FILE:SIZE",
+		"-o ext_path=f:0m":                        "from 8m",
+		"-o ext_max_frag=NaN":                     "a fraction",
+		"--flash f":                               "FILE:SIZE",
+		"--flash f:1g -E simple":                  "cannot keep values on flash",
+		"--flash-write-limit 1g":                  "needs --flash",
 		"-o proxy_config=f":                       "proxy_config is refused",
 		"-o drop_privileges":                      "drop_privileges is refused",
 		"-o ssl_keyformat=DER":                    "only PEM",

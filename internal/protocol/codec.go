@@ -29,6 +29,9 @@ const (
 	// NeedBuffers takes the next step once the buffer budget has room, or with
 	// Session.WaitedInVain. See [Session.AwaitBuffers].
 	NeedBuffers
+	// NeedFlash repeats the call, of Parse, Step or Finish, once the flash tier has room and
+	// has read what [cache.Client.Fetch] has asked for. It may also be repeated sooner.
+	NeedFlash
 	// Detach sends what is queued, and gives the connection to Session.TakeOver.
 	Detach
 	// Relay is Next for a connection that turns out to be another node's, and so no longer counts as a client.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/cluster"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/process"
@@ -129,7 +130,7 @@ func (n *node) start() (err error) {
 	if errors.Is(err, ErrListen) {
 		return process.WithExitCode(process.ExitOSError, err)
 	}
-	if errors.Is(err, certs.ErrNoClientUse) {
+	if errors.Is(err, certs.ErrNoClientUse) || errors.Is(err, cache.ErrFlash) {
 		return process.WithExitCode(process.ExitUsage, err)
 	}
 	if errors.Is(err, cluster.ErrJoin) {

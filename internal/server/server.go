@@ -18,6 +18,7 @@ import (
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/engine/engines"
 	"github.com/quiver-cache/quiver/internal/cache"
+	"github.com/quiver-cache/quiver/internal/cache/flash"
 	"github.com/quiver-cache/quiver/internal/cluster"
 	"github.com/quiver-cache/quiver/internal/cluster/peer"
 	"github.com/quiver-cache/quiver/internal/cluster/replication"
@@ -44,9 +45,10 @@ type Options struct {
 	Account *auth.Account
 	// Provision, if set, is told the connection limit at the start and after each change.
 	Provision func(connections int)
-	// Clock and NewEngine take the place of the real ones in tests.
+	// Clock, NewEngine and OpenDisk take the place of the real ones in tests.
 	Clock     func() time.Time
 	NewEngine func(engine.Config) (engine.Engine, error)
+	OpenDisk  cache.OpenDisk
 }
 
 // Server is one cache node. Its exported parts are set by New.
@@ -87,6 +89,9 @@ func New(cfg *config.Config, opts Options) (_ *Server, err error) {
 	if opts.NewEngine == nil {
 		opts.NewEngine = engines.ByName[cfg.Engine].New
 	}
+	if opts.OpenDisk == nil {
+		opts.OpenDisk = flash.Open
+	}
 	s := &Server{config: cfg, options: opts, Buffers: wire.NewBudget(cfg.BufferBytes), shutdown: make(chan struct{})}
 	for _, step := range []func() error{s.addObservers, s.addCache, s.listen, s.addWorkers, s.addCluster} {
 		if err := step(); err != nil {
@@ -123,7 +128,7 @@ func (s *Server) addObservers() (err error) {
 }
 
 func (s *Server) addCache() (err error) {
-	s.Cache, err = cache.New(s.config, protocol.DialectOf(s.config.Dialect).Rules, s.Hub, s.options.NewEngine)
+	s.Cache, err = cache.New(s.config, protocol.DialectOf(s.config.Dialect).Rules, s.Hub, s.options.NewEngine, s.options.OpenDisk)
 	return err
 }
 
@@ -180,6 +185,11 @@ func (s *Server) Start() error {
 	cpus, err := s.workerCPUs()
 	if err != nil {
 		return err
+	}
+	if tier := s.Cache.Flash(); tier != nil {
+		if err := tier.Start(); err != nil {
+			return fmt.Errorf("%w: %w", cache.ErrFlash, err)
+		}
 	}
 	s.setMaxConnections(s.config.MaxConnections)
 	s.started = true
@@ -240,6 +250,9 @@ func (s *Server) StopAfter(last func() error) error {
 		return nil
 	}
 	s.stopped = true
+	if s.Cache != nil && s.Cache.Flash() != nil {
+		s.Cache.Flash().Stop()
+	}
 	if s.Cluster != nil {
 		s.Cluster.Stop()
 	}

@@ -27,6 +27,9 @@ func (in *Input) Len() int { return in.end - in.start }
 // Consume marks the first n bytes as parsed.
 func (in *Input) Consume(n int) { in.start += n }
 
+// Unconsume takes back the last n bytes that were consumed, while they are still valid.
+func (in *Input) Unconsume(n int) { in.start -= n }
+
 // Space returns room for a read, to be followed by Commit. It is empty if the
 // buffer would have to grow past limit, or past the server's budget.
 func (in *Input) Space(limit int) []byte {

@@ -63,7 +63,7 @@ func newNode(t testing.TB, name string, configure ...func(*config.Config)) *node
 	c, err := cache.New(&cfg, cache.Rules{}, hub, func(settings engine.Config) (_ engine.Engine, err error) {
 		n.engine, err = engines.ByName[cfg.Engine].New(settings)
 		return n.engine, err
-	})
+	}, nil)
 	must.Succeed(t, err)
 	n.handle = n.engine.NewHandle()
 	n.worker = c.NewHandle(func(job func()) bool { job(); return true })

@@ -113,6 +113,9 @@ func (f *follower) run(ctx context.Context, request *insync.Message) error {
 		if err != nil {
 			return err
 		}
+		if kind == frameLog || kind == frameCopy {
+			g.cache.AwaitFlash()
+		}
 		f.writing.Lock()
 		g.mu.Lock()
 		f.reading = true

@@ -51,6 +51,8 @@ type emitter func(value float64, labels ...string)
 
 const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
 
+var kinds = [...]prometheus.ValueType{report.Counter: counter, report.Gauge: gauge}
+
 // ownFamilies are those that are no figure of "stats".
 func ownFamilies(ready func() bool) []family {
 	return slices.Concat([]family{
@@ -70,8 +72,7 @@ func ownFamilies(ready func() bool) []family {
 }
 
 func families(ready func() bool) []family {
-	all := ownFamilies(ready)
-	kinds := [...]prometheus.ValueType{report.Counter: counter, report.Gauge: gauge}
+	all := slices.Concat(ownFamilies(ready), flashFamilies())
 	for _, figure := range report.Figures() {
 		if name := metricName(figure); name != "" {
 			all = append(all, family{name, figure.Help, kinds[figure.Kind], nil,

@@ -49,8 +49,13 @@ func reference(t *testing.T) string {
 		row(code(f.GetName()), "histogram", code(labels...), f.GetHelp())
 	}
 	out.WriteString("\n### Stats and their metrics\n\n| Stat | Type | Metric | Meaning |\n| --- | --- | --- | --- |\n")
+	kindNames := [...]string{report.Counter: "counter", report.Gauge: "gauge"}
 	for _, figure := range report.Figures() {
-		row(code(figure.Name), [...]string{report.Counter: "counter", report.Gauge: "gauge"}[figure.Kind], code(metricName(figure)), figure.Help)
+		row(code(figure.Name), kindNames[figure.Kind], code(metricName(figure)), figure.Help)
+	}
+	out.WriteString("\n### Flash\n\nOnly a server with [flash](flash.md) has these.\n\n| Stat | Type | Metric | Meaning |\n| --- | --- | --- | --- |\n")
+	for _, figure := range report.FlashFigures() {
+		row(code(figure.Name), kindNames[figure.Kind], code(figure.Metric), figure.Help)
 	}
 	return out.String()
 }

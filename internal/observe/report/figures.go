@@ -26,6 +26,14 @@ type Figure struct {
 	Read func(*Totals) int64
 }
 
+// since returns a counter's growth between two readings, or a gauge's latest value.
+func (f *Figure) since(base, now *Totals) int64 {
+	if f.Kind == Counter {
+		return f.Read(now) - f.Read(base)
+	}
+	return f.Read(now)
+}
+
 // Figures returns every figure: those below, then the workers' counters.
 var Figures = sync.OnceValue(func() []Figure {
 	figures := slices.Concat(connectionFigures(), memoryFigures(), evictionFigures(), observerFigures(), sumFigures())

@@ -31,12 +31,9 @@ func (r *Report) general() {
 	}
 	base, now := r.sinceReset()
 	for _, figure := range Figures() {
-		value := figure.Read(now)
-		if figure.Kind == Counter {
-			value -= figure.Read(base)
-		}
-		r.addFigure(figure.Name, value)
+		r.addFigure(figure.Name, figure.since(base, now))
 	}
+	r.flash(base, now)
 	if r.inArcusDialect() {
 		r.arcusGeneral(now)
 	}

@@ -61,6 +61,7 @@ var groups = []group{
 	{name: "items", open: plain((*Report).items)},
 	{name: "slabs", open: plain((*Report).slabs)},
 	{name: "sizes", open: plain((*Report).sizes)},
+	{name: "extstore", open: plain((*Report).regions)},
 	{name: "workers", open: plain((*Report).workers)},
 	{name: "prefixes", open: (*Report).prefixes},
 	{name: "prefixlist", open: (*Report).prefixList},

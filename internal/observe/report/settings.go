@@ -45,6 +45,7 @@ func (r *Report) settings() {
 	}
 	r.add("auth_enabled_ascii", yesNo(cfg.TextAuth))
 	r.tlsSettings(&cfg.TLS)
+	r.flashSettings()
 	r.add("engine", cfg.Engine)
 	r.add("dialect", r.session.Dialect.Name)
 	r.add("verbosity", r.source.Hub.Verbosity.Load())

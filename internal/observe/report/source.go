@@ -7,6 +7,7 @@ import (
 	"github.com/quiver-cache/quiver/dispatch"
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/cache"
+	"github.com/quiver-cache/quiver/internal/cache/flash"
 	"github.com/quiver-cache/quiver/internal/cluster"
 	"github.com/quiver-cache/quiver/internal/cluster/replication"
 	"github.com/quiver-cache/quiver/internal/config"
@@ -49,6 +50,7 @@ type Totals struct {
 
 	Engine   engine.Stats
 	Limits   engine.Limits
+	Flash    flash.Stats
 	Listener dispatch.Stats
 	Watchers events.Stats
 
@@ -62,6 +64,9 @@ func (s *Source) Totals() *Totals {
 		Engine: s.Cache.Stats(), Limits: s.Cache.Limits(), Listener: s.Listener.Stats(),
 		BufferBytes: s.Buffers.Bytes(), ExtraBufferBytes: s.Buffers.ExtraBytes(),
 		Watchers: s.Hub.Events.Stats(), DetailDropped: s.Hub.Detail.Dropped(),
+	}
+	if tier := s.Cache.Flash(); tier != nil {
+		now.Flash = tier.Stats()
 	}
 	for _, w := range s.Hub.Recorders {
 		for counter := range stats.Definitions() {

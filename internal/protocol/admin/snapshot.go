@@ -81,6 +81,10 @@ func (d *dumpStream) Step() protocol.Step {
 		}
 		d.unsent = frame
 		d.session.Hold(d.dump.Held())
+		if d.dump.Fetching() && len(frame) == 0 {
+			return protocol.NeedFlash
+		}
+		d.session.Cache.StartFetch() // The disk works while the frame is sent.
 	}
 	d.unsent = d.session.Out.Piece(d.unsent)
 	if len(d.unsent) == 0 && d.dump.Done() {
@@ -129,6 +133,9 @@ func (r *restoreStream) Step() protocol.Step {
 	c := r.codec
 	if r.session.In.Len() == 0 {
 		return protocol.NeedInput
+	}
+	if r.session.Cache.FlashBehind() {
+		return protocol.NeedFlash
 	}
 	n := copy(r.decoder.Space(), r.session.In.Bytes())
 	r.session.In.Consume(n)

@@ -35,6 +35,8 @@ type Codec struct {
 
 	scratch *Scratch
 	reports *report.Source
+	// commands is the table of that name, which its own functions cannot refer to.
+	commands *[256]command
 	// offersSASL says that clients log in through this protocol.
 	offersSASL bool
 
@@ -59,7 +61,10 @@ type request struct {
 
 // New returns a codec for a session of the worker that owns scratch.
 func New(s *protocol.Session, scratch *Scratch, reports *report.Source, offersSASL bool) Codec {
-	return Codec{session: s, in: &s.In, out: &s.Out, cache: &s.Cache, dialect: s.Dialect, scratch: scratch, reports: reports, offersSASL: offersSASL}
+	return Codec{
+		session: s, in: &s.In, out: &s.Out, cache: &s.Cache, dialect: s.Dialect,
+		scratch: scratch, reports: reports, commands: &commands, offersSASL: offersSASL,
+	}
 }
 
 // Reset implements [protocol.Codec].

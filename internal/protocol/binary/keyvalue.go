@@ -42,6 +42,8 @@ func (c *Codec) get(r request) protocol.Step {
 		}
 		c.session.EndCall(c.session.BeginCommand(protocol.Binary, nil), c.appendMiss(c.spareText(), key))
 		return protocol.Next
+	case engine.OnFlash:
+		return c.repeatGet()
 	default:
 		return c.answer(refusal(status))
 	}
@@ -97,6 +99,8 @@ func (c *Codec) finishStore(received bool) protocol.Step {
 	item := &c.scratch.item
 	status := c.cache.Store(&c.req, item)
 	switch {
+	case status == engine.OnFlash:
+		return c.repeatStore()
 	case status == engine.NotStored && c.req.Mode == engine.ModeAdd:
 		status = engine.Exists
 	case status == engine.NotStored && c.req.Mode == engine.ModeReplace:

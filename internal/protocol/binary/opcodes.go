@@ -17,6 +17,8 @@ const (
 	quiet
 	// echoesKey puts the key into the reply of a get.
 	echoesKey
+	// returnsValue says that the reply has the key's value.
+	returnsValue
 	// beforeLogin marks what a session without a role may send.
 	beforeLogin
 	// saslOnly marks what is unknown unless SASL is on.
@@ -49,6 +51,7 @@ const (
 	// The extras are flags and exptime; delta, initial value and exptime; or an exptime.
 	storeExtras, incrementExtras, exptimeExtras = 8, 20, 4
 
+	reading  = needsKey | returnsValue
 	storing  = needsKey | hasValue
 	touching = engine.Touch | engine.NoValue | engine.AnyType
 	login    = needsKey | hasValue | beforeLogin | saslOnly
@@ -56,15 +59,15 @@ const (
 
 // commands is indexed by opcode. One that is unknown has no run.
 var commands = [256]command{
-	0x00: {name: "get", run: (*Codec).get, traits: needsKey},
-	0x09: {name: "getq", run: (*Codec).get, traits: needsKey | quiet},
-	0x0c: {name: "getk", run: (*Codec).get, traits: needsKey | echoesKey},
-	0x0d: {name: "getkq", run: (*Codec).get, traits: needsKey | echoesKey | quiet},
+	0x00: {name: "get", run: (*Codec).get, traits: reading},
+	0x09: {name: "getq", run: (*Codec).get, traits: reading | quiet},
+	0x0c: {name: "getk", run: (*Codec).get, traits: reading | echoesKey},
+	0x0d: {name: "getkq", run: (*Codec).get, traits: reading | echoesKey | quiet},
 	0x1c: {name: "touch", run: (*Codec).get, extras: exptimeExtras, traits: needsKey, options: touching},
-	0x1d: {name: "gat", run: (*Codec).get, extras: exptimeExtras, traits: needsKey, options: engine.Touch},
-	0x1e: {name: "gatq", run: (*Codec).get, extras: exptimeExtras, traits: needsKey | quiet, options: engine.Touch},
-	0x23: {name: "gatk", run: (*Codec).get, extras: exptimeExtras, traits: needsKey | echoesKey, options: engine.Touch},
-	0x24: {name: "gatkq", run: (*Codec).get, extras: exptimeExtras, traits: needsKey | echoesKey | quiet, options: engine.Touch},
+	0x1d: {name: "gat", run: (*Codec).get, extras: exptimeExtras, traits: reading, options: engine.Touch},
+	0x1e: {name: "gatq", run: (*Codec).get, extras: exptimeExtras, traits: reading | quiet, options: engine.Touch},
+	0x23: {name: "gatk", run: (*Codec).get, extras: exptimeExtras, traits: reading | echoesKey, options: engine.Touch},
+	0x24: {name: "gatkq", run: (*Codec).get, extras: exptimeExtras, traits: reading | echoesKey | quiet, options: engine.Touch},
 
 	0x01: {name: "set", run: (*Codec).store, extras: storeExtras, traits: storing},
 	0x11: {name: "setq", run: (*Codec).store, extras: storeExtras, traits: storing | quiet},

@@ -75,6 +75,11 @@ func (c *Codec) Parse() protocol.Step {
 	case step == protocol.NeedInput && s.In.Len() == buffered:
 		s.Out.Cut(protocol.ChunkHeadBytes)
 		return step
+	case step == protocol.NeedFlash && s.In.Len() == buffered:
+		s.Out.Cut(protocol.ChunkHeadBytes)
+		keys, _ := c.comingGets(s.In.Bytes()[min(c.unparsed, int64(buffered)):])
+		s.Cache.Fetch(keys)
+		return step
 	case step == protocol.Receive && s.Call&protocol.Withheld != 0:
 		s.Cache.Upload.Abandon()
 		step = c.codec.Finish(false)
@@ -155,8 +160,16 @@ func (c *Codec) lookAhead(input []byte) {
 		c.ahead--
 		return
 	}
-	keys := c.scratch.keys[:0]
-	for c.ahead = -1; c.ahead+1 < cap(keys) && len(input) > protocol.CallHeadBytes; c.ahead++ {
+	keys, calls := c.comingGets(input)
+	c.ahead = calls - 1
+	if len(keys) > 1 {
+		c.session.Cache.Prefetch(keys)
+	}
+}
+
+// comingGets returns the keys of the gets among the first few calls, and how many calls those are.
+func (c *Codec) comingGets(input []byte) (keys [][]byte, calls int) {
+	for keys = c.scratch.keys[:0]; calls < cap(keys) && len(input) > protocol.CallHeadBytes; calls++ {
 		_, length, _ := protocol.ParseCallHead(input)
 		end := min(protocol.CallHeadBytes+length, int64(len(input)))
 		if key, ok := bytes.CutPrefix(input[protocol.CallHeadBytes:end], []byte("get ")); ok && len(key) > len("\r\n") {
@@ -164,9 +177,7 @@ func (c *Codec) lookAhead(input []byte) {
 		}
 		input = input[end:]
 	}
-	if len(keys) > 1 {
-		c.session.Cache.Prefetch(keys)
-	}
+	return keys, calls
 }
 
 // excuse returns why the call cannot be executed here.

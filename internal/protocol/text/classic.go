@@ -94,6 +94,8 @@ func (c *Codec) refuseStore(status engine.Status) protocol.Step {
 		return c.Reply(c.dialect.TooLarge)
 	case engine.NoMemory:
 		return c.Reply("SERVER_ERROR out of memory storing object\r\n")
+	case engine.OnFlash:
+		return c.repeatFinish()
 	default:
 		return c.ReplyStatus(status)
 	}

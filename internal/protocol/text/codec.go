@@ -54,6 +54,8 @@ type Codec struct {
 
 	// noreply says that the command ends in that word, or in pipe.
 	noreply bool
+	// repeating says that the next line has been seen before, and has waited for flash.
+	repeating bool
 	// faults are those of the line that is being read.
 	faults faults
 	pipe   pipe
@@ -136,7 +138,10 @@ func (c *Codec) parseLine(input []byte) protocol.Step {
 			c.lookAhead(c.scratch.keys[:0], input)
 		}
 	}
-	c.observe(v, line)
+	if !c.repeating {
+		c.observe(v, line)
+	}
+	c.repeating = false
 	if v != nil && v.start != nil {
 		return v.start(c, len(line)-len(rest), rest)
 	}

@@ -71,10 +71,18 @@ func (c *Codec) servePlainGets(input []byte, start, end int) protocol.Step {
 	withCAS := start == len("gets ")
 	for i, key := range keys {
 		c.in.Consume(start + len(key) + len(crlf))
-		if c.answerKey(key, withCAS) == cache.Elsewhere {
-			c.forwardKey(&getStream{withCAS: withCAS}, key, true)
-		} else {
+		switch status := c.answerKey(key, withCAS); status {
+		case engine.OK:
 			c.out.String(replyEnd)
+		case cache.Elsewhere:
+			c.forwardKey(&getStream{withCAS: withCAS}, key, true)
+		case engine.OnFlash:
+			rest := c.in.Bytes()
+			c.in.Unconsume(start + len(key) + len(crlf))
+			c.cache.Charge(i)
+			return c.awaitValues(keys[i:i+1], rest)
+		default:
+			c.out.String(statusReplies[status])
 		}
 		if c.out.Full() {
 			keys = keys[:i+1]

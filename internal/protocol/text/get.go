@@ -95,6 +95,14 @@ func (g *getStream) Step() protocol.Step {
 	}
 	done, status := g.answer(c, text)
 	switch {
+	case status == engine.OnFlash:
+		c.in.Consume(done)
+		var rest []byte
+		if last {
+			rest = input[lineEnd:]
+		}
+		keys, _ := fillWords(c.scratch.keys[:0], text[done:])
+		return c.awaitValues(keys, rest)
 	case status != engine.OK:
 		g.failed = true
 		return c.ReplyStatus(status)
@@ -135,7 +143,7 @@ func (g *getStream) answer(c *Codec, text []byte) (int, engine.Status) {
 		if status := c.answerKey(key, g.withCAS); status == cache.Elsewhere {
 			c.forwardKey(g, key, false)
 		} else if status != engine.OK {
-			return 0, status
+			return cap(text) - cap(key), status // The offset of the key.
 		}
 		if c.out.Full() {
 			return cap(text) - cap(key) + len(key), engine.OK // The offset of the key's end.

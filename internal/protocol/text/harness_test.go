@@ -40,7 +40,7 @@ func newRig(t testing.TB, dialect config.Dialect, newEngine func(engine.Config) 
 	items, err := cache.New(&cfg, protocol.DialectOf(dialect).Rules, hub, func(settings engine.Config) (_ engine.Engine, err error) {
 		r.engine, err = newEngine(settings)
 		return r.engine, err
-	})
+	}, nil)
 	must.Succeed(t, err)
 	s := protocol.NewSession(protocol.DialectOf(dialect), nil, hub, items.NewHandle(func(job func()) bool { job(); return true }), wire.NewPool(wire.NewBudget(cfg.BufferBytes)), nil)
 	s.Begin(0, netip.AddrPort{}, nil)

@@ -167,7 +167,7 @@ func (c *Codec) finishMetaSet(received bool) protocol.Step {
 		key = append(c.scratch.key[:0], c.cache.Upload.Draft.Key...)
 	}
 	status := c.cache.Store(&c.req, &c.scratch.item)
-	if status == engine.NoMemory {
+	if status == engine.NoMemory || status == engine.OnFlash {
 		return c.refuseStore(status)
 	}
 	if status != engine.OK {

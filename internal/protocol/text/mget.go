@@ -47,6 +47,9 @@ func (c *Codec) streamValues() protocol.Step {
 	for _, key := range c.peekKeys() {
 		if status := c.answerKey(key, c.op.withCAS); status == cache.Elsewhere {
 			c.forwardListed(1, key, nil)
+		} else if status == engine.OnFlash {
+			c.continueWith((*Codec).streamValues)
+			return c.awaitValues(c.peekKeys(), nil)
 		} else if status != engine.OK {
 			c.out.String(statusReplies[status])
 			return protocol.Close

@@ -94,6 +94,8 @@ func (c *Codec) ReplyStatus(status engine.Status) protocol.Step {
 		return c.refuseWrite(status)
 	case cache.Elsewhere:
 		return c.forward()
+	case engine.OnFlash:
+		return c.repeatLine()
 	}
 	return c.Reply(statusReplies[status])
 }

@@ -135,6 +135,17 @@ func converse(t *testing.T, s *servertest.Server, requests string) []byte {
 	return replies
 }
 
+func requireSameReplies(t *testing.T, round int, got, want []byte) {
+	t.Helper()
+	if !bytes.Equal(got, want) {
+		at := 0
+		for at < min(len(got), len(want)) && got[at] == want[at] {
+			at++
+		}
+		t.Fatalf("round %d, after %q:\n got %.200q\nwant %.200q", round, want[max(at-100, 0):at], got[at:], want[at:])
+	}
+}
+
 func TestAClusterAnswersAsOneNodeDoes(t *testing.T) {
 	for seed := range uint64(6) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
@@ -155,14 +166,7 @@ func TestAClusterAnswersAsOneNodeDoes(t *testing.T) {
 				for range 1 + s.IntN(150) {
 					requests.WriteString(command())
 				}
-				want, got := converse(t, single, requests.String()), converse(t, nodes[round%3], requests.String())
-				if !bytes.Equal(got, want) {
-					at := 0
-					for at < min(len(got), len(want)) && got[at] == want[at] {
-						at++
-					}
-					t.Fatalf("round %d, after %q:\n got %.200q\nwant %.200q", round, want[max(at-100, 0):at], got[at:], want[at:])
-				}
+				requireSameReplies(t, round, converse(t, nodes[round%3], requests.String()), converse(t, single, requests.String()))
 			}
 		})
 	}

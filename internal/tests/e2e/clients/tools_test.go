@@ -48,7 +48,7 @@ func TestMemcachedTool(t *testing.T) {
 }
 
 func TestThePrometheusExporterReportsItUp(t *testing.T) {
-	s := startUsed(t)
+	s := startUsed(t, "--flash", t.TempDir()+"/flash:64m")
 	web := zktest.FreeAddr(t)
 	exporter := exec.CommandContext(t.Context(), "memcached_exporter",
 		"--memcached.address="+s.Addr, "--memcached.timeout=30s", "--web.listen-address="+web)
@@ -70,5 +70,5 @@ func TestThePrometheusExporterReportsItUp(t *testing.T) {
 	must.Succeed(t, err)
 	hasLines(t, string(page), "memcached_up 1", "memcached_current_items 2", "memcached_max_connections 1024",
 		`memcached_commands_total{command="get",status="hit"} 2`, `memcached_commands_total{command="set",status="hit"} 2`,
-		`memcached_slab_current_items{slab="\d+"} [12]`)
+		`memcached_slab_current_items{slab="\d+"} [12]`, `memcached_extstore_bytes_limit 6.7108864e\+07`, "memcached_extstore_pages_free 16")
 }
