@@ -29,7 +29,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 		DisableSuggestions: true,
 	}
 	line := shellquote.Join(append([]string{root.Use}, args...)...)
-	root.AddCommand(runCommand(), reportCommand(line), snapshotCommand(line), replicationCommand(line), clusterCommand(line))
+	root.AddCommand(runCommand(), reportCommand(line), snapshotCommand(line), flashCommand(line), replicationCommand(line), clusterCommand(line))
 	for _, p := range parts {
 		root.AddCommand(partCommand(p, line))
 	}

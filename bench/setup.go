@@ -105,7 +105,7 @@ func (s *setup) run(cmd *cobra.Command, line string) error {
 	if err := s.save(r); err != nil { // Fail before measuring if the results cannot be saved.
 		return err
 	}
-	for _, p := range slices.Concat(parts, []part{replicationPart, clusterPart, snapshotPart}) {
+	for _, p := range slices.Concat(parts, []part{replicationPart, clusterPart, snapshotPart, flashPart}) {
 		if !slices.Contains(s.chosen, p.name) {
 			continue
 		}

@@ -122,3 +122,27 @@ func FuzzNoReplyControlsTheTerminal(f *testing.F) {
 		requirePrintable(t, output.String())
 	})
 }
+
+func TestAFrameShowsAFlashTierIfThereIsOne(t *testing.T) {
+	began := time.Now()
+	before := &sample{at: began, general: statsOf("get_extstore 100")}
+	after := &sample{at: began.Add(2 * time.Second), general: statsOf(
+		"extstore_limit_maxbytes 1073741824 extstore_bytes_used 268435456 get_extstore 300 badcrc_from_extstore 7",
+	)}
+	text := func(f *frame) (all string) {
+		for _, l := range summary(f, 80) {
+			all += strings.Join(strings.Fields(l.text), " ") + "\n"
+		}
+		return all
+	}
+	shown := text(newFrame("s", before, after))
+	for _, want := range []string{"flash 256 MiB of 1.0 GiB 25.0%", "its hits/s 100", "I/O errors 7"} {
+		if !strings.Contains(shown, want) {
+			t.Errorf("want %q in\n%s", want, shown)
+		}
+	}
+	after.general = before.general
+	if shown := text(newFrame("s", before, after)); strings.Contains(shown, "flash") {
+		t.Errorf("without a tier:\n%s", shown)
+	}
+}

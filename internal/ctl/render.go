@@ -107,6 +107,13 @@ func summary(f *frame, width int) []line {
 		{"items", count(float64(f.Items))}, {"evicted/s", count(f.Rates.Evictions)}, {"in/s", size(f.Rates.BytesRead)}, {"out/s", size(f.Rates.BytesWritten)},
 		{"clients", count(float64(f.Connections))}, {"connects/s", count(f.Rates.Connections)}, {"index", size(f.Memory.Index)}, {"buffers", size(f.Memory.Buffers)},
 	}
+	if tier := f.Flash; tier != nil {
+		gauge := fmt.Sprintf("flash  %s of %s ", size(tier.Used), size(tier.Limit))
+		lines = append(lines, line{text: gauge + bar(tier.Used/tier.Limit, width-len(gauge))})
+		cells = append(cells, [][2]string{
+			{"on flash", count(tier.Items)}, {"its hits/s", count(tier.Hits)}, {"wrote/s", size(tier.BytesWritten)}, {"I/O errors", count(tier.Errors)},
+		}...)
+	}
 	const cellWidth, gap = 17, 3
 	columns := max((width+gap)/(cellWidth+gap), 1)
 	for len(cells)%columns != 0 {

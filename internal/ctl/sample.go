@@ -36,9 +36,11 @@ type frame struct {
 	Connections   int64     `json:"connections"`
 	MaxConns      int64     `json:"max_connections"`
 	// HitRatio is nil if nothing was read in the interval.
-	HitRatio *float64    `json:"hit_ratio"`
-	Rates    rates       `json:"per_second"`
-	Memory   memory      `json:"memory_bytes"`
+	HitRatio *float64 `json:"hit_ratio"`
+	Rates    rates    `json:"per_second"`
+	Memory   memory   `json:"memory_bytes"`
+	// Flash is nil for a server without a flash tier.
+	Flash    *flashTier  `json:"flash,omitempty"`
 	Workers  []workerRow `json:"workers"`
 	HotKeys  []hotRow    `json:"hot_keys"`
 	Prefixes []prefixRow `json:"prefixes"`
@@ -61,6 +63,15 @@ type memory struct {
 	Items   float64 `json:"items"`
 	Index   float64 `json:"index"`
 	Buffers float64 `json:"buffers"`
+}
+
+type flashTier struct {
+	Limit        float64 `json:"limit_bytes"`
+	Used         float64 `json:"item_bytes"`
+	Items        float64 `json:"items"`
+	Hits         float64 `json:"hits_per_second"`
+	BytesWritten float64 `json:"bytes_written_per_second"`
+	Errors       float64 `json:"errors"`
 }
 
 type workerRow struct {
@@ -171,6 +182,13 @@ func newFrame(server string, before, s *sample) *frame {
 	}
 	if hits, misses := perSecond("get_hits"), perSecond("get_misses"); hits+misses > 0 {
 		f.HitRatio = new(hits / (hits + misses))
+	}
+	if limit := value("extstore_limit_maxbytes"); limit > 0 {
+		f.Flash = &flashTier{
+			Limit: limit, Used: value("extstore_bytes_used"), Items: value("extstore_objects_used"),
+			Hits: perSecond("get_extstore"), BytesWritten: perSecond("extstore_bytes_written"),
+			Errors: value("badcrc_from_extstore") + value("extstore_read_errors") + value("extstore_write_errors"),
+		}
 	}
 	for i := 0; s.workers.Get(fmt.Sprint(i, ":operations")) != ""; i++ {
 		worker := fmt.Sprint(i, ":")

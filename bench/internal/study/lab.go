@@ -38,6 +38,7 @@ type Lab struct {
 	Latency  LatencyOptions
 	Growth   GrowthOptions
 	Snapshot SnapshotOptions
+	Flash    FlashOptions
 	Cluster  ClusterOptions
 	Workers  []int
 	// ZooKeeper is the ensemble for a replication group or a cluster.
