@@ -151,7 +151,7 @@ func Default() Config {
 		BufferBytes:     64 << 20,
 		Engine:          "default",
 		Limits:          engine.DefaultLimits(64 << 20),
-		Flash:           Flash{MinBytes: 128, IdleSeconds: -1, RestoreRate: 16, CompactPercent: 80},
+		Flash:           Flash{MinBytes: 128, IdleSeconds: -1, RestoreRate: 256, CompactPercent: 80},
 		DetailDelimiter: ':',
 		TLS:             TLSOptions{MinVersion: tls.VersionTLS12},
 	}

@@ -48,7 +48,7 @@ var flashOptions = []*option{
 		set: into(between(0, math.MaxInt32), func(p *parser, n int) { p.Config.Flash.MinBytes = n })},
 	{name: "ext_item_age", arg: "SECONDS", help: "Move values that are unused for this long even while memory is free. Default: never.",
 		set: into(between(0, math.MaxUint32), storeIdleSeconds)},
-	{name: "ext_recache_rate", arg: "N", help: "One read in N brings back to memory a value that has been read before; 0 is never. Default: 16.",
+	{name: "ext_recache_rate", arg: "N", help: "One read in N brings back to memory a value that has been read before; 0 brings none back. Default: 256.",
 		set: into(between(0, math.MaxUint32), func(p *parser, n int) { p.Config.Flash.RestoreRate = n })},
 	{name: "ext_max_frag", arg: "FRACTION", help: "Rewrite a region of flash that is less full than this, up to 0.95, rather than evict. Default: 0.8.",
 		set: into(fraction, func(p *parser, f float64) { p.Config.Flash.CompactPercent = min(int(math.Round(f*100)), 95) })},

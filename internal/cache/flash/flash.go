@@ -55,7 +55,7 @@ type Options struct {
 	MinBytes, MaxBytes int
 	// IdleSeconds, unless negative, moves values that have been unused so long, even if memory is free.
 	IdleSeconds int64
-	// One read in RestoreRate may bring its value back to memory, and none if that is 0.
+	// One read in RestoreRate may bring its value back to memory, as may those in quick succession. None does if it is 0.
 	RestoreRate int
 	// CompactPercent is how full a region may be to be rewritten, rather than evict from another.
 	CompactPercent int

@@ -65,6 +65,9 @@ func (f *fetcher) shareBytes() int {
 // fill adds those of the keys whose values are on flash, as far as the batch has room.
 func (f *fetcher) fill(b *batch, keys [][]byte) {
 	most := min(f.shareBytes(), maxReadBytes)
+	if len(keys) > 1 {
+		f.handle.Prefetch(keys)
+	}
 	for _, key := range keys {
 		if b.full {
 			return

@@ -18,6 +18,7 @@ const (
 	maxBatchesOut = 256
 	// After readSeconds the values of a batch count as lost.
 	readSeconds = 5
+	latelyBits  = 10
 )
 
 var errTimeout = errors.New("the disk has not answered in time")
@@ -47,6 +48,15 @@ type Reader struct {
 	spare          []*batch
 	// hits counts the commands that have been served with a value that it has read.
 	hits atomic.Int64
+
+	// lately has some of the latest reads, and readBytes is the length of all so far.
+	lately    [1 << latelyBits]pastRead
+	readBytes int64
+}
+
+type pastRead struct {
+	at        engine.Location
+	readBytes int64
 }
 
 // NewReader returns a worker's reader. Post runs a job on that worker. The tier must not have been started.
@@ -196,6 +206,17 @@ func (r *Reader) land(batches *batch) {
 	r.admit()
 }
 
+// worthRestoring chooses few values, since each displaces another that must then be written. Those
+// that are read in quick succession come back at once, and chance favours the others by their use.
+func (r *Reader) worthRestoring(item *engine.Item) bool {
+	const odd = 0x9e3779b97f4a7c15
+	past := &r.lately[uint64(item.At)*odd>>(64-latelyBits)]
+	quick := past.at == item.At && r.readBytes-past.readBytes < int64(r.shareBytes())
+	r.readBytes += int64(item.Value.Len)
+	*past = pastRead{item.At, r.readBytes}
+	return quick || rand.IntN(r.options.RestoreRate) == 0
+}
+
 func (r *Reader) newBatch(c *Client) *batch {
 	var b *batch
 	if last := len(r.spare) - 1; last >= 0 {
@@ -273,8 +294,7 @@ func (c *Client) Retry(req *engine.Request, item *engine.Item, operation func() 
 		return engine.OnFlash
 	}
 	r := c.reader
-	// Chance favours the values that are read most, and bounds what has to be written again.
-	if rate := r.options.RestoreRate; rate > 0 && !req.Has(engine.Peek) && rand.IntN(rate) == 0 {
+	if r.options.RestoreRate > 0 && !req.Has(engine.Peek) && r.worthRestoring(item) {
 		req.Options |= engine.Restore
 	}
 	status := r.retry(c.batch, req, item, operation)

@@ -39,7 +39,7 @@ type settings struct {
 func build(t testing.TB, configure func(*settings)) *rig {
 	r := &rig{t: t, now: time.Unix(1_800_000_000, 0)}
 	s := settings{
-		Options: Options{MinBytes: 128, MaxBytes: mib, IdleSeconds: -1, RestoreRate: 1, CompactPercent: 80, Workers: 1},
+		Options: Options{MinBytes: 128, MaxBytes: mib, IdleSeconds: -1, RestoreRate: 1 << 30, CompactPercent: 80, Workers: 1},
 		engine:  engine.Config{Limits: engine.DefaultLimits(8 * mib), Now: engine.Time(r.now.Unix()), Workers: 1},
 		bytes:   32 * mib, disk: flashtest.NewDisk(flashtest.Faults{}, 1),
 	}
