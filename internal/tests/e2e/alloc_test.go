@@ -33,6 +33,29 @@ func TestForwardedRequestsAllocateNothing(t *testing.T) {
 	}
 }
 
+func TestReadsFromFlashAllocateNothing(t *testing.T) {
+	const count, size, warmUp, rounds = 4, 5000, 2, 100
+	s := flashServer{t: t, Server: servertest.Start(t, func(cfg *config.Config, _ *server.Options) {
+		cfg.Flash.Files = []config.FlashFile{{Path: t.TempDir() + "/flash", Bytes: 8 << 20}}
+		cfg.Flash.IdleSeconds, cfg.Flash.RestoreRate = 0, 0
+	})}
+	conn := s.fill(count, size).Socket()
+	request, reply := []byte("get k0 k1\r\nget k2\r\nget k3\r\n"), make([]byte, count*len(flashHit(0, size))+3*len("END\r\n"))
+	var before uint64
+	for round := range warmUp + rounds {
+		if round == warmUp {
+			before = allocations(0)
+		}
+		_, _ = conn.Write(request)
+		if _, err := io.ReadFull(conn, reply); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if allocs, hits := (allocations(0)-before)/rounds, s.Cache.Flash().Stats().Hits; allocs != 0 || hits < count*rounds {
+		t.Errorf("%d allocations for each pipeline, and %d hits on flash", allocs, hits)
+	}
+}
+
 func TestRequestsOverTLSAllocateOnlyWhatTheLibraryDoes(t *testing.T) {
 	// At either end, crypto/tls wraps its transport anew for each read.
 	const wrapperBytes = 24
