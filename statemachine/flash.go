@@ -26,7 +26,13 @@ func (c *conn) awaitFlash() (next state, wait bool) {
 			s.Cache.DropFetched()
 			return c.suspend(needStores, resume)
 		}
-		s.Cache.StartFetch()
+		if !s.Cache.StartFetch(s.CanWait() && !s.WaitedInVain) {
+			c.worker.checkMemory()
+			if c.worker.holdsStores() {
+				return c.suspend(needStores, resume)
+			}
+			return c.suspend(needReadRoom, resume)
+		}
 	}
 	if !s.Out.Empty() || !s.Cache.Fetching() {
 		return c.flushThen(resume), false

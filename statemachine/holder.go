@@ -39,6 +39,8 @@ const (
 	needUploadTurn
 	// needMemory follows a NoMemory from the engine.
 	needMemory
+	// needReadRoom waits for other connections to unpin the memory for a value that is on flash.
+	needReadRoom
 	// needBuffers waits for Session.WantedBytes of the buffer budget.
 	needBuffers
 

@@ -112,7 +112,7 @@ func (c *conn) mayResume(now time.Time) bool {
 		return !c.worker.holdsStores()
 	case needUploadTurn:
 		return c.mayExtend()
-	case needMemory:
+	case needMemory, needReadRoom:
 		return true
 	case needBuffers:
 		return budget.Available() >= int64(c.session.WantedBytes)
@@ -156,7 +156,7 @@ func (w *Worker) describeHolders(now time.Time) (own report, restless bool) {
 			own.heldStores++
 		case needUploadTurn:
 			own.resources[uploadMemory].waiters++
-		case needMemory:
+		case needMemory, needReadRoom:
 			own.resources[pinnedMemory].waiters++
 			own.resources[uploadMemory].waiters++
 		case needBuffers:
@@ -221,7 +221,7 @@ func (w *Worker) mustClose(all *overview, r resource, now time.Time) bool {
 		return false
 	case r == bufferBudget:
 		return use.waiters > 0 && stalled >= urgentStallTime && w.buffers.Budget().Available() < all.wantedBytes
-	case r == pinnedMemory && !w.cache.Evicts(): // The item would stay without its reader.
+	case r == pinnedMemory && !w.cache.Evicts() && w.cache.Flash() == nil: // The item would stay without its reader.
 		return false
 	case r == pinnedMemory && all.evicting && w.readersOverflow(memory):
 		return now.Sub(use.began) >= slowReplyTime
@@ -265,7 +265,7 @@ func (w *Worker) endHopelessWaits(all *overview, now time.Time) {
 		waited := now.Sub(h.needSince)
 		timedOut := waited >= maxMemoryWait || c.session.Cache.Relayed && waited >= maxRelayedWait
 		switch c.need {
-		case needUploadTurn:
+		case needUploadTurn, needReadRoom:
 			if timedOut {
 				c.tryLastTime()
 			}

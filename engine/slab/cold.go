@@ -63,14 +63,15 @@ func (s *shard) countTier(item ref, items, bytes int64) {
 }
 
 // leftToFlash reports whether eviction should pass over an item, since the tier decides its fate.
-func (s *shard) leftToFlash(item ref) bool {
+// Even a hurried search passes over stubs. They free so little that it would take them all.
+func (s *shard) leftToFlash(item ref, hurried bool) bool {
 	switch {
 	case s.flash == nil:
 		return false
 	case s.header(item).isStub():
 		return s.tiers.stubs*engine.StubShare*int64(s.liveCount.Load()) <= s.limits.Load().MemoryBytes
 	}
-	return s.flash.Accepting.Load() && s.mayMoveOut(item)
+	return !hurried && s.flash.Accepting.Load() && s.mayMoveOut(item)
 }
 
 func (h *handle) PickCold(cold engine.Cold, visit func(*engine.Item)) (passed int64) {

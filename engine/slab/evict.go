@@ -61,7 +61,7 @@ func (s *shard) endProbation(hurried bool) {
 	e := s.popProbation()
 	switch {
 	case e.item == 0:
-	case s.dead(e.item) || (hurried || s.word(e.item).uses() == 0 && !s.leftToFlash(e.item)) && !s.pinned(e.item):
+	case s.dead(e.item) || (hurried || s.word(e.item).uses() == 0) && !s.leftToFlash(e.item, hurried) && !s.pinned(e.item):
 		s.discard(e)
 	default:
 		s.promote(e.item)

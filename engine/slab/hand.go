@@ -107,13 +107,13 @@ func (s *shard) turnHand(hurried bool) {
 		switch {
 		case s.dead(e.item):
 			victims = append(victims, e)
-		case h.stage() != inMain:
+		case h.stage() != inMain, s.leftToFlash(e.item, hurried) && !s.pinned(e.item):
 		case hurried && s.pinned(e.item):
 			// Back on probation, it cannot make the next search turn the hand in vain.
 			s.renew(e)
 		case hurried:
 			victims = append(victims, e)
-		case s.pinned(e.item) || s.skips(e.item) || s.leftToFlash(e.item):
+		case s.pinned(e.item) || s.skips(e.item):
 		case h.uses() > 0:
 			h.setUses(h.uses() - 1)
 		default:

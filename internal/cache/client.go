@@ -40,6 +40,8 @@ type Client struct {
 	wrote bool
 
 	fetches flash.Client
+	// fetchRefused says that the latest reads have found no memory, and will not.
+	fetchRefused bool
 	routing
 }
 

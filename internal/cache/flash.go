@@ -88,8 +88,13 @@ func (c *Client) Fetch(keys [][]byte) {
 	c.fetches.Want(keys, true)
 }
 
-// StartFetch has the values read that have been asked for.
-func (c *Client) StartFetch() { c.fetches.Start() }
+// StartFetch has the values read that have been asked for. It reports false if the client
+// should wait for memory, and ask again. One that may not wait has items evicted instead.
+func (c *Client) StartFetch(mayWait bool) bool {
+	outcome := c.fetches.TryStart(mayWait)
+	c.fetchRefused = outcome == flash.Refused
+	return outcome != flash.Postponed
+}
 
 // Fetching reports whether those reads are under way.
 func (c *Client) Fetching() bool { return c.fetches.Waiting() }
@@ -103,18 +108,26 @@ func (c *Client) DropFetched() { c.fetches.Drop() }
 // FlashBehind is [Cache.FlashBehind].
 func (c *Client) FlashBehind() bool { return c.cache.FlashBehind() }
 
-// The next three repeat an engine call that has returned OnFlash, if its value has been read.
+// retry repeats an engine call that has returned OnFlash, if its value has been read.
+func (c *Client) retry(req *engine.Request, item *engine.Item, operation func() engine.Status) engine.Status {
+	hasValues := c.fetches.HeldBytes() > 0
+	status := c.fetches.Retry(req, item, operation)
+	if status == engine.NoMemory && !hasValues && !c.fetchRefused {
+		return engine.OnFlash // The read has been postponed.
+	}
+	return status
+}
 
 func (c *Client) getAgain(req *engine.Request, item *engine.Item) engine.Status {
-	return c.fetches.Retry(req, item, func() engine.Status { return c.handle.engine.Get(req, item) })
+	return c.retry(req, item, func() engine.Status { return c.handle.engine.Get(req, item) })
 }
 
 func (c *Client) deleteAgain(req *engine.Request, item *engine.Item) engine.Status {
-	return c.fetches.Retry(req, item, func() engine.Status { return c.handle.engine.Delete(req, item) })
+	return c.retry(req, item, func() engine.Status { return c.handle.engine.Delete(req, item) })
 }
 
 func (c *Client) storeAgain(req *engine.Request, item *engine.Item) engine.Status {
-	status := c.fetches.Retry(req, item, func() engine.Status { return c.handle.engine.Store(req, &c.Upload.Draft, item) })
+	status := c.retry(req, item, func() engine.Status { return c.handle.engine.Store(req, &c.Upload.Draft, item) })
 	if status == engine.NoMemory {
 		c.handle.engine.Discard(&c.Upload.Draft)
 	}

@@ -14,6 +14,7 @@ type Handle struct {
 // NewHandle returns a handle of the tier's engine. After a Fetch the caller must Drop what it has not used.
 func (t *Tier) NewHandle() *Handle {
 	own := t.newHandle()
+	own.(*patientHandle).hurried = true // Fetch does its own waiting.
 	return &Handle{FlashHandle: own, fetcher: fetcher{Tier: t, handle: own}, loader: loader{Tier: t, values: own}}
 }
 
@@ -22,6 +23,9 @@ func (h *Handle) Fetch(keys [][]byte) {
 	b := &h.batch
 	h.Drop()
 	h.fetcher.fill(b, keys)
+	if size := int64(b.bytes); size > 0 {
+		h.fetcher.await(func() bool { return h.fetcher.roomWillCome(size, size) })
+	}
 	h.fetcher.reserve(b)
 	for i := range b.reads { // This sets the disk to work on all of them.
 		h.loader.load(&b.reads[i], false)

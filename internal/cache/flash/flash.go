@@ -91,9 +91,12 @@ type Tier struct {
 	beat  atomic.Int64
 	// canMove and canShed say that it has not just failed to free memory in that way.
 	canMove, canShed atomic.Bool
-	leading          atomic.Bool
+	leading, running atomic.Bool
 	nudges           chan struct{}
 	stopMover        func()
+	// demand is the most free memory that a read has waited for in this tick.
+	// Claimed is the length of the values that are being given memory right now.
+	demand, claimed atomic.Int64
 
 	slowReads        chan *read
 	readers          []*Reader
@@ -131,7 +134,9 @@ func (t *Tier) Attach(e engine.Engine) error {
 	return nil
 }
 
-func (t *Tier) newHandle() engine.FlashHandle { return t.engine.NewHandle().(engine.FlashHandle) }
+func (t *Tier) newHandle() engine.FlashHandle {
+	return &patientHandle{FlashHandle: t.engine.NewHandle().(engine.FlashHandle), tier: t}
+}
 
 // Start empties the files unless they have been resumed, and begins to move values.
 func (t *Tier) Start() error {
@@ -140,7 +145,9 @@ func (t *Tier) Start() error {
 		return err
 	}
 	stop, stopped := make(chan struct{}), make(chan struct{})
+	t.running.Store(true)
 	t.stopMover = sync.OnceFunc(func() {
+		t.running.Store(false)
 		close(stop)
 		<-stopped
 		t.link.Accepting.Store(false)
@@ -192,19 +199,24 @@ func (t *Tier) headroom(memory engine.Memory) int64 {
 	return max(min(memory.Limit/headroomParts, maxHeadroom), forItems, minHeadroom)
 }
 
+// wantedMemory is how much the mover keeps free.
+func (t *Tier) wantedMemory(memory engine.Memory) int64 {
+	return max(t.headroom(memory), t.demand.Load())
+}
+
 // Behind reports whether writers should wait, since they would soon evict items that the
 // mover is about to make room for. They must ask every so often, which also wakes it.
 func (t *Tier) Behind() bool {
 	memory := t.engine.Memory()
-	wanted := t.headroom(memory)
-	if memory.Free >= wanted {
+	wanted, demand := t.headroom(memory), t.demand.Load()
+	if memory.Free >= max(wanted, demand) {
 		return false
 	}
 	select {
 	case t.nudges <- struct{}{}:
 	default:
 	}
-	if memory.Free >= wanted/2 {
+	if memory.Free >= max(wanted/2, demand) {
 		return false
 	}
 	if t.elapsed()-time.Duration(t.beat.Load()) > stallTime {
@@ -217,9 +229,12 @@ func (t *Tier) Behind() bool {
 }
 
 // AwaitRoom is Behind for a writer that can wait. It gives up within a replica's time to acknowledge.
-func (t *Tier) AwaitRoom() {
+func (t *Tier) AwaitRoom() { t.await(t.Behind) }
+
+func (t *Tier) await(mustWait func() bool) {
 	const pause, longest = time.Millisecond, 500 * time.Millisecond
-	for deadline := t.elapsed() + longest; t.Behind() && t.elapsed() < deadline; {
+	deadline := t.elapsed() + longest
+	for left := longest / pause; left > 0 && t.running.Load() && mustWait() && t.elapsed() < deadline; left-- {
 		time.Sleep(pause)
 	}
 }

@@ -103,7 +103,7 @@ func (m *mover) step() (worked bool) {
 	room := mayWrite && m.hasRoom(m.wantedBytes, rescueRegions)
 	m.link.Accepting.Store(room || worked && !m.reclaiming.scanning)
 
-	short := memory.Free < m.headroom(memory)
+	short := memory.Free < m.wantedMemory(memory)
 	crowded := short && tiers.Movable > memory.Limit/valueParts
 	if room {
 		worked = m.search(memory, tiers, short, crowded) || worked
@@ -119,6 +119,7 @@ func (m *mover) step() (worked bool) {
 // tick has what has failed tried again.
 func (m *mover) tick(now time.Duration, memory engine.Memory) {
 	m.nextTick, m.reclaiming.inVain = now+tickTime, false
+	m.demand.Store(0)
 	m.canShed.Store(!m.options.NoEviction)
 	if !m.canMove.Swap(true) {
 		m.fruitless = 0

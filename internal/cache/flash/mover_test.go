@@ -271,3 +271,20 @@ func TestSeveralFilesAreOnePool(t *testing.T) {
 	r.fill(0, 8000, 4000)
 	r.requireAll(0, 8000, 4000)
 }
+
+func TestPinsThatFillTheMemoryCostNoItemOnFlash(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, nil)
+	const items, size = 100, 200_000
+	r.fill(0, items, size)
+	onFlash := r.Stats().Items
+	var values [items]engine.FlashValue
+	for n := 0; n < items && r.handle.Reserve(keyOf(n), size, &values[n]) == engine.OK; n++ {
+	}
+	for _, value := range values {
+		r.handle.Release(value.Pin)
+	}
+	if left := r.Stats().Items; left != onFlash || left == 0 {
+		t.Errorf("%d of %d are left", left, onFlash)
+	}
+}

@@ -92,7 +92,7 @@ func (m *mover) chooseVictim() (victim *region, evicts bool) {
 		}
 	}
 	// Values that are only idle can stay in memory for as long as that has room.
-	if memory := m.engine.Memory(); victim != nil || memory.Free > 2*m.headroom(memory) {
+	if memory := m.engine.Memory(); victim != nil || memory.Free > 2*m.wantedMemory(memory) {
 		return victim, false
 	}
 	// A region that is mostly in use is kept as it is, which costs no write.

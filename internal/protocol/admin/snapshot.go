@@ -84,7 +84,7 @@ func (d *dumpStream) Step() protocol.Step {
 		if d.dump.Fetching() && len(frame) == 0 {
 			return protocol.NeedFlash
 		}
-		d.session.Cache.StartFetch() // The disk works while the frame is sent.
+		d.session.Cache.StartFetch(true) // The disk works while the frame is sent.
 	}
 	d.unsent = d.session.Out.Piece(d.unsent)
 	if len(d.unsent) == 0 && d.dump.Done() {

@@ -299,3 +299,26 @@ func TestScansDumpsAndFlushesSeeWhatIsOnFlash(t *testing.T) {
 		expectAll(target, fmt.Sprintf("get k%d\r\n", n), flashHit(n, size)+"END\r\n")
 	}
 }
+
+func TestReadersWaitForMemoryAndEvictNothing(t *testing.T) {
+	const count, size = 24, 3_000_000
+	t.Parallel()
+	s := servertest.Start(t, func(cfg *config.Config, opts *server.Options) {
+		cfg.Limits.MemoryBytes, cfg.Limits.MaxItemBytes, cfg.Workers, opts.Clock = 16<<20, 4<<20, 8, time.Now
+		servertest.UseFlash(cfg, opts, flashtest.NewDisk(flashtest.Faults{Uncached: 2}, 1), 256<<20)
+	})
+	setFlashValues(s.Dial(), 0, count, size)
+	var readers []*texttest.Conn
+	for n := range count {
+		readers = append(readers, s.Dial())
+		readers[n].Send(fmt.Sprintf("get k%d\r\n", n))
+	}
+	var reading sync.WaitGroup
+	for n, c := range readers {
+		reading.Go(func() { c.Receive(flashHit(n, size) + "END\r\n") })
+	}
+	reading.Wait()
+	if items, refused := s.Engine.Stats().Items, s.Cache.Flash().Stats().ReadsRefused; items != count || refused != 0 {
+		t.Errorf("%d of %d items are left, and %d reads were refused", items, count, refused)
+	}
+}
