@@ -46,6 +46,9 @@ type Tiered interface {
 
 	// Aged reports whether all that was written by then may be evicted; see [Tiers].
 	Aged(written int64) bool
+
+	// Shrink gives up so much of [Tiers.Excess]. What is then over the limit is evicted.
+	Shrink(bytes int64)
 }
 
 // Tiers is a state of the memory, in bytes.
@@ -54,6 +57,8 @@ type Tiers struct {
 	Movable, Stubs int64
 	// Written is the clock by which items age: all that has been written so far.
 	Written int64
+	// Excess is the memory that is kept above a lowered limit, so that its values can move first.
+	Excess int64
 }
 
 // StubShare is the part of the memory, as a divisor, within which stubs are evicted after other items.

@@ -28,7 +28,18 @@ func (t *tiers) absorb(from *tiers) {
 }
 
 func (c *cache) Tiers() engine.Tiers {
-	return engine.Tiers{Movable: c.movableTotal.Load(), Stubs: c.stubsTotal.Load(), Written: c.written.Load()}
+	return engine.Tiers{
+		Movable: c.movableTotal.Load(), Stubs: c.stubsTotal.Load(), Written: c.written.Load(), Excess: c.excessPages.Load() * pageCostBytes,
+	}
+}
+
+func (c *cache) Shrink(bytes int64) {
+	c.merging.Lock()
+	pages := min(bytes/pageCostBytes, c.excessPages.Load())
+	c.excessPages.Add(-pages)
+	c.pool.setLimit(c.pool.limit.Load() - pages)
+	c.merging.Unlock()
+	c.mergeShards(0) // Each merge lowers the limit further.
 }
 
 func (c *cache) Aged(written int64) bool { return !c.config.NoEviction && c.aged(written) }

@@ -31,7 +31,7 @@ func (c *cache) fittingShards(limitBytes int64) int {
 // many items, and reports whether it merged any.
 func (c *cache) mergeShards(items int) (merged bool) {
 	mayMerge := func() bool {
-		return len(c.liveShards()) > c.fittingShards(c.limits.Load().MemoryBytes) && !c.pool.overLimit()
+		return len(c.liveShards()) > c.fittingShards(c.limits.Load().MemoryBytes) && !c.pool.overLimit() && c.excessPages.Load() == 0
 	}
 	if !mayMerge() || !c.merging.TryLock() {
 		return false

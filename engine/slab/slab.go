@@ -80,6 +80,8 @@ type cache struct {
 	pinnedTotal atomic.Int64
 	// These are the like for the items that could move to flash, and for the stubs.
 	movableTotal, stubsTotal atomic.Int64
+	// excessPages is [engine.Tiers.Excess]. It changes under merging.
+	excessPages atomic.Int64
 
 	// merging is held to change the limits or merge shards, and shared to visit all shards.
 	merging sync.RWMutex
@@ -176,7 +178,11 @@ func (c *cache) applyLimit(limitBytes int64) {
 	if shards > c.fittingShards(limitBytes) {
 		limitBytes = max(limitBytes, int64(shards)*mergingShardBytes)
 	}
-	c.pool.setLimit(limitBytes/pageCostBytes - c.readPages())
+	pages := limitBytes/pageCostBytes - c.readPages()
+	if c.flash != nil { // The pool keeps its size until the tier shrinks it.
+		c.excessPages.Store(max(c.pool.limit.Load()-pages, 0))
+	}
+	c.pool.setLimit(pages + c.excessPages.Load())
 }
 
 // everyShard runs visit on each shard while all are locked, so that no

@@ -80,6 +80,10 @@ func (a *arena) lastPieceBytes(draft, tail ref) int {
 // roomForDraft finds a chunk and returns its class, or 0. It counts size more bytes
 // as drafted. The draft holds heldBytes already.
 func (s *shard) roomForDraft(pair classPair, size, heldBytes int) class {
+	if s.flash != nil && s.owesPages() {
+		s.classStats[pair.broad].OutOfMemory++
+		return 0
+	}
 	c := s.classFor(pair)
 	ready := s.garbage == 0 && s.hasRoom(c, 0)
 	if !ready && !s.findRoom(c, 0, search{forRequest: true, heldBytes: int64(heldBytes)}) {
@@ -237,6 +241,9 @@ func (s *shard) join(req *engine.Request, draft ref, written int, item *engine.I
 	defer s.freeItem(draft)
 	if status != engine.OK {
 		return status
+	}
+	if s.owesPages() {
+		return engine.NoMemory
 	}
 	s.wrote(written)
 	first, second := s.value(s.holderOfValue(req, e.item)), s.value(draft)

@@ -63,7 +63,7 @@ func restorePages(req *engine.Request) int {
 func (s *shard) serveFetched(req *engine.Request, stub ref, item *engine.Item) {
 	fetched := req.Fetched
 	item.Value, item.Pin, fetched.Pin = fetched.Value, fetched.Pin, 0
-	if req.Has(engine.Restore) && s.word(stub).uses() > 1 {
+	if req.Has(engine.Restore) && s.word(stub).uses() > 1 && !s.owesPages() {
 		if _, ok := s.swap(s.entryOf(stub), fetched.Value, false, s.cas(stub), engine.Never); ok {
 			item.Marks |= engine.Restored
 		}
@@ -162,6 +162,19 @@ func (c *cache) readPages() int64 {
 	}
 	limits := c.limits.Load()
 	return min(int64(min(limits.MaxItemBytes, c.flash.MaxBytes)), limits.MemoryBytes/4)/int64(pagePayload) + 2
+}
+
+// owesPages reports whether pages that only reads may take are still in use, after it has given
+// back what it can. Items must not take memory then, or they would keep those pages.
+func (s *shard) owesPages() bool {
+	if s.flash == nil || !s.config.NoEviction || !s.pool.overLimit() {
+		return false
+	}
+	s.freeAside()
+	for len(s.spare) > 0 && s.pool.overLimit() {
+		s.pool.put(s.takeSpare())
+	}
+	return s.pool.overLimit()
 }
 
 // Reserve makes a blob that no leaf refers to. It counts as pinned, but not as written.

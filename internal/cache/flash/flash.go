@@ -221,6 +221,9 @@ func (t *Tier) Behind() bool {
 	}
 	if t.elapsed()-time.Duration(t.beat.Load()) > stallTime {
 		t.link.Accepting.Store(false)
+		if excess := t.engine.Tiers().Excess; excess > 0 && !t.options.NoEviction {
+			t.engine.Shrink(excess)
+		}
 		return false
 	}
 	tiers := t.engine.Tiers()

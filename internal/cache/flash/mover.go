@@ -103,17 +103,34 @@ func (m *mover) step() (worked bool) {
 	room := mayWrite && m.hasRoom(m.wantedBytes, rescueRegions)
 	m.link.Accepting.Store(room || worked && !m.reclaiming.scanning)
 
-	short := memory.Free < m.wantedMemory(memory)
+	short := memory.Free < m.wantedMemory(memory)+tiers.Excess
 	crowded := short && tiers.Movable > memory.Limit/valueParts
 	if room {
 		worked = m.search(memory, tiers, short, crowded) || worked
 	}
 	// Stubs go only if moving values cannot free the memory.
 	moving := crowded && m.link.Accepting.Load() && m.canMove.Load()
+	if tiers.Excess > 0 {
+		m.shrink(memory, tiers, moving)
+	}
 	if short && !moving && tiers.Stubs > memory.Limit/engine.StubShare && m.canShed.Load() {
 		worked = m.shedStep() || worked
 	}
 	return worked
+}
+
+// shrink brings the memory down to a limit that has been lowered. It takes what is free beyond the
+// headroom, and half of each batch. So clients need not wait for all of it, and cannot put it off.
+func (m *mover) shrink(before engine.Memory, tiers engine.Tiers, moving bool) {
+	memory := m.engine.Memory()
+	switch {
+	case moving:
+		m.engine.Shrink(max(memory.Free-m.wantedMemory(memory), (memory.Free-before.Free)/2, 0))
+	case m.options.NoEviction: // Over the limit there would be no room for reads.
+		m.engine.Shrink(memory.Free)
+	default:
+		m.engine.Shrink(tiers.Excess)
+	}
 }
 
 // tick has what has failed tried again.
@@ -137,7 +154,7 @@ func (m *mover) tick(now time.Duration, memory engine.Memory) {
 // search moves a batch of the values that are due, if any may be.
 func (m *mover) search(memory engine.Memory, tiers engine.Tiers, short, crowded bool) (worked bool) {
 	cold := engine.Cold{MinAge: -1, MinIdle: m.options.IdleSeconds, MaxBytes: int(min(memory.Limit/batchParts, maxBatchBytes))}
-	round := memory.Limit - memory.Free
+	round := memory.Limit + tiers.Excess - memory.Free
 	switch {
 	case crowded && m.canMove.Load():
 		// Most of the values are older than this, so the newest are left alone.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/cache/flash/flashtest"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 )
 
 func TestNothingIsEvictedWhileTheFileHasRoom(t *testing.T) {
@@ -287,4 +288,34 @@ func TestPinsThatFillTheMemoryCostNoItemOnFlash(t *testing.T) {
 	if left := r.Stats().Items; left != onFlash || left == 0 {
 		t.Errorf("%d of %d are left", left, onFlash)
 	}
+}
+
+func TestALoweredLimitMovesValuesAndEvictsOnlyWhatCannotMove(t *testing.T) {
+	for size, kept := range map[int]bool{4000: true, 60: false} {
+		r := newRig(t, func(s *settings) { s.engine.MemoryBytes = 24 * mib })
+		items := 16 * mib / (size + 30)
+		r.fill(0, items, size)
+		must.Succeed(t, r.engine.SetLimits(engine.DefaultLimits(8*mib)))
+		for range 2 { // The engine's upkeep may come before the mover.
+			for r.handle.Maintain(0, 1) {
+			}
+			r.settle()
+		}
+		if found := r.count(0, items, size, engine.Peek); (found == items) != kept || r.engine.Tiers().Excess != 0 {
+			t.Errorf("size %d: %d of %d are left, and %+v", size, found, items, r.engine.Tiers())
+		}
+	}
+}
+
+func TestWithoutEvictionAppendsLeaveTheRoomForReads(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, func(s *settings) { s.engine.NoEviction, s.bytes, s.MaxBytes = true, 4*mib, 64<<10 })
+	const size = 20_000
+	items := 0
+	for ; r.store(keyOf(items), valueOf(items, size), engine.Request{}) == engine.OK; items++ {
+	}
+	for n := range items {
+		r.store(keyOf(n), nil, engine.Request{Mode: engine.ModeAppend})
+	}
+	r.requireAll(0, items, size)
 }
