@@ -99,8 +99,7 @@ func (c *conn) follow(step protocol.Step) (next state, wait bool) {
 	case protocol.Receive:
 		c.session.KeepRequest()
 		c.worker.noteWritten(len(c.session.Cache.Upload.Draft.Space) + itemOverheadBytes)
-		// Another node's store is not held, since the calls of all its clients would time out behind it.
-		if c.worker.holdsStores() && c.session.Cache.Upload.Draft.Pin != 0 && c.session.CanWait() && !c.session.Cache.Relayed {
+		if c.worker.holdsStores() && c.session.Cache.Upload.Draft.Pin != 0 {
 			c.heldBack = true
 		}
 		return stateNread, false
@@ -129,7 +128,7 @@ func (c *conn) follow(step protocol.Step) (next state, wait bool) {
 // peer leaves midway, closing discards the draft and no reader ever sees it.
 func (c *conn) nread() (next state, wait bool) {
 	if c.heldBack {
-		if c.worker.holdsStores() {
+		if c.mustHold() {
 			return c.suspend(needStores, stateNread)
 		}
 		c.heldBack = false

@@ -52,7 +52,7 @@ func (w *Worker) wantsSurvey() bool { return len(w.holders) > 0 || w.surveying |
 // survey resumes the holders that can go on, and closes those that must go.
 func (w *Worker) survey(now time.Time) {
 	w.reviewStoreHold(now)
-	w.reviewFlashHold()
+	w.reviewFlashHold(now)
 	w.visitHolders(now)
 	own, restless := w.describeHolders(now)
 	w.nextSurvey = now.Add(surveyInterval)
@@ -109,7 +109,7 @@ func (c *conn) mayResume(now time.Time) bool {
 	budget := c.worker.buffers.Budget()
 	switch c.need {
 	case needStores:
-		return !c.worker.holdsStores()
+		return !c.mustHold()
 	case needUploadTurn:
 		return c.mayExtend()
 	case needMemory, needReadRoom:

@@ -23,7 +23,7 @@ func (u *uploadTotals) add(held, announced int) {
 func (c *conn) extend() need {
 	upload := &c.session.Cache.Upload
 	switch {
-	case c.worker.awaitingFlash && c.session.CanWait():
+	case c.worker.awaitingFlash && c.mustHold():
 		return needStores
 	case !upload.Postponed() && upload.Draft.Unreserved > smallUploadBytes && c.session.CanWait() && !c.mayExtend():
 		return needUploadTurn

@@ -242,21 +242,26 @@ func TestADiskThatHangsGivesMissesAndBoundsItsReads(t *testing.T) {
 }
 
 func TestABurstOfWritersIsSlowedAndLosesNothing(t *testing.T) {
-	for _, size := range []int{1500, 300_000} {
-		t.Run(fmt.Sprint(size), func(t *testing.T) {
+	// With two nodes, the writers' commands are forwarded by the second.
+	for _, c := range [][2]int{{1500, 1}, {300_000, 1}, {20_000, 2}} {
+		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			const writers = 8
 			t.Parallel()
-			disk := flashtest.NewDisk(flashtest.Faults{}, 1)
-			s := servertest.Start(t, func(cfg *config.Config, opts *server.Options) {
+			size, disk, first := c[0], flashtest.NewDisk(flashtest.Faults{}, 1), true
+			nodes := servertest.StartCluster(t, c[1], func(cfg *config.Config, opts *server.Options) {
 				cfg.Limits.MemoryBytes, opts.Clock = 16<<20, time.Now // Workers look by the clock whether their stores may go on.
-				servertest.UseFlash(cfg, opts, disk, 64<<20)
+				if first {
+					servertest.UseFlash(cfg, opts, disk, 64<<20)
+				}
+				first = false
 			})
-			each := (40 << 20) / size / writers
+			nodes.Give(0, 2)
+			s, each := nodes[0], (40<<20)/size/writers
 			release := disk.HangWrites()
 			defer release()
 			var writing sync.WaitGroup
 			for w := range writers {
-				c := s.Dial()
+				c := nodes[len(nodes)-1].Dial()
 				writing.Go(func() { setFlashValues(c, w*each, (w+1)*each, size) })
 			}
 			wait.Until(t, "writers wait", func() bool { return s.Counter(stats.MemoryWaits) > 0 })
