@@ -180,3 +180,16 @@ func FuzzRegion(f *testing.F) {
 		}
 	})
 }
+
+func TestAFullDiskIsReusedAtOnce(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, nil)
+	r.disk.SetFaults(flashtest.Faults{Capacity: 16 * mib})
+	const size, round = 4000, 1000
+	for first := 0; first < 12*round; first += round {
+		r.fill(first, first+round, size)
+		r.advance(time.Second)
+		r.settle()
+	}
+	r.requireAll(9*round, 12*round, size)
+}

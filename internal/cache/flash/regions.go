@@ -27,6 +27,8 @@ type region struct {
 	order uint64
 	// written is the engine's clock when it was closed.
 	written int64
+	// allocated is how far it is known to have blocks on the disk.
+	allocated int64
 	// retiredAt is when a write has failed in it, if it is kept out of use for that.
 	retiredAt time.Duration
 }

@@ -56,7 +56,7 @@ func newWriter(t *Tier) writer {
 	w := writer{Tier: t, buffer: make([]byte, 0, writeBufferBytes), credit: float64(t.options.DailyBytes) / burstParts}
 	for i := range slices.Backward(t.regions) {
 		r := &t.regions[i]
-		r.order = r.sequence.Load()
+		r.order, r.allocated = r.sequence.Load(), r.filled.Load()
 		w.sequence = max(w.sequence, r.order)
 		if r.items.Load() == 0 {
 			w.release(r)
@@ -151,14 +151,18 @@ func (w *writer) write() {
 	// A place is never written twice, since a record that has been given up would pass for the next.
 	r.filled.Add(int64(len(data)))
 	if w.err == nil {
-		w.failures, w.proven = 0, true
+		w.failures, w.proven, r.allocated = 0, true, max(r.allocated, r.filled.Load())
 		w.counters.bytesWritten.Add(int64(len(data)))
 		return
 	}
 	w.counters.writeErrors.Add(1)
 	w.log.Error().Str("file", r.file.Name).Err(w.err).Msg("cannot write to flash")
 	now := w.elapsed()
-	w.failures, w.pausedUntil = w.failures+1, now+failurePause
+	w.pausedUntil = now + failurePause
+	// A file that cannot grow may still be overwritten, so that is no reason to stop reclaiming.
+	if !isFull(w.err) || r.filled.Load() <= r.allocated {
+		w.failures++
+	}
 	if w.failures%maxFailures != 0 && !isFull(w.err) {
 		return
 	}
