@@ -179,8 +179,9 @@ func (c *cache) applyLimit(limitBytes int64) {
 		limitBytes = max(limitBytes, int64(shards)*mergingShardBytes)
 	}
 	pages := limitBytes/pageCostBytes - c.readPages()
-	if c.flash != nil { // The pool keeps its size until the tier shrinks it.
-		c.excessPages.Store(max(c.pool.limit.Load()-pages, 0))
+	if c.flash != nil { // The pool keeps what is in use, and a little room, until the tier shrinks it.
+		kept := min(c.pool.limit.Load(), c.pool.used.Load()+pages/16)
+		c.excessPages.Store(max(kept-pages, 0))
 	}
 	c.pool.setLimit(pages + c.excessPages.Load())
 }

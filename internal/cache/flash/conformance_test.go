@@ -61,6 +61,15 @@ func (h *tieredHandle) Allocate(req *engine.Request, size int, draft *engine.Dra
 	return h.Handle.Allocate(req, size, draft)
 }
 
+// Maintain includes the mover's part in reaching a lowered limit.
+func (h *tieredHandle) Maintain(part, parts int) bool {
+	if r := h.engine.rig; r.engine.Tiers().Excess > 0 && !r.options.NoEviction {
+		h.engine.stir()
+		return true
+	}
+	return h.Handle.Maintain(part, parts)
+}
+
 // Scan gives the values of stubs too.
 func (h *tieredHandle) Scan(cursor uint64, count int, visit func(*engine.Item)) (next uint64, reclaimed int) {
 	var stubs [][]byte
