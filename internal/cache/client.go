@@ -42,6 +42,8 @@ type Client struct {
 	fetches flash.Client
 	// fetchRefused says that the latest reads have found no memory, and will not.
 	fetchRefused bool
+	// fetchPostponed says that they have found none yet, after their time in the queue.
+	fetchPostponed bool
 	routing
 }
 

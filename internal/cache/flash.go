@@ -91,6 +91,12 @@ func (c *Client) Fetch(keys [][]byte) {
 // StartFetch has the values read that have been asked for. It reports false if the client
 // should wait for memory, and ask again. One that may not wait has items evicted instead.
 func (c *Client) StartFetch(mayWait bool) bool {
+	postponed := c.fetchPostponed
+	c.fetchPostponed = false
+	if postponed && mayWait { // Back in the queue at once, such clients would keep the worker going round it.
+		c.fetches.Drop()
+		return false
+	}
 	outcome := c.fetches.TryStart(mayWait)
 	c.fetchRefused = outcome == flash.Refused
 	return outcome != flash.Postponed
@@ -113,7 +119,8 @@ func (c *Client) retry(req *engine.Request, item *engine.Item, operation func() 
 	hasValues := c.fetches.HeldBytes() > 0
 	status := c.fetches.Retry(req, item, operation)
 	if status == engine.NoMemory && !hasValues && !c.fetchRefused {
-		return engine.OnFlash // The read has been postponed.
+		c.fetchPostponed = true
+		return engine.OnFlash
 	}
 	return status
 }

@@ -307,14 +307,19 @@ func TestALoweredLimitMovesValuesAndEvictsOnlyWhatCannotMove(t *testing.T) {
 	}
 }
 
-func TestWithoutEvictionAppendsLeaveTheRoomForReads(t *testing.T) {
+func TestWithoutEvictionStoresLeaveTheRoomForReads(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, func(s *settings) { s.engine.NoEviction, s.bytes, s.MaxBytes = true, 4*mib, 64<<10 })
 	const size = 20_000
 	items := 0
 	for ; r.store(keyOf(items), valueOf(items, size), engine.Request{}) == engine.OK; items++ {
 	}
+	// A store comes while each read has its memory.
 	for n := range items {
+		var reading engine.FlashValue
+		r.handle.Reserve(keyOf(n), size, &reading)
+		r.store(keyOf(items+n), valueOf(n, 3000), engine.Request{})
+		r.handle.Release(reading.Pin)
 		r.store(keyOf(n), nil, engine.Request{Mode: engine.ModeAppend})
 	}
 	r.requireAll(0, items, size)

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/cache/flash/flashtest"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
@@ -308,16 +309,22 @@ func TestScansDumpsAndFlushesSeeWhatIsOnFlash(t *testing.T) {
 func TestReadersWaitForMemoryAndEvictNothing(t *testing.T) {
 	const count, size = 24, 3_000_000
 	t.Parallel()
+	disk := flashtest.NewDisk(flashtest.Faults{}, 1)
 	s := servertest.Start(t, func(cfg *config.Config, opts *server.Options) {
 		cfg.Limits.MemoryBytes, cfg.Limits.MaxItemBytes, cfg.Workers, opts.Clock = 16<<20, 4<<20, 8, time.Now
-		servertest.UseFlash(cfg, opts, flashtest.NewDisk(flashtest.Faults{Uncached: 2}, 1), 256<<20)
+		servertest.UseFlash(cfg, opts, disk, 256<<20)
 	})
 	setFlashValues(s.Dial(), 0, count, size)
+	release := disk.HangReads()
+	defer release()
 	var readers []*texttest.Conn
 	for n := range count {
 		readers = append(readers, s.Dial())
 		readers[n].Send(fmt.Sprintf("get k%d\r\n", n))
 	}
+	wait.Until(t, "reads pin much of the memory", func() bool { return s.Cache.Flash().Stats().ReadsOut >= 2 })
+	s.Settle()
+	release()
 	var reading sync.WaitGroup
 	for n, c := range readers {
 		reading.Go(func() { c.Receive(flashHit(n, size) + "END\r\n") })
@@ -325,5 +332,36 @@ func TestReadersWaitForMemoryAndEvictNothing(t *testing.T) {
 	reading.Wait()
 	if items, refused := s.Engine.Stats().Items, s.Cache.Flash().Stats().ReadsRefused; items != count || refused != 0 {
 		t.Errorf("%d of %d items are left, and %d reads were refused", items, count, refused)
+	}
+}
+
+func TestQueuedReadsThatFindNoMemoryHoldUpNobodyElse(t *testing.T) {
+	const count, size, fitting = 12, 1_000_000, 4
+	t.Parallel()
+	disk := flashtest.NewDisk(flashtest.Faults{}, 1)
+	s := flashServer{servertest.Start(t, func(cfg *config.Config, opts *server.Options) {
+		servertest.UseFlash(cfg, opts, disk, 64<<20)
+		cfg.Workers, cfg.Flash.IdleSeconds, cfg.NoEviction, opts.Clock = 1, 0, true, time.Now
+	}), t, disk}
+	other := s.fill(count, size)
+	release := s.hangReads()
+	var readers []*texttest.Conn
+	for n := range count {
+		readers = append(readers, s.Dial())
+		readers[n].Send(fmt.Sprintf("get k%d\r\n", n))
+	}
+	s.Settle()
+	s.awaitReads(fitting)
+	handle := s.Engine.NewHandle().(engine.FlashHandle)
+	var pinned engine.FlashValue
+	if status := handle.Reserve(nil, 50<<20, &pinned); status != engine.OK {
+		t.Fatal(status)
+	}
+	release()
+	wait.Until(t, "the other reads wait", func() bool { return s.Counter(stats.MemoryWaits) >= count-fitting })
+	expectAll(other, "mn\r\n", "MN\r\n")
+	handle.Release(pinned.Pin)
+	for n, c := range readers {
+		c.Receive(flashHit(n, size) + "END\r\n")
 	}
 }
