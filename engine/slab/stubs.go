@@ -52,7 +52,7 @@ func (s *shard) holderOfValue(req *engine.Request, item ref) ref {
 
 // restorePages returns how many pages a Get needs to bring a value back to memory.
 func restorePages(req *engine.Request) int {
-	if !req.Has(engine.Restore) {
+	if !req.Has(engine.Restore) || req.Fetched == nil {
 		return 0
 	}
 	shape := largeShape(kindLarge, 0, req.Fetched.Value.Len, 0)
