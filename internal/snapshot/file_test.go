@@ -161,7 +161,7 @@ func TestAFileThatCannotBeTrustedIsSetAsideUnchanged(t *testing.T) {
 		{nil, "cut short"},
 		{[]byte("notes\n"), "not a Quiver snapshot"},
 		{make([]byte, 1<<20), "not a Quiver snapshot"},
-		{changed(12, 2), "format 2"},
+		{changed(12, 3), "format 3"},
 		{changed(len(good)-200, '!'), "wrong checksum"},
 		{good[:len(good)-1], "cut short"},
 		{append(slices.Clone(good), 0), "follows its end"},
