@@ -247,7 +247,11 @@ type Limits struct {
 	// MemoryBytes covers items, elements and the index.
 	MemoryBytes int64
 
-	// StickyBytes is the part of it that sticky items may take. Once they use
+	// LastingBytes, unless 0, is the limit to which MemoryBytes will soon return.
+	// An engine sizes its tables for that one, since they do not shrink with the limit.
+	LastingBytes int64
+
+	// StickyBytes is the part of MemoryBytes that sticky items may take. Once they use
 	// that much, creating one or adding an element to one gives NoMemory.
 	StickyBytes int64
 
@@ -267,6 +271,14 @@ type Limits struct {
 
 // MaxKeepRecentPercent is also the default.
 const MaxKeepRecentPercent = 40
+
+// PlannedBytes returns the memory for which an engine should size its tables.
+func (l *Limits) PlannedBytes() int64 {
+	if l.LastingBytes == 0 {
+		return l.MemoryBytes
+	}
+	return min(l.LastingBytes, l.MemoryBytes)
+}
 
 // KeptBytes returns how much must be written after an item before it may be evicted.
 // That is less than KeepRecentPercent only if sticky items leave too little room.

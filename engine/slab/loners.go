@@ -69,7 +69,7 @@ func (s *shard) lookUpLoner(key []byte, keyTag uint64) entry {
 
 // admitsLoner reports whether a new item of a prefix without a record should be a loner.
 func (s *shard) admitsLoner(name []byte) bool {
-	if len(name) == 0 || int64(s.prefixes.records)*int64(s.liveCount.Load()) < s.limits.Load().MemoryBytes/s.memoryPerRecord {
+	if len(name) == 0 || int64(s.prefixes.records)*int64(s.liveCount.Load()) < s.limits.Load().PlannedBytes()/s.memoryPerRecord {
 		return false
 	}
 	tag, count := s.tagOf(name), 0

@@ -70,8 +70,9 @@ func (s *shard) wantedPages(x *index) int {
 	t := x.current.Load()
 	pages, count := t.size, uint64(x.count)*100
 	limit, allPages := s.pool.limit.Load(), int64(pages)*int64(s.liveCount.Load())
+	planned := min(limit, s.limits.Load().PlannedBytes()/pageCostBytes)
 	switch {
-	case x.bunched && allPages*bunchedShare < limit, count > t.homes*looseLoadPercent && allPages*tightShare < limit:
+	case x.bunched && allPages*bunchedShare < limit, count > t.homes*looseLoadPercent && allPages*tightShare < planned:
 		return max(pages*looseGrowthPercent/100, pages+1)
 	case count > t.homes*tightLoadPercent:
 		return max(pages*tightGrowthPercent/100, pages+1)

@@ -40,6 +40,9 @@ func (change ChangeLimits) Raise(floor engine.Limits) (putBack func()) {
 		err := change(func(limits *engine.Limits) error {
 			before = *limits
 			limits.MemoryBytes += max(floor.MemoryBytes-limits.MemoryBytes, 0) >> halvings
+			if limits.MemoryBytes > before.MemoryBytes {
+				limits.LastingBytes = before.PlannedBytes()
+			}
 			limits.StickyBytes = max(limits.StickyBytes, floor.StickyBytes)
 			limits.MaxElementBytes = max(limits.MaxElementBytes, floor.MaxElementBytes)
 			for kind, most := range floor.MaxElements {
@@ -59,6 +62,7 @@ func (change ChangeLimits) Raise(floor engine.Limits) (putBack func()) {
 		// This cannot fail: the engine has had these limits before.
 		_ = change(func(limits *engine.Limits) error {
 			revert(&limits.MemoryBytes, raised.MemoryBytes, before.MemoryBytes)
+			revert(&limits.LastingBytes, raised.LastingBytes, before.LastingBytes)
 			revert(&limits.StickyBytes, raised.StickyBytes, before.StickyBytes)
 			revert(&limits.MaxElementBytes, raised.MaxElementBytes, before.MaxElementBytes)
 			for kind := range limits.MaxElements {

@@ -19,7 +19,7 @@ func TestRaiseGoesAsFarAsItCanAndSparesLaterChanges(t *testing.T) {
 		return nil
 	})
 	putBack := change.Raise(engine.Limits{MemoryBytes: 500, StickyBytes: 20, MaxElementBytes: 1})
-	if want := (engine.Limits{MemoryBytes: capacity, StickyBytes: 20, MaxElementBytes: 5}); limits != want {
+	if want := (engine.Limits{MemoryBytes: capacity, LastingBytes: 100, StickyBytes: 20, MaxElementBytes: 5}); limits != want {
 		t.Errorf("raised to %+v, want %+v", limits, want)
 	}
 	limits.StickyBytes = 30

@@ -130,3 +130,29 @@ func TestLoweredFlagsAreObeyed(t *testing.T) {
 		}
 	}
 }
+
+// A load raises the memory limit. Tables that were sized for that would keep the room of items afterwards.
+func TestALoadedCacheTakesAboutTheMemoryThatItTookBefore(t *testing.T) {
+	t.Parallel()
+	start := func() engine.Engine {
+		return recordtest.New(t, engines.Names()[0], func(config *engine.Config) { config.MemoryBytes = 16 << 20 })
+	}
+	used := func(store engine.Engine) int64 {
+		for handle := store.NewHandle(); handle.Maintain(0, 1); {
+		}
+		memory := store.Memory()
+		return memory.Limit - memory.Free
+	}
+	source := start()
+	handle := source.NewHandle()
+	for n := range 170_000 {
+		req, draft := engine.Request{Key: fmt.Appendf(nil, "%d:cart", n)}, engine.Draft{}
+		if handle.Allocate(&req, 0, &draft) != engine.OK || handle.Store(&req, &draft, new(engine.Item)) != engine.OK {
+			t.Fatalf("key %d was not stored", n)
+		}
+	}
+	loaded := loadInto(t, start(), streamOf(cacheAt(source, epoch)))
+	if before, after := used(source), used(loaded); after > before+before/30 {
+		t.Errorf("the items took %d bytes, and take %d after a load", before, after)
+	}
+}
