@@ -93,8 +93,12 @@ func (t *Tier) checkSeal(seal uint64) error {
 }
 
 // Holds reports whether the files have been resumed, and may have a stub's record.
+// It refuses an item that is too large to move under the present limits, since reads keep no room for it.
 func (t *Tier) Holds(item *engine.Item) bool {
 	if t.resumed < len(t.regions) || numberOf(item.At) >= len(t.regions) || item.Value.Len <= engine.MaxCounterBytes {
+		return false
+	}
+	if len(item.Key)+item.Value.Len > t.link.MaxBytes {
 		return false
 	}
 	r, offset := t.regionOf(item.At), offsetOf(item.At)

@@ -32,7 +32,11 @@ func (r *rig) save() []byte {
 
 // restart returns another tier on a disk, which has loaded a snapshot.
 func restart(t *testing.T, disk *flashtest.Disk, bytes int64, saved []byte) *rig {
-	r := build(t, func(s *settings) { s.disk, s.bytes, s.IdleSeconds = disk, bytes, 0 })
+	return restartWith(t, saved, func(s *settings) { s.disk, s.bytes, s.IdleSeconds = disk, bytes, 0 })
+}
+
+func restartWith(t *testing.T, saved []byte, configure func(*settings)) *rig {
+	r := build(t, configure)
 	path := filepath.Join(t.TempDir(), "snapshot")
 	must.Succeed(t, os.WriteFile(path, saved, 0o600))
 	file, cache := r.snapshot(path)
@@ -80,6 +84,20 @@ func TestASnapshotIsOfNoUseWithOtherFiles(t *testing.T) {
 		}
 		next.requireAll(100, 150, 1000)
 		next.requireLog("values on flash are not kept")
+	}
+}
+
+// Reading a value that the memory cannot hold would evict everything, and then fail.
+func TestARestartLeavesOutValuesBeyondTheNewLimits(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, atOnce)
+	r.fill(0, 10, 1000)
+	r.fill(10, 13, 500_000)
+	r.moveAll()
+	next := restartWith(t, r.save(), func(s *settings) { s.disk, s.MaxBytes = r.disk, 100_000 })
+	next.requireAll(0, 10, 1000)
+	if items := next.engine.Stats().Items; items != 10 {
+		t.Errorf("%d items are left, want 10", items)
 	}
 }
 
