@@ -44,6 +44,27 @@ func TestGarbageIsReclaimedBeforeAnythingIsEvicted(t *testing.T) {
 	}
 }
 
+// No worker sweeps here, so the dead items still count in their regions when the file fills.
+func TestDeadItemsAreSweptBeforeLiveOnesAreEvicted(t *testing.T) {
+	for name, kill := range map[string]func(r *rig){
+		"flushed": func(r *rig) { r.engine.FlushPrefix([]byte("dead")) },
+		"expired": func(r *rig) { r.advance(time.Hour) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, nil)
+			const size = 2000
+			for n := range 7000 {
+				r.fill(n, n+1, size)
+				r.store(append([]byte("dead:"), keyOf(n)...), valueOf(n, size), engine.Request{Expiry: engine.Time(r.now.Unix()) + 1000})
+			}
+			kill(r)
+			r.fill(7000, 12_000, size)
+			r.requireAll(0, 12_000, size)
+		})
+	}
+}
+
 func TestAFullFileKeepsWhatIsInUseAndWhatIsNew(t *testing.T) {
 	// The keys in use either fill regions of their own, or lie among others.
 	for _, stride := range []int{1, 10} {

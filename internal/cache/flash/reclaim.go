@@ -15,6 +15,8 @@ const (
 	marginParts = 16
 	// A region whose values have nowhere to go is tried again after strandedPause, and strandedTries times.
 	strandedPause, strandedTries = time.Second, 10
+	// sweepSteps bounds the sweep that precedes an eviction. A step covers about one page of memory.
+	sweepSteps = 1024
 )
 
 // reclaim empties a region. If that has enough garbage it is compacted: all that is alive is
@@ -78,21 +80,38 @@ func (m *mover) oldest() (oldest *region) {
 	return oldest
 }
 
-// chooseVictim returns nil if no region can be freed.
-func (m *mover) chooseVictim() (victim *region, evicts bool) {
-	const secondChances = 16
+// mostGarbage returns the region that is best to compact, or nil if none is worth it.
+func (m *mover) mostGarbage() (victim *region) {
 	most := int64(m.regionBytes) * int64(100-m.options.CompactPercent) / 100
 	for i := range m.regions {
 		switch r := &m.regions[i]; {
 		case !m.closed(r):
 		case r.items.Load() == 0:
-			return r, false
+			return r
 		case r.garbage() > most && len(m.free) >= rescueRegions:
 			victim, most = r, r.garbage()
 		}
 	}
+	return victim
+}
+
+// sweep has the engine reclaim flushed and expired items, which count as alive in their regions
+// until then. The workers do so too, but a burst of writers outruns them.
+func (m *mover) sweep() {
+	for left := sweepSteps; left > 0 && m.handle.Maintain(0, 1); left-- {
+	}
+}
+
+// chooseVictim returns nil if no region can be freed.
+func (m *mover) chooseVictim() (victim *region, evicts bool) {
+	const secondChances = 16
+	victim = m.mostGarbage()
 	// Values that are only idle can stay in memory for as long as that has room.
 	if memory := m.engine.Memory(); victim != nil || memory.Free > 2*m.wantedMemory(memory) {
+		return victim, false
+	}
+	m.sweep()
+	if victim = m.mostGarbage(); victim != nil {
 		return victim, false
 	}
 	// A region that is mostly in use is kept as it is, which costs no write.
