@@ -345,3 +345,26 @@ func TestWithoutEvictionStoresLeaveTheRoomForReads(t *testing.T) {
 	}
 	r.requireAll(0, items, size)
 }
+
+func TestAValueThatALoweredLimitCannotHoldIsEvictedAlone(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, func(s *settings) {
+		s.IdleSeconds, s.bytes, s.MaxBytes = 0, 256*mib, 3*mib
+		s.engine.MemoryBytes, s.engine.MaxItemBytes = 16*mib, 3*mib
+	})
+	const large = 5 * mib / 2
+	r.fill(0, 1, large)
+	r.fill(1, 100, 1000)
+	r.moveAll()
+	limits := r.engine.Limits()
+	limits.MemoryBytes = 2 * mib
+	must.Succeed(t, r.engine.SetLimits(limits))
+	r.settle()
+	if r.count(0, 1, large, 0) != 0 {
+		t.Error("the large value was served")
+	}
+	r.requireAll(1, 100, 1000)
+	if _, found := r.peek(keyOf(0)); found {
+		t.Error("its key is left")
+	}
+}

@@ -77,6 +77,9 @@ func (f *fetcher) fill(b *batch, keys [][]byte) {
 			continue
 		}
 		size := f.peeked.Value.Len
+		if size > maxReadBytes && f.evictOversized(key, size) {
+			continue
+		}
 		if len(b.reads) == maxBatchReads || len(b.reads) > 0 && b.bytes+size > most {
 			b.full = true
 			return
@@ -84,6 +87,19 @@ func (f *fetcher) fill(b *batch, keys [][]byte) {
 		b.reads = append(b.reads, read{FlashValue: engine.FlashValue{At: f.peeked.At}, batch: b, keyAt: len(b.keys), keyLen: len(key), valueLen: size})
 		b.keys, b.bytes = append(b.keys, key...), b.bytes+size
 	}
+}
+
+// evictOversized evicts the item that has been peeked at if it is over half of the memory, which
+// only a lowered limit allows. The search for room to read it would evict everything else.
+func (f *fetcher) evictOversized(key []byte, size int) bool {
+	if f.options.NoEviction || int64(size) <= f.engine.Memory().Limit/2 {
+		return false
+	}
+	if f.handle.Lose(key, f.peeked.At) {
+		f.counters.itemsEvicted.Add(1)
+		f.counters.bytesEvicted.Add(int64(overheadBytes + len(key) + size))
+	}
+	return true
 }
 
 // reserve gives the reads their memory, and gives up on those from the first that gets none.
