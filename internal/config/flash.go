@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -110,6 +111,11 @@ func (p *parser) finishFlash() error {
 		return errors.New("--flash-write-limit needs --flash")
 	case len(c.Flash.Files) > 0 && !engines.ByName[c.Engine].Tiered:
 		return fmt.Errorf("the engine %s cannot keep values on flash", c.Engine)
+	}
+	for _, file := range c.Flash.Files {
+		if c.SnapshotFile != "" && filepath.Clean(file.Path) == filepath.Clean(c.SnapshotFile) {
+			return fmt.Errorf("%q cannot be both the snapshot and a file of flash", file.Path)
+		}
 	}
 	return nil
 }

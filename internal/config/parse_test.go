@@ -197,6 +197,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		"-o ext_max_frag=NaN":                     "a fraction",
 		"--flash f":                               "FILE:SIZE",
 		"--flash f:1g -E simple":                  "cannot keep values on flash",
+		"--flash f:1g --snapshot ./f":             "cannot be both",
 		"--flash-write-limit 1g":                  "needs --flash",
 		"-o proxy_config=f":                       "proxy_config is refused",
 		"-o drop_privileges":                      "drop_privileges is refused",
