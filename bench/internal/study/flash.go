@@ -22,6 +22,9 @@ const (
 	SmallKeys = 1000
 	// diskConnections keep the disk busy, each with one read at a time.
 	diskConnections = 4
+	// A refill sends 1/refillShare of the memory at a time. The pause doubles until enoughKept of the items stay.
+	refillShare, enoughKept = 32, 0.99
+	firstPause, lastPause   = 10 * time.Millisecond, 160 * time.Millisecond
 )
 
 // FlashOptions size the measurements of a flash tier.
@@ -59,11 +62,22 @@ func (lab *Lab) MeasureFlash(ctx context.Context) ([]*report.Table, error) {
 			return nil, err
 		}
 		defer p.Stop()
-		share, err := fillFlash(ctx, p, workload.Items{Count: large.Keys, Sizes: large.Sizes}, files[i])
+		items := workload.Items{Count: large.Keys, Sizes: large.Sizes}
+		share, err := fillFlash(ctx, p, items, items.Count, 0)
+		kept.Add("a burst", 0, c.Name, 100*share)
+		// A server that has lost items would be timed on its misses.
+		batch := max(large.Keys*o.MemoryMiB/o.MiB/refillShare, 1)
+		for pause := firstPause; err == nil && share < enoughKept && pause <= lastPause; pause *= 2 {
+			lab.stepf("refilling %s, with pauses of %v", c.Name, pause)
+			share, err = fillFlash(ctx, p, items, batch, pause)
+		}
+		if err == nil { // Otherwise the system would write the file out during the rounds.
+			err = withFile(files[i], (*os.File).Sync)
+		}
 		if err != nil {
 			return nil, p.Annotate(err)
 		}
-		kept.Add("a burst", 0, c.Name, 100*share)
+		kept.Add("slower refills, if needed", 0, c.Name, 100*share)
 		servers = append(servers, p)
 	}
 	cpu, err := lab.flashHits(ctx, servers, large)
@@ -74,10 +88,14 @@ func (lab *Lab) MeasureFlash(ctx context.Context) ([]*report.Table, error) {
 	return []*report.Table{kept, cpu, latency}, err
 }
 
-// fillFlash returns the part of the items that the server has kept.
-func fillFlash(ctx context.Context, p *server.Process, items workload.Items, path string) (share float64, err error) {
-	if _, err := p.Send(ctx, items.Store()); err != nil {
-		return 0, err
+// fillFlash stores the items in batches, and returns the part of them that the server has kept.
+func fillFlash(ctx context.Context, p *server.Process, items workload.Items, batch int, pause time.Duration) (share float64, err error) {
+	for part := items; part.First < items.Count; part.First += batch {
+		part.Count = min(batch, items.Count-part.First)
+		if _, err := p.Send(ctx, part.Store()); err != nil {
+			return 0, err
+		}
+		time.Sleep(pause)
 	}
 	sample, err := p.Send(ctx, items.Sample(1+items.Count/20_000))
 	if err != nil {
@@ -86,8 +104,7 @@ func fillFlash(ctx context.Context, p *server.Process, items workload.Items, pat
 	if reads, err := p.Stat(ctx, "get_extstore"); err != nil || reads == "" || reads == "0" {
 		return 0, errors.Join(err, errors.New("the server has read nothing from flash; raise --data"))
 	}
-	// Otherwise the system would write the file out during the rounds.
-	return float64(sample.Hits) / float64(sample.Hits+sample.Misses), withFile(path, (*os.File).Sync)
+	return float64(sample.Hits) / float64(sample.Hits+sample.Misses), nil
 }
 
 func withFile(path string, use func(*os.File) error) error {
