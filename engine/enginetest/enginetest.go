@@ -26,11 +26,15 @@ const (
 
 // Run checks each rule of the interface on engines made by build.
 func Run(t *testing.T, build func(engine.Config) (engine.Engine, error)) {
-	for _, rule := range []struct {
-		name      string
-		check     func(*rig)
-		configure func(*engine.Config)
-	}{
+	runRules(t, build, []rule{
+		{"scan during writes", scanDuringWrites, nil},
+		{"atomic operations", atomicOperations, nil},
+		{"concurrent eviction", concurrentEviction, func(c *engine.Config) { c.MemoryBytes = 2 * smallMemory }},
+	})
+	if raceDetector { // The rest runs on one goroutine, and would take minutes.
+		return
+	}
+	runRules(t, build, []rule{
 		{"store modes", storeModes, nil},
 		{"CAS values", casValues, nil},
 		{"sizes", sizes, func(c *engine.Config) { c.MaxItemBytes = 6 * mib }},
@@ -66,15 +70,22 @@ func Run(t *testing.T, build func(engine.Config) (engine.Engine, error)) {
 		{"bounded scans", boundedScans, nil},
 		{"strict prefixes", strictPrefixes, func(c *engine.Config) { c.StrictPrefixes = true }},
 		{"scan", scan, nil},
-		{"scan during writes", scanDuringWrites, nil},
-		{"atomic operations", atomicOperations, nil},
-		{"concurrent eviction", concurrentEviction, func(c *engine.Config) { c.MemoryBytes = 2 * smallMemory }},
-	} {
-		t.Run(rule.name, func(t *testing.T) { rule.check(newRig(t, build, rule.configure)) })
-	}
+	})
 	t.Run("recent items are kept", func(t *testing.T) { KeepsRecent(t, build, small) })
 	for _, seed := range seeds(t, 2) {
 		t.Run("pressure", func(t *testing.T) { runPressure(t, build, seed) })
+	}
+}
+
+type rule struct {
+	name      string
+	check     func(*rig)
+	configure func(*engine.Config)
+}
+
+func runRules(t *testing.T, build func(engine.Config) (engine.Engine, error), rules []rule) {
+	for _, rule := range rules {
+		t.Run(rule.name, func(t *testing.T) { rule.check(newRig(t, build, rule.configure)) })
 	}
 }
 

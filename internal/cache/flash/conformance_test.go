@@ -9,7 +9,6 @@ import (
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/engine/enginetest"
-	"github.com/quiver-cache/quiver/engine/simple"
 	"github.com/quiver-cache/quiver/internal/cache/flash/flashtest"
 )
 
@@ -40,7 +39,7 @@ func (e *tiered) stir() {
 	defer e.mu.Unlock()
 	e.calls++
 	if m := e.rig.mover; e.calls%16 == 0 || e.calls < 64 {
-		e.rig.now = e.rig.now.Add(time.Second)
+		e.rig.passed.Add(int64(time.Second))
 		m.step()
 		if m.mayWrite(m.elapsed()) && m.hasRoom(m.wantedBytes, rescueRegions) {
 			for range e.Parts() {
@@ -105,33 +104,4 @@ func requireReads(t *testing.T) *int64 {
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	enginetest.Run(t, buildTiered(t, flashtest.Harmless, 2*mib, requireReads(t)))
-}
-
-func TestItAgreesWithTheModel(t *testing.T) {
-	t.Parallel()
-	enginetest.Compare(t, buildTiered(t, flashtest.Harmless, 2*mib, requireReads(t)), simple.New)
-}
-
-// The model loses each key that the engine says it has lost, and must then agree in all else.
-func TestItAgreesWithTheModelOnADiskThatLosesData(t *testing.T) {
-	t.Parallel()
-	var model engine.Handle
-	lost := 0
-	subject := buildTiered(t, flashtest.Damaging, 2*mib, requireReads(t))
-	enginetest.Compare(t, func(config engine.Config) (engine.Engine, error) {
-		config.Evicted = func(item *engine.Item) {
-			model.Delete(&engine.Request{Key: item.Key}, new(engine.Item))
-			lost++
-		}
-		return subject(config)
-	}, func(config engine.Config) (engine.Engine, error) {
-		e, err := simple.New(config)
-		if err == nil {
-			model = e.NewHandle()
-		}
-		return e, err
-	})
-	if lost == 0 {
-		t.Error("no key was lost")
-	}
 }

@@ -1,3 +1,5 @@
+//go:build !race
+
 package flash
 
 import (
@@ -156,7 +158,7 @@ func TestWritersDoNotWaitForAMoverThatIsStuck(t *testing.T) {
 	for n := 3000; !r.Behind(); n++ {
 		r.fill(n, n+1, 4000)
 	}
-	r.now = r.now.Add(stallTime + time.Millisecond)
+	r.passed.Add(int64(stallTime + time.Millisecond))
 	if r.Behind() || r.link.Accepting.Load() {
 		t.Error("writers still wait, or eviction still spares what cannot move")
 	}

@@ -1,3 +1,5 @@
+//go:build !race
+
 package flash
 
 import (
@@ -56,7 +58,7 @@ func TestDeadItemsAreSweptBeforeLiveOnesAreEvicted(t *testing.T) {
 			const size = 2000
 			for n := range 7000 {
 				r.fill(n, n+1, size)
-				r.store(append([]byte("dead:"), keyOf(n)...), valueOf(n, size), engine.Request{Expiry: engine.Time(r.now.Unix()) + 1000})
+				r.store(append([]byte("dead:"), keyOf(n)...), valueOf(n, size), engine.Request{Expiry: engine.Time(r.now().Unix()) + 1000})
 			}
 			kill(r)
 			r.fill(7000, 12_000, size)
@@ -271,7 +273,7 @@ func TestFlushedAndExpiredItemsGiveTheirRegionsBack(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, nil)
 	for n := range 6000 {
-		r.store(keyOf(n), valueOf(n, 4000), engine.Request{Expiry: engine.Time(r.now.Unix()) + engine.Time(5+n%2*1000)})
+		r.store(keyOf(n), valueOf(n, 4000), engine.Request{Expiry: engine.Time(r.now().Unix()) + engine.Time(5+n%2*1000)})
 	}
 	r.advance(10 * time.Second)
 	if left := r.count(0, 6000, 4000, engine.Peek); left != 3000 {

@@ -1,3 +1,5 @@
+//go:build !race
+
 package flash
 
 import (
@@ -19,7 +21,7 @@ var update = flag.Bool("update", false, "write the golden files of a new format"
 
 func (r *rig) snapshot(path string) (*snapshot.File, snapshot.Cache) {
 	file := must.Get(snapshot.Open(r.t.Context(), path, snapshot.Options{Log: zerolog.New(&r.logged).Level(zerolog.WarnLevel)}))
-	return file, snapshot.Cache{Engine: r.engine, Now: func() engine.Time { return engine.Time(r.now.Unix()) }, Workers: 2, Flash: r.Tier}
+	return file, snapshot.Cache{Engine: r.engine, Now: func() engine.Time { return engine.Time(r.now().Unix()) }, Workers: 2, Flash: r.Tier}
 }
 
 func (r *rig) save() []byte {
@@ -113,7 +115,7 @@ func TestGoldenFiles(t *testing.T) {
 		r.handle.Delete(&engine.Request{Key: []byte("marked"), Options: engine.Invalidate | engine.SetCAS, NewCAS: cas}, new(engine.Item))
 		r.moveAll()
 		r.fill(22, 25, 200)
-		r.now = r.began // Otherwise the load would take this clock to be ahead of its own.
+		r.passed.Store(0) // Otherwise the load would take this clock to be ahead of its own.
 		must.Succeed(t, os.WriteFile(snapshotPath, r.save(), 0o644))
 		r.disk.Change(func(data []byte) { must.Succeed(t, os.WriteFile(filePath, data, 0o644)) })
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -24,7 +25,8 @@ type rig struct {
 	disk   *flashtest.Disk
 	mover  *mover
 	handle *Handle
-	now    time.Time
+	// passed is how far the clock has been advanced.
+	passed atomic.Int64
 	logged bytes.Buffer
 }
 
@@ -37,16 +39,16 @@ type settings struct {
 
 // build returns a tier that has not been started.
 func build(t testing.TB, configure func(*settings)) *rig {
-	r := &rig{t: t, now: time.Unix(1_800_000_000, 0)}
+	r := &rig{t: t}
 	s := settings{
 		Options: Options{MinBytes: 128, MaxBytes: mib, IdleSeconds: -1, RestoreRate: 1 << 30, CompactPercent: 80, Workers: 1},
-		engine:  engine.Config{Limits: engine.DefaultLimits(8 * mib), Now: engine.Time(r.now.Unix()), Workers: 1},
+		engine:  engine.Config{Limits: engine.DefaultLimits(8 * mib), Now: engine.Time(r.now().Unix()), Workers: 1},
 		bytes:   32 * mib, disk: flashtest.NewDisk(flashtest.Faults{}, 1),
 	}
 	if configure != nil {
 		configure(&s)
 	}
-	s.Log, s.Clock, s.NoEviction = zerolog.New(zerolog.SyncWriter(&r.logged)), func() time.Time { return r.now }, s.engine.NoEviction
+	s.Log, s.Clock, s.NoEviction = zerolog.New(zerolog.SyncWriter(&r.logged)), r.now, s.engine.NoEviction
 	s.Files, r.disk = append(s.Files, File{"disk", s.bytes, s.disk}), s.disk
 	r.Tier = must.Get(New(s.Options))
 	s.engine.Flash = r.Link()
@@ -96,9 +98,9 @@ func (r *rig) check() {
 }
 
 func (r *rig) advance(d time.Duration) {
-	r.now = r.now.Add(d)
+	r.passed.Add(int64(d))
 	r.beat.Store(int64(r.elapsed())) // A real mover would have ticked meanwhile.
-	r.engine.Tick(engine.Time(r.now.Unix()))
+	r.engine.Tick(engine.Time(r.now().Unix()))
 }
 
 // catchUp lets the mover do the least that a worker would wait for.
@@ -201,3 +203,5 @@ func (r *rig) evictions() (total int64) {
 	}
 	return total
 }
+
+func (r *rig) now() time.Time { return time.Unix(1_800_000_000, r.passed.Load()) }
