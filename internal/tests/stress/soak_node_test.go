@@ -95,7 +95,7 @@ type usage struct{ residentBytes, descriptors int }
 
 func startNode(t *testing.T, name, zookeeper string) *node {
 	n := &node{name: name, t: t}
-	n.cmd = exec.Command(os.Args[0], "-l", "127.0.0.1", "-p", "-1", "-t", "4", "-m", strconv.Itoa(cacheMiB),
+	n.cmd = exec.Command(os.Args[0], "-l", "127.0.0.1", "-p", "-1", "-t", strconv.Itoa(nodeWorkers), "-m", strconv.Itoa(cacheMiB),
 		"-z", zookeeper, "--service", "soak", "--group", "g")
 	n.cmd.Env, n.cmd.Stderr = []string{asNode + "=1"}, os.Stderr
 	n.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}

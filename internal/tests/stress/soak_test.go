@@ -20,6 +20,7 @@ var duration = flag.Duration("soak", 0, "how long the soak lasts; without it the
 const (
 	cacheMiB    = 64
 	soakClients = 8
+	nodeWorkers = 4
 	// samples is how often the nodes are measured, and flushes how often the whole cache is emptied.
 	samples, flushes = 200, 4
 	// allowedGrowthBytes is how far the peak of resident memory may rise after the
@@ -56,8 +57,10 @@ func TestSoak(t *testing.T) {
 		if grown := max(peaks[2].residentBytes, peaks[3].residentBytes) - max(peaks[0].residentBytes, peaks[1].residentBytes); grown > allowedGrowthBytes {
 			t.Errorf("the %s grew by %d KiB in the second half", n.name, grown>>10)
 		}
-		wait.Until(t, n.name+" has as many descriptors as at the start", func() bool { return n.usage().descriptors == idle[n].descriptors })
-		t.Logf("%s: back to its %d descriptors", n.name, idle[n].descriptors)
+		// A replica forwards the reads that it cannot be sure of, and each worker keeps its link to the master.
+		links := min(replica.stat("forwarded"), nodeWorkers)
+		t.Logf("%s: %d descriptors at the start, and up to %d links since", n.name, idle[n].descriptors, links)
+		wait.Until(t, n.name+" has closed all others", func() bool { return n.usage().descriptors <= idle[n].descriptors+links })
 	}
 	replica.stop()
 	master.stop()
