@@ -10,7 +10,7 @@ import (
 // In a cluster some of a connection's replies come from other nodes. It executes what has
 // arrived, and then waits in mwrite for its batch, which puts all replies in their order.
 
-var errBrokenReply = errors.New("another node's reply has broken off")
+var errBrokenReply = errors.New("another node's reply is missing or has broken off")
 
 // relay is mwrite for a connection that has a batch.
 func (c *conn) relay() (next state, wait bool) {

@@ -27,6 +27,8 @@ type Route struct {
 	Replicated bool
 	// Foreign goes with Refuse. The owner is a server that does not forward, and a flush passes it over.
 	Foreign bool
+	// Own says that the keys may be the node's, or its group's, though the action is not Serve.
+	Own bool
 }
 
 // Placement says where the keys of a cluster are served. It is never changed, only replaced.
@@ -45,7 +47,7 @@ type Placement struct {
 }
 
 // Unplaced is a node's placement until it has read the cluster's.
-var Unplaced = &Placement{Table: ring.Uniform[int32](0), Routes: []Route{{Action: Wait}}}
+var Unplaced = &Placement{Table: ring.Uniform[int32](0), Routes: []Route{{Action: Wait, Own: true}}}
 
 // Unplace gives the workers, which have not started, the placement Unplaced.
 func (c *Cache) Unplace() {

@@ -126,6 +126,16 @@ func (c *Client) RouteOf(key []byte) (route int32, elsewhere bool) {
 	return c.handle.placement.Table.At(c.Position), true
 }
 
+// MayMiss reports whether a read of the key that was last Elsewhere is a miss if no node answers.
+func (c *Client) MayMiss() bool { return c.MayMissBy(c.handle.placement.Table.At(c.Position)) }
+
+// MayMissBy is MayMiss for the keys of a route. A group keeps what it has acknowledged,
+// so a member never calls one of its keys absent without having looked.
+func (c *Client) MayMissBy(index int32) bool {
+	route := &c.handle.placement.Routes[index]
+	return !c.inGroup || route.Action != Serve && !route.Own
+}
+
 // FlushesHere reports whether a flush that goes by a route runs on this node.
 func (c *Client) FlushesHere(route Route) bool { return c.runsHere(route.Action, true) }
 

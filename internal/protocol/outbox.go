@@ -30,6 +30,8 @@ type Call struct {
 	Route int32
 	// Capture gives the reply to the codec, in Session.Captured, and not to the client.
 	Capture bool
+	// Required ends the connection if no node answers.
+	Required bool
 }
 
 // Outbox has the calls that a session has made since its replies were last sent.
@@ -115,6 +117,13 @@ func (s *Session) addCall(frame, fallback []byte, route int32, capture bool) {
 	s.Cache.Counters.Inc(stats.Forwarded)
 	if route == ByPosition {
 		s.Cache.CallMade()
+	}
+}
+
+// RequireAnswer is for the latest call, if it is a part of a reply that has no way to report a failure.
+func (s *Session) RequireAnswer() {
+	if calls := s.Outbox.Calls; len(calls) > 0 {
+		calls[len(calls)-1].Required = true
 	}
 }
 

@@ -23,7 +23,7 @@ const (
 	Starved
 	// Complete follows the last byte, of the session's own replies too.
 	Complete
-	// Broken says that a reply has broken off, so the connection must end.
+	// Broken says that a reply has broken off or a required one is missing, so the connection must end.
 	Broken
 )
 
@@ -130,7 +130,7 @@ func (b *Batch) gather() State {
 		case call.stage == answered:
 			reply, b.waitingSince = call.run.replies[call.start:call.end], 0
 			call.run.unpassed--
-		case b.streaming:
+		case b.streaming, call.stage == failed && entry.Required:
 			return Broken
 		}
 		if entry.Capture {

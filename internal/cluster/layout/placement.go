@@ -91,7 +91,9 @@ func (m *Machine) place() {
 			route.Action = cache.Serve
 		case h == doubtful:
 			route = doubt
+			route.Own = true
 		case h == refused:
+			route.Own = true
 		case member.up():
 			route = m.routeTo(member.Nodes[0])
 		default:

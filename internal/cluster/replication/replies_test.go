@@ -12,9 +12,12 @@ import (
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/cache"
+	"github.com/quiver-cache/quiver/internal/cluster/ring"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/record"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
+	"github.com/quiver-cache/quiver/internal/server"
+	"github.com/quiver-cache/quiver/internal/tests/servertest"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
@@ -209,6 +212,42 @@ func TestAWriteThatIsNotConfirmedFailsInSeconds(t *testing.T) {
 	if got := rest(t, binary); got[statusAt] != 0 || got[24+statusAt] != 0x86 || got[24+opaqueAt] != 2 || !strings.HasSuffix(got, "confirm") {
 		t.Errorf("the binary client got %q", got)
 	}
+}
+
+func TestAMemberNeverGuessesThatItsOwnKeysAreAbsent(t *testing.T) {
+	const unanswered = "SERVER_ERROR the key's owner did not answer\r\n"
+	m := servertest.StartCluster(t, 1, func(cfg *config.Config, _ *server.Options) {
+		cfg.Cluster.Group, cfg.Cluster.BacklogBytes = "g", 16<<20
+	})[0]
+	m.Cache.SetGate(openGate(nil))
+	place := func(route cache.Route) {
+		m.Cache.SetPlacement(&cache.Placement{Table: ring.Uniform[int32](0), Routes: []cache.Route{route}})
+	}
+	// The second lacks the placement's lease.
+	for _, route := range []cache.Route{{Action: cache.Refuse, Own: true}, {Action: cache.Serve}} {
+		place(route)
+		for _, read := range append(reads, "gat 9 k", "mg k T9") {
+			c := m.Dial()
+			c.Send(read + "\r\n")
+			c.CloseWrite()
+			if got := rest(t, c); got != unanswered && got != "" {
+				t.Errorf("%+v: %q got %q", route, read, got)
+			}
+		}
+		c := m.Dial()
+		c.Send("get k\r\nmg k q\r\n")
+		c.Receive(unanswered + unanswered)
+		c = m.Dial()
+		c.Send(packet(opGet, "k", 0))
+		c.CloseWrite()
+		if got := rest(t, c); got[statusAt] != 0x86 {
+			t.Errorf("%+v: a binary read got %q", route, got)
+		}
+	}
+	place(cache.Route{Action: cache.Refuse})
+	c := m.Dial()
+	c.Send("get k\r\nget k j\r\nmg k\r\n")
+	c.Receive("END\r\nEND\r\nEN\r\n")
 }
 
 func TestAWriteWaitsForAFrozenReplicaUntilThatIsRemoved(t *testing.T) {

@@ -37,7 +37,7 @@ func (c *Codec) get(r request) protocol.Step {
 		c.out.SetText(c.appendMiss(c.out.Text(), key))
 		return protocol.Next
 	case cache.Elsewhere:
-		if c.req.Has(engine.NoValue) {
+		if c.req.Has(engine.NoValue) || !c.cache.MayMiss() {
 			return c.forward(0, nil)
 		}
 		c.session.EndCall(c.session.BeginCommand(protocol.Binary, nil), c.appendMiss(c.spareText(), key))

@@ -90,11 +90,11 @@ func (c *Codec) finishForward(received bool) protocol.Step {
 	return c.forward()
 }
 
-// forwardKey has one key of a get, gets, gat or gats looked up by its owner. If that fails it is a miss.
+// forwardKey has one key of a get, gets, gat or gats looked up by its owner.
 func (c *Codec) forwardKey(g *getStream, key []byte, whole bool) {
-	flags, fallback := protocol.Part, []byte(nil)
+	flags := protocol.Part
 	if whole {
-		flags, fallback = 0, end
+		flags = 0
 	}
 	line := c.session.BeginCall(flags)
 	if g.touch {
@@ -108,7 +108,23 @@ func (c *Codec) forwardKey(g *getStream, key []byte, whole bool) {
 	if g.touch {
 		line = strconv.AppendInt(append(line, ' '), g.exptime, 10)
 	}
-	c.session.EndCall(append(append(append(line, ' '), key...), crlf...), fallback)
+	line = append(append(append(line, ' '), key...), crlf...)
+	switch {
+	case !whole:
+		c.endPart(line, nil)
+	case c.cache.MayMiss():
+		c.session.EndCall(line, end)
+	default:
+		c.session.EndCall(line, unanswered)
+	}
+}
+
+// endPart ends the call for one key of many.
+func (c *Codec) endPart(frame, miss []byte) {
+	c.session.EndCall(frame, miss)
+	if !c.cache.MayMiss() {
+		c.session.RequireAnswer()
+	}
 }
 
 // appendListCall appends a command that takes a list of names, with the words of the one
@@ -131,7 +147,7 @@ func (c *Codec) appendListCall(line []byte, nameWords, length, count int) []byte
 // forwardListed is forwardKey for an mget or a bop mget, whose keys may hold any byte.
 func (c *Codec) forwardListed(nameWords int, key, fallback []byte) {
 	line := c.appendListCall(c.session.BeginCall(protocol.Part), nameWords, len(key), 1)
-	c.session.EndCall(append(append(line, key...), crlf...), fallback)
+	c.endPart(append(append(line, key...), crlf...), fallback)
 }
 
 // selects reports whether the reply to a request may have any number of elements.

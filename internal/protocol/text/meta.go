@@ -67,6 +67,9 @@ func (c *Codec) metaGet(args [][]byte) protocol.Step {
 			out.SetText(c.appendMetaMiss(out.Text()))
 		}
 	case cache.Elsewhere:
+		if !c.cache.MayMiss() {
+			return c.forwardLong(unanswered)
+		}
 		if given.has('q') {
 			return c.forwardLong(nil)
 		}

@@ -36,6 +36,9 @@ func (c *Codec) splitMerge() protocol.Step {
 			frame = append(append(frame, op.merge.Key(list, index)...), op.list.separator)
 		}
 		s.CaptureCall(append(frame[:len(frame)-1], crlf...), nil, route)
+		if !c.cache.MayMissBy(route) {
+			s.RequireAnswer()
+		}
 		op.remote.byCall = append(op.remote.byCall, trees)
 	}
 	if len(remote) == 0 {
