@@ -125,15 +125,25 @@ func (c *Client) retry(req *engine.Request, item *engine.Item, operation func() 
 	return status
 }
 
-func (c *Client) getAgain(req *engine.Request, item *engine.Item) engine.Status {
+// engineGet is the engine's Get, with the values that have been read from flash. So are the next two.
+func (c *Client) engineGet(req *engine.Request, item *engine.Item) engine.Status {
+	if status := c.handle.engine.Get(req, item); status != engine.OnFlash {
+		return status
+	}
 	return c.retry(req, item, func() engine.Status { return c.handle.engine.Get(req, item) })
 }
 
-func (c *Client) deleteAgain(req *engine.Request, item *engine.Item) engine.Status {
+func (c *Client) engineDelete(req *engine.Request, item *engine.Item) engine.Status {
+	if status := c.handle.engine.Delete(req, item); status != engine.OnFlash {
+		return status
+	}
 	return c.retry(req, item, func() engine.Status { return c.handle.engine.Delete(req, item) })
 }
 
-func (c *Client) storeAgain(req *engine.Request, item *engine.Item) engine.Status {
+func (c *Client) engineStore(req *engine.Request, item *engine.Item) engine.Status {
+	if status := c.handle.engine.Store(req, &c.Upload.Draft, item); status != engine.OnFlash {
+		return status
+	}
 	status := c.retry(req, item, func() engine.Status { return c.handle.engine.Store(req, &c.Upload.Draft, item) })
 	if status == engine.NoMemory {
 		c.handle.engine.Discard(&c.Upload.Draft)
@@ -149,8 +159,5 @@ func (d *dumpReads) Fetch(keys [][]byte) { d.fetches.Want(keys, false) }
 func (d *dumpReads) Drop() { d.fetches.Drop() }
 
 func (d *dumpReads) Try(req *engine.Request, item *engine.Item) engine.Status {
-	if status := d.handle.engine.Get(req, item); status != engine.OnFlash {
-		return status
-	}
-	return (*Client)(d).getAgain(req, item)
+	return (*Client)(d).engineGet(req, item)
 }

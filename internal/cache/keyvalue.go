@@ -57,8 +57,8 @@ func (c *Client) Get(req *engine.Request, item *engine.Item) engine.Status {
 	var status engine.Status
 	if c.handle.recorder.Observed(events.Fetches | events.PrefixUse) {
 		status = c.observeGet(req, item)
-	} else if status = c.handle.engine.Get(req, item); status == engine.OnFlash {
-		status = c.getAgain(req, item)
+	} else {
+		status = c.engineGet(req, item)
 	}
 	if status == engine.OnFlash {
 		return status
@@ -152,8 +152,8 @@ func (c *Client) Store(req *engine.Request, item *engine.Item) engine.Status {
 	var status engine.Status
 	if c.handle.recorder.Observed(events.Mutations | events.PrefixUse) {
 		status = c.observeStore(req, item)
-	} else if status = c.handle.engine.Store(req, &c.Upload.Draft, item); status == engine.OnFlash {
-		status = c.storeAgain(req, item)
+	} else {
+		status = c.engineStore(req, item)
 	}
 	if status == engine.OnFlash {
 		return status
@@ -187,8 +187,8 @@ func (c *Client) Delete(req *engine.Request, item *engine.Item) engine.Status {
 	var status engine.Status
 	if c.handle.recorder.Observed(events.Deletions | events.PrefixUse) {
 		status = c.observeDelete(req, item)
-	} else if status = c.handle.engine.Delete(req, item); status == engine.OnFlash {
-		status = c.deleteAgain(req, item)
+	} else {
+		status = c.engineDelete(req, item)
 	}
 	if status == engine.OnFlash {
 		return status

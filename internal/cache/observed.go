@@ -13,10 +13,7 @@ import (
 
 func (c *Client) observeGet(req *engine.Request, item *engine.Item) engine.Status {
 	began := c.handle.recorder.Sample(req.Key, c.Now())
-	status := c.handle.engine.Get(req, item)
-	if status == engine.OnFlash {
-		status = c.getAgain(req, item)
-	}
+	status := c.engineGet(req, item)
 	if status == engine.OnFlash { // It is observed when it is repeated.
 		return status
 	}
@@ -41,10 +38,7 @@ func (c *Client) observeGet(req *engine.Request, item *engine.Item) engine.Statu
 
 func (c *Client) observeStore(req *engine.Request, item *engine.Item) engine.Status {
 	began := c.handle.recorder.Sample(c.handle.storedKey, c.Now())
-	status := c.handle.engine.Store(req, &c.Upload.Draft, item)
-	if status == engine.OnFlash {
-		status = c.storeAgain(req, item)
-	}
+	status := c.engineStore(req, item)
 	if status == engine.OnFlash { // It is observed when it is repeated.
 		return status
 	}
@@ -85,10 +79,7 @@ func (c *Client) noteStore(key []byte, req *engine.Request, item *engine.Item, s
 
 func (c *Client) observeDelete(req *engine.Request, item *engine.Item) engine.Status {
 	began := c.handle.recorder.Sample(req.Key, c.Now())
-	status := c.handle.engine.Delete(req, item)
-	if status == engine.OnFlash {
-		status = c.deleteAgain(req, item)
-	}
+	status := c.engineDelete(req, item)
 	if status == engine.OnFlash { // It is observed when it is repeated.
 		return status
 	}
