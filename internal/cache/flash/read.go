@@ -109,7 +109,6 @@ func (f *fetcher) reserve(b *batch) {
 		r := &b.reads[i]
 		if f.handle.Reserve(r.key(), r.valueLen, &r.FlashValue) != engine.OK {
 			b.reads, b.refused = b.reads[:i], i == 0
-			f.counters.readsRefused.Add(1)
 			return
 		}
 		b.bytes += r.valueLen

@@ -33,7 +33,7 @@ func (h *patientHandle) Reserve(key []byte, size int, fetched *engine.FlashValue
 	status := h.FlashHandle.Reserve(key, size, fetched)
 	if status != engine.OK && (h.hurried || t.engine.Memory().Pinned == 0 && t.counters.readsOut.Load() == 0) {
 		h.failed = true
-		t.counters.readsFailed.Add(1)
+		t.counters.readsRefused.Add(1)
 	}
 	return status
 }

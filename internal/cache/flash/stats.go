@@ -7,8 +7,6 @@ type counters struct {
 	itemsRead, bytesRead, itemsRestored     atomic.Int64
 	readsOut, readsAborted, readsRefused    atomic.Int64
 	readMisses, readErrors, badChecksums    atomic.Int64
-	// readsFailed leaves out the refused reads that are tried again.
-	readsFailed atomic.Int64
 
 	itemsEvicted, bytesEvicted                      atomic.Int64
 	itemsRescued, itemsSkipped, itemsLost           atomic.Int64
@@ -52,7 +50,7 @@ func (t *Tier) Stats() Stats {
 		LimitBytes:   int64(len(t.regions)) * int64(t.regionBytes),
 		ItemsWritten: c.itemsWritten.Load(), BytesWritten: c.bytesWritten.Load(), WriteErrors: c.writeErrors.Load(),
 		ItemsRead: c.itemsRead.Load(), BytesRead: c.bytesRead.Load(), ItemsRestored: c.itemsRestored.Load(),
-		ReadsOut: c.readsOut.Load(), ReadsAborted: c.readsAborted.Load(), ReadsRefused: c.readsFailed.Load(),
+		ReadsOut: c.readsOut.Load(), ReadsAborted: c.readsAborted.Load(), ReadsRefused: c.readsRefused.Load(),
 		ReadMisses: c.readMisses.Load(), ReadErrors: c.readErrors.Load(), BadChecksums: c.badChecksums.Load(),
 		ItemsEvicted: c.itemsEvicted.Load(), BytesEvicted: c.bytesEvicted.Load(),
 		ItemsRescued: c.itemsRescued.Load(), ItemsSkipped: c.itemsSkipped.Load(), ItemsLost: c.itemsLost.Load(),

@@ -46,9 +46,6 @@ func New(members []string, shardKey bool) *Ring {
 	return r
 }
 
-// Members returns the members' names, sorted. The caller must not change them.
-func (r *Ring) Members() []string { return r.members }
-
 // Owner returns the member that holds key, or "" if the ring is empty.
 func (r *Ring) Owner(key string) string {
 	switch {
