@@ -29,8 +29,8 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 		DisableSuggestions: true,
 	}
 	line := shellquote.Join(append([]string{root.Use}, args...)...)
-	root.AddCommand(runCommand(), reportCommand(line), snapshotCommand(line), flashCommand(line), replicationCommand(line), clusterCommand(line))
-	for _, p := range parts {
+	root.AddCommand(runCommand(), reportCommand(line))
+	for _, p := range allParts {
 		root.AddCommand(partCommand(p, line))
 	}
 	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read os.Args.

@@ -3,21 +3,13 @@ package bench
 import (
 	"os/exec"
 
-	"github.com/spf13/cobra"
-
 	"github.com/quiver-cache/quiver/bench/internal/study"
 )
 
 // clusterPart is left out of the report, since it needs ZooKeeper.
 var clusterPart = part{
 	name: "cluster", summary: "Measure what Quiver's cluster costs: own keys, forwarding and hand-over",
-	measure: (*study.Lab).MeasureCluster, declare: clusterFlags, timed: true,
-}
-
-func clusterCommand(line string) *cobra.Command {
-	cmd := partCommand(clusterPart, line)
-	cmd.Example = "  quiver-bench cluster --zookeeper 127.0.0.1:2181 ./quiver"
-	return cmd
+	measure: (*study.Lab).MeasureCluster, declare: clusterFlags, example: "--zookeeper 127.0.0.1:2181 ./quiver", timed: true,
 }
 
 func clusterFlags(f *flags, s *setup) {

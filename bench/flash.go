@@ -3,8 +3,6 @@ package bench
 import (
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/quiver-cache/quiver/bench/internal/study"
 	"github.com/quiver-cache/quiver/bench/internal/workload"
 )
@@ -12,13 +10,7 @@ import (
 // flashPart is left out of the report, since it needs a disk and servers that take ext_path.
 var flashPart = part{
 	name: "flash", summary: "Compare what servers keep on flash, what a hit there costs, and what it costs hits in memory",
-	measure: (*study.Lab).MeasureFlash, declare: flashFlags,
-}
-
-func flashCommand(line string) *cobra.Command {
-	cmd := partCommand(flashPart, line)
-	cmd.Example = "  quiver-bench flash --dir /data ./quiver memcached"
-	return cmd
+	measure: (*study.Lab).MeasureFlash, declare: flashFlags, example: "--dir /data ./quiver memcached",
 }
 
 func flashFlags(f *flags, s *setup) {

@@ -18,8 +18,9 @@ type part struct {
 	name, summary string
 	measure       func(*study.Lab, context.Context) ([]*report.Table, error)
 	declare       func(*flags, *setup)
-	timed         bool // It runs a workload in rounds, and takes the flags for both.
-	wide          bool // It uses all CPUs, not one for each side.
+	example       string // The arguments in its help, unless they are the usual two servers.
+	timed         bool   // It runs a workload in rounds, and takes the flags for both.
+	wide          bool   // It uses all CPUs, not one for each side.
 }
 
 var parts = []part{
@@ -31,6 +32,9 @@ var parts = []part{
 	{name: "growth", summary: "Compare the cost of a request as items and connections multiply", measure: (*study.Lab).Grow, declare: growthFlags, timed: true},
 	{name: "sweep", summary: "Try several numbers of workers and recommend one", measure: (*study.Lab).Sweep, declare: sweepFlags, timed: true, wide: true},
 }
+
+// allParts adds those that the report leaves out.
+var allParts = slices.Concat(parts, []part{replicationPart, clusterPart, snapshotPart, flashPart})
 
 // byCommand picks a default. The report's are mostly smaller, so that it ends in about ten minutes.
 func byCommand[T any](s *setup, alone, inReport T) T {

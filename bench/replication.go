@@ -3,21 +3,13 @@ package bench
 import (
 	"errors"
 
-	"github.com/spf13/cobra"
-
 	"github.com/quiver-cache/quiver/bench/internal/study"
 )
 
 // replicationPart is left out of the report, since it needs ZooKeeper.
 var replicationPart = part{
 	name: "replication", summary: "Measure what a replica costs Quiver's master",
-	measure: (*study.Lab).MeasureReplication, declare: replicationFlags, timed: true,
-}
-
-func replicationCommand(line string) *cobra.Command {
-	cmd := partCommand(replicationPart, line)
-	cmd.Example = "  quiver-bench replication --zookeeper 127.0.0.1:2181 ./quiver"
-	return cmd
+	measure: (*study.Lab).MeasureReplication, declare: replicationFlags, example: "--zookeeper 127.0.0.1:2181 ./quiver", timed: true,
 }
 
 func replicationFlags(f *flags, s *setup) { zooKeeperFlag(f, s, "a replication group") }

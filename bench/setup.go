@@ -35,7 +35,11 @@ type setup struct {
 }
 
 func partCommand(p part, line string) *cobra.Command {
-	return (&setup{chosen: []string{p.name}}).command(p.name, p.summary, line, []part{p})
+	cmd := (&setup{chosen: []string{p.name}}).command(p.name, p.summary, line, []part{p})
+	if p.example != "" {
+		cmd.Example = "  quiver-bench " + p.name + " " + p.example
+	}
+	return cmd
 }
 
 func reportCommand(line string) *cobra.Command {
@@ -105,7 +109,7 @@ func (s *setup) run(cmd *cobra.Command, line string) error {
 	if err := s.save(r); err != nil { // Fail before measuring if the results cannot be saved.
 		return err
 	}
-	for _, p := range slices.Concat(parts, []part{replicationPart, clusterPart, snapshotPart, flashPart}) {
+	for _, p := range allParts {
 		if !slices.Contains(s.chosen, p.name) {
 			continue
 		}

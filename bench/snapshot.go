@@ -1,8 +1,6 @@
 package bench
 
 import (
-	"github.com/spf13/cobra"
-
 	"github.com/quiver-cache/quiver/bench/internal/study"
 	"github.com/quiver-cache/quiver/bench/internal/workload"
 )
@@ -10,13 +8,7 @@ import (
 // snapshotPart is left out of the report, whose other servers have no --snapshot.
 var snapshotPart = part{
 	name: "snapshot", summary: "Time Quiver's save and load against refilling by pipelined sets",
-	measure: (*study.Lab).MeasureSnapshot, declare: snapshotFlags,
-}
-
-func snapshotCommand(line string) *cobra.Command {
-	cmd := partCommand(snapshotPart, line)
-	cmd.Example = "  quiver-bench snapshot ./quiver"
-	return cmd
+	measure: (*study.Lab).MeasureSnapshot, declare: snapshotFlags, example: "./quiver",
 }
 
 func snapshotFlags(f *flags, s *setup) {
