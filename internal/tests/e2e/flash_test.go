@@ -138,11 +138,7 @@ func TestServersWithFlashAnswerAsOneWithoutDoes(t *testing.T) {
 				if round%4 == 3 {
 					command = s.flashBinary
 				}
-				var requests strings.Builder
-				for range 1 + s.IntN(60) {
-					requests.WriteString(command())
-				}
-				requireSameReplies(t, round, converse(t, nodes[round%len(nodes)], requests.String()), converse(t, plain, requests.String()))
+				compareRound(t, round, command, 1+s.IntN(60), nodes[round%len(nodes)], plain)
 			}
 		})
 	}

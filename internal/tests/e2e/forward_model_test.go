@@ -162,12 +162,18 @@ func TestAClusterAnswersAsOneNodeDoes(t *testing.T) {
 				if round%5 == 4 {
 					command = s.binary
 				}
-				var requests strings.Builder
-				for range 1 + s.IntN(150) {
-					requests.WriteString(command())
-				}
-				requireSameReplies(t, round, converse(t, nodes[round%3], requests.String()), converse(t, single, requests.String()))
+				compareRound(t, round, command, 1+s.IntN(150), nodes[round%3], single)
 			}
 		})
 	}
+}
+
+// compareRound sends so many commands to both servers, and requires the same replies.
+func compareRound(t *testing.T, round int, command func() string, count int, subject, model *servertest.Server) {
+	t.Helper()
+	var requests strings.Builder
+	for range count {
+		requests.WriteString(command())
+	}
+	requireSameReplies(t, round, converse(t, subject, requests.String()), converse(t, model, requests.String()))
 }
