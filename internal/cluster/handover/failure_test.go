@@ -177,10 +177,11 @@ func TestReceiverThatFallsBehindIsBlamed(t *testing.T) {
 	plan, value := planFor(quick, slow), strings.Repeat("v", 100_000)
 	source.fill("k", 100, value)
 	slow.after(1000, func(net.Conn) {
+		// The stall comes first. Otherwise the log could overrun before the source has waited for anybody.
+		time.Sleep(200 * time.Millisecond)
 		for range 10 {
 			source.fill("k", 100, value)
 		}
-		time.Sleep(200 * time.Millisecond)
 	})
 	err := source.try(plan)
 	requireBlamed(t, err, "slow", cache.ErrOverrun.Error())
