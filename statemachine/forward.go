@@ -31,6 +31,9 @@ func (c *conn) relay() (next state, wait bool) {
 			c.batch.Indulge()
 			continue
 		case forward.Broken:
+			if port, ok := c.sock.(*udpPort); ok { // Its client would not see the connection end.
+				port.failure = errBrokenReply
+			}
 			return c.abort(errBrokenReply), false
 		case forward.Complete:
 			c.endBatch()

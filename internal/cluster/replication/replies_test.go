@@ -3,6 +3,7 @@ package replication_test
 import (
 	"io"
 	"math"
+	"net"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,6 +18,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/record"
 	"github.com/quiver-cache/quiver/internal/record/recordtest"
 	"github.com/quiver-cache/quiver/internal/server"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/servertest"
 	"github.com/quiver-cache/quiver/internal/tests/wait"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
@@ -218,7 +220,10 @@ func TestAMemberNeverGuessesThatItsOwnKeysAreAbsent(t *testing.T) {
 	const unanswered = "SERVER_ERROR the key's owner did not answer\r\n"
 	m := servertest.StartCluster(t, 1, func(cfg *config.Config, _ *server.Options) {
 		cfg.Cluster.Group, cfg.Cluster.BacklogBytes = "g", 16<<20
+		cfg.Listeners = append(cfg.Listeners, config.Listener{Network: "udp", Address: "127.0.0.1:0"})
 	})[0]
+	datagrams := must.Get(net.Dial("udp", m.Addrs()[1].String()))
+	defer datagrams.Close()
 	m.Cache.SetGate(openGate(nil))
 	place := func(route cache.Route) {
 		m.Cache.SetPlacement(&cache.Placement{Table: ring.Uniform[int32](0), Routes: []cache.Route{route}})
@@ -235,8 +240,14 @@ func TestAMemberNeverGuessesThatItsOwnKeysAreAbsent(t *testing.T) {
 			}
 		}
 		c := m.Dial()
-		c.Send("get k\r\nmg k q\r\n")
-		c.Receive(unanswered + unanswered)
+		for _, read := range []string{"get k\r\n", "get k\n", "gets k \r\n", "gat 9 k\r\n", "gats 9 k\r\n", "mg k q\r\n", "mg k T9\r\n"} {
+			c.Send(read)
+			c.Receive(unanswered)
+		}
+		const frame = "\x00\x01\x00\x00\x00\x01\x00\x00"
+		udp := texttest.New(t, datagrams)
+		udp.Send(frame + "get k j\r\n")
+		udp.Receive(frame + "SERVER_ERROR another node's reply is missing or has broken off\r\n")
 		c = m.Dial()
 		c.Send(packet(opGet, "k", 0))
 		c.CloseWrite()
@@ -246,8 +257,8 @@ func TestAMemberNeverGuessesThatItsOwnKeysAreAbsent(t *testing.T) {
 	}
 	place(cache.Route{Action: cache.Refuse})
 	c := m.Dial()
-	c.Send("get k\r\nget k j\r\nmg k\r\n")
-	c.Receive("END\r\nEND\r\nEN\r\n")
+	c.Send("get k\r\ngat 9 k\r\nget k j\r\nmg k\r\n")
+	c.Receive("END\r\nEND\r\nEND\r\nEN\r\n")
 }
 
 func TestAWriteWaitsForAFrozenReplicaUntilThatIsRemoved(t *testing.T) {

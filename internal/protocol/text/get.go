@@ -20,6 +20,8 @@ type getStream struct {
 	exptime        int64
 	// failed says that an error has been sent, and the rest of the line is dropped.
 	failed bool
+	// resumed says that earlier steps may have taken keys.
+	resumed bool
 }
 
 func getter(kind getStream) func(*Codec, int, []byte) protocol.Step {
@@ -93,8 +95,12 @@ func (g *getStream) Step() protocol.Step {
 			return protocol.NeedInput
 		}
 	}
-	done, status := g.answer(c, text)
+	done, status := g.answer(c, text, last && !g.resumed)
+	g.resumed = true
 	switch {
+	case status == cache.Elsewhere: // The owner ends the reply.
+		c.in.Consume(lineEnd)
+		c.session.EndStream()
 	case status == engine.OnFlash:
 		c.in.Consume(done)
 		var rest []byte
@@ -130,9 +136,11 @@ func (g *getStream) dropLine(c *Codec, length int, last bool) protocol.Step {
 }
 
 // answer serves keys from the start of text, and returns how many of its bytes
-// are done with, or -1 at a key that is too long.
-func (g *getStream) answer(c *Codec, text []byte) (int, engine.Status) {
+// are done with, or -1 at a key that is too long. If text is all of the command's
+// keys and has only one, it may forward the whole command, and returns Elsewhere.
+func (g *getStream) answer(c *Codec, text []byte, all bool) (int, engine.Status) {
 	keys, passed := fillWords(c.scratch.keys[:0], text)
+	whole := all && len(keys) == 1
 	if len(keys) > 1 {
 		c.cache.Prefetch(keys)
 	}
@@ -141,7 +149,10 @@ func (g *getStream) answer(c *Codec, text []byte) (int, engine.Status) {
 			return -1, engine.OK
 		}
 		if status := c.answerKey(key, g.withCAS); status == cache.Elsewhere {
-			c.forwardKey(g, key, false)
+			c.forwardKey(g, key, whole)
+			if whole {
+				return passed, status
+			}
 		} else if status != engine.OK {
 			return cap(text) - cap(key), status // The offset of the key.
 		}
