@@ -187,7 +187,9 @@ func pausesOnExpiry(s *service) {
 	node.AwaitLog("paused")
 	s.requireListed()
 
-	// A rejoin that fails leaves the node paused, and holds up no worker meanwhile.
+	// A rejoin that fails leaves the node paused, and holds up no worker meanwhile. It lasts
+	// longer than the paused node's session, whose expiry must not stop the node.
+	c.await("stats zookeeper", "zk_connected true")
 	proxy.Cut()
 	c.conn.Send("zkensemble rejoin\r\n")
 	for range 2 {
@@ -196,7 +198,8 @@ func pausesOnExpiry(s *service) {
 	c.expect("config zkfailstop on", "ERROR failed to rejoin ensemble")
 	_, _ = c.conn.Conn.Line()
 	proxy.Restore()
-	c.expect("zkensemble rejoin", "Successfully rejoined", "ready", "READY", "get arcus:k", "VALUE arcus:k 0 1|v|END")
+	c.await("zkensemble rejoin", "Successfully rejoined")
+	c.expect("ready", "READY", "get arcus:k", "VALUE arcus:k 0 1|v|END")
 	s.requireListed(node)
 	s.requireLogged(node, "join", "rejoin")
 }

@@ -104,10 +104,12 @@ type Node struct {
 	// listed says that it is on the list, as far as it knows.
 	unlisted, listed atomic.Bool
 	relist           chan struct{}
-	// origin belongs to the goroutine that runs the sessions.
-	origin    origin
-	departing atomic.Bool
-	departed  chan struct{}
+	// origin and lostListing belong to the goroutine that runs the sessions. LostListing says
+	// that the last session ended while a plain node was on the list.
+	origin      origin
+	lostListing bool
+	departing   atomic.Bool
+	departed    chan struct{}
 	// leaveErr is the resident's, and is set before departed is closed.
 	leaveErr error
 
@@ -196,7 +198,8 @@ func (n *Node) runSessions() error {
 		if n.resident == nil && errors.Is(err, ErrExpired) && n.dataWasLost() {
 			err = ErrForgotten
 		}
-		if n.resident == nil && errors.Is(err, ErrExpired) {
+		// A paused node has nothing to lose with its session, even if it was about to rejoin.
+		if n.lostListing && errors.Is(err, ErrExpired) {
 			if n.failStop.Load() && !n.unlisted.Load() {
 				return err
 			}

@@ -19,6 +19,7 @@ type Plain struct{}
 // Serve implements [Member]. A node that is off the list keeps its session, for the layout.
 func (Plain) Serve(ctx context.Context, s *Session) error {
 	n := s.node
+	n.lostListing = false
 	service, err := s.Service(ctx, zookeeper.Plain)
 	if err != nil {
 		return err
@@ -42,7 +43,7 @@ func (Plain) Serve(ctx context.Context, s *Session) error {
 }
 
 // stayListed registers the node, and returns nil once it is off the list again.
-func (s *Session) stayListed(ctx context.Context, service string) error {
+func (s *Session) stayListed(ctx context.Context, service string) (err error) {
 	const root = zookeeper.Plain
 	n := s.node
 	if err := s.AwaitVacancy(ctx, root, service); err != nil {
@@ -63,7 +64,7 @@ func (s *Session) stayListed(ctx context.Context, service string) error {
 		return err
 	}
 	s.action = "rejoin"
-	defer n.listed.Store(false)
+	defer func() { n.lostListing = n.listed.Swap(false) && err != nil }()
 	for !n.unlisted.Load() {
 		members, err := s.Members(ctx, root, service)
 		if err != nil {
@@ -82,7 +83,7 @@ func (s *Session) stayListed(ctx context.Context, service string) error {
 			return context.Cause(ctx)
 		}
 	}
-	err := Retry(ctx, func() error { return s.Delete(root.CacheList(service)+"/"+s.Self.Name(), -1) })
+	err = Retry(ctx, func() error { return s.Delete(root.CacheList(service)+"/"+s.Self.Name(), -1) })
 	if errors.Is(err, zk.ErrNoNode) {
 		return nil
 	}
