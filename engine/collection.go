@@ -136,6 +136,9 @@ type CollectionResult struct {
 	// Count is the number of elements selected, removed or counted.
 	Count int
 
+	// Hash is the key's, as in [Item].
+	Hash uint32
+
 	// Visited is about how many elements the operation had to look at.
 	Visited int
 

@@ -51,7 +51,7 @@ type collectionOutcome struct {
 func fixed(c *call, existed bool, result engine.CollectionResult, status engine.Status) collectionOutcome {
 	selected := result.Elements != nil
 	after := func(ops ...engine.Op) bool { return status == engine.OK && slices.Contains(ops, c.Op) }
-	result.Elements, result.Visited = nil, 0
+	result.Elements, result.Visited, result.Hash = nil, 0, 0
 	if !existed || status == engine.TypeMismatch || c.Op == engine.OpCreate {
 		result.Flags, result.Size = 0, 0
 	}

@@ -45,6 +45,7 @@ func Run(t *testing.T, build func(engine.Config) (engine.Engine, error)) {
 		{"claims", claims, nil},
 		{"invalidation", invalidation, nil},
 		{"counters", counters, nil},
+		{"hashes", hashes, nil},
 		{"collections among items", collectionsAmongItems, nil},
 		{"collection rules", collectionRules, nil},
 		{"attributes", attributes, nil},

@@ -309,6 +309,28 @@ func invalidation(r *rig) {
 	want(r, "dropping a missing value", r.delete(drop), engine.NotFound)
 }
 
+// hashes reuses one item, as callers do, so that a hash which is not set shows.
+func hashes(r *rig) {
+	const keys = 1000
+	var item engine.Item
+	low := 0
+	for i := range keys {
+		req := engine.Request{Key: fmt.Appendf(nil, "key:%d", i)}
+		r.Get(&req, &item)
+		hash := item.Hash
+		if hash < 1<<31 {
+			low++
+		}
+		stored, _ := r.store(req, noise(1, i*5))
+		var counted, deleted engine.Item
+		r.Increment(&req, &counted)
+		r.Delete(&req, &deleted)
+		result, _ := r.collect(exporting(req.Key))
+		want(r, "every call gives the same hash", [...]uint32{stored.Hash, counted.Hash, deleted.Hash, result.Hash}, [...]uint32{hash, hash, hash, hash})
+	}
+	want(r, "about half of the hashes are low", low > keys/3 && low < keys*2/3, true)
+}
+
 func counters(r *rig) {
 	key := keyf("key")
 	for _, c := range []struct {

@@ -56,7 +56,7 @@ type operation struct {
 func (h *handle) Collection(req *engine.CollectionRequest, out *engine.CollectionResult) engine.Status {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	*out = engine.CollectionResult{}
+	*out = engine.CollectionResult{Hash: hashOf(req.Key)}
 	o := operation{item: h.find(req.Key), h: h, req: req, out: out}
 	if req.Value != nil {
 		o.value = h.take(req.Value).value

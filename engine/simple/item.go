@@ -51,6 +51,7 @@ func (it *item) bytes() int64 {
 // view describes the item without its key and the bytes of its value.
 func (it *item) view() engine.Item {
 	return engine.Item{
+		Hash:  hashOf(it.key),
 		Value: engine.Value{Len: len(it.value)}, CAS: it.cas, Flags: it.flags,
 		Expiry: it.expiry, PriorExpiry: it.expiry, Accessed: it.accessed,
 		Bytes: int(it.bytes()), Type: it.kind, Class: it.class(), Marks: it.marks,

@@ -11,7 +11,7 @@ import (
 func (h *handle) Get(req *engine.Request, out *engine.Item) engine.Status {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	*out = engine.Item{}
+	*out = engine.Item{Hash: hashOf(req.Key)}
 	it := h.items.get(string(req.Key))
 	if it != nil && h.reclaim(it) {
 		h.stats.GetExpired++
@@ -76,8 +76,8 @@ func wins(req *engine.Request, found *engine.Item) bool {
 func (h *handle) Store(req *engine.Request, draft *engine.Draft, out *engine.Item) engine.Status {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	*out = engine.Item{}
 	it := h.take(draft)
+	*out = engine.Item{Hash: hashOf(it.key)}
 	// Extend has counted all but the last piece.
 	written := len(it.key) + len(it.value) - max(len(it.value)-1, 0)/chunkBytes*chunkBytes
 	old := h.find(it.key)
@@ -161,7 +161,7 @@ func conflicts(req *engine.Request, it *item) bool {
 func (h *handle) Delete(req *engine.Request, out *engine.Item) engine.Status {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	*out = engine.Item{}
+	*out = engine.Item{Hash: hashOf(req.Key)}
 	old := h.find(req.Key)
 	if old == nil {
 		return engine.NotFound
@@ -213,7 +213,7 @@ func (c *cache) invalidate(req *engine.Request, old *item) engine.Status {
 func (h *handle) Increment(req *engine.Request, out *engine.Item) (uint64, engine.Status) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	*out = engine.Item{}
+	*out = engine.Item{Hash: hashOf(req.Key)}
 	old := h.find(req.Key)
 	if old == nil {
 		h.noteMiss(req.Key)

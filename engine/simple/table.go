@@ -19,6 +19,9 @@ var seed = maphash.MakeSeed()
 
 func newTable[V any]() *table[V] { return new(table[V]) }
 
+// hashOf returns [engine.Item.Hash].
+func hashOf(key []byte) uint32 { return uint32(maphash.Bytes(seed, key) >> 32) }
+
 func bucketOf(key string) uint64 { return maphash.String(seed, key) % buckets }
 
 func (t *table[V]) get(key string) V { return t.buckets[bucketOf(key)][key] }

@@ -51,6 +51,7 @@ func (h *handle) Collection(req *engine.CollectionRequest, result *engine.Collec
 			break
 		}
 	}
+	result.Hash = hashOf(tag)
 	if status == engine.OK && o.changes() && !result.Dropped {
 		s.wrote(o.writtenBytes())
 		s.renew(o.entry)

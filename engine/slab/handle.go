@@ -39,6 +39,7 @@ func (c *cache) unpack(pin engine.Pin) (*shard, ref) {
 
 func (h *handle) Get(req *engine.Request, item *engine.Item) engine.Status {
 	s, tag := h.arrive(req.Key)
+	item.Hash = hashOf(tag)
 	s = s.lock()
 	r, status := s.get(req, tag, item)
 	switch {
@@ -178,6 +179,7 @@ func (h *handle) NextChunk(value *engine.Value) { h.nextChunk(value) }
 
 func (h *handle) Delete(req *engine.Request, item *engine.Item) engine.Status {
 	s, tag := h.arrive(req.Key)
+	item.Hash = hashOf(tag)
 	s = s.lock()
 	defer s.unlock()
 	keeps := req.Has(engine.Invalidate | engine.DropValue)
@@ -277,6 +279,7 @@ func (s *shard) widen(e entry, cas uint64, expiry engine.Time) (entry, engine.St
 
 func (h *handle) Increment(req *engine.Request, item *engine.Item) (uint64, engine.Status) {
 	s, tag := h.arrive(req.Key)
+	item.Hash = hashOf(tag)
 	s = s.lock()
 	defer s.unlock()
 	s.makeRoom(0)

@@ -137,6 +137,9 @@ func (c *cache) locate(key []byte) (*shard, uint64) {
 	return c.routes[hash&uint64(len(c.routes)-1)].Load(), hash & c.tagMask
 }
 
+// hashOf returns [engine.Item.Hash] for a key with this tag.
+func hashOf(tag uint64) uint32 { return uint32(tag >> 32) }
+
 func (c *cache) liveShards() []*shard { return c.shards[:c.liveCount.Load()] }
 
 func (c *cache) Parts() int { return len(c.liveShards()) }

@@ -133,6 +133,7 @@ func (h *handle) Store(req *engine.Request, draft *engine.Draft, item *engine.It
 	s, r := h.unpack(draft.Pin)
 	s = s.lock()
 	s.takeDraft(draft, r)
+	item.Hash = hashOf(s.header(r).draftTag())
 	written := s.uncountedBytes(r, ref(draft.Tail))
 	s.makeRoom(0)
 	if req.Mode == engine.ModeAppend || req.Mode == engine.ModePrepend {

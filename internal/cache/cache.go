@@ -18,6 +18,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/cache/changelog"
 	"github.com/quiver-cache/quiver/internal/cache/flash"
 	"github.com/quiver-cache/quiver/internal/cache/jobs"
+	"github.com/quiver-cache/quiver/internal/cache/sizing"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe"
 )
@@ -41,10 +42,11 @@ type Cache struct {
 
 	engine engine.Engine
 	// flash is nil without a flash tier.
-	flash  *flash.Tier
-	config *config.Config
-	rules  Rules
-	hub    *observe.Hub
+	flash     *flash.Tier
+	config    *config.Config
+	rules     Rules
+	hub       *observe.Hub
+	estimator *sizing.Estimator
 	// handles does not change once a worker runs.
 	handles []*Handle
 
@@ -71,7 +73,7 @@ func New(cfg *config.Config, rules Rules, hub *observe.Hub, newEngine func(engin
 	if !cfg.ForbidWatch {
 		settings.Evicted = hub.Evicted
 	}
-	c := &Cache{config: cfg, rules: rules, hub: hub}
+	c := &Cache{config: cfg, rules: rules, hub: hub, estimator: sizing.New(cfg.Limits, hub.Now())}
 	inGroup := cfg.Cluster.Group != ""
 	if inGroup {
 		settings.Evicted, c.ship, c.flushes.stopped = c.noteEviction, func(bool) {}, true

@@ -74,6 +74,12 @@ func (c *Client) operate(req *engine.CollectionRequest, result *engine.Collectio
 		status = c.handle.engine.Collection(req, result)
 	}
 	c.Charge(result.Visited/visitsPerStep + len(req.Names)/namesPerStep)
+	if !changes(req) {
+		c.handle.sampler.Count(status != engine.NotFound)
+	}
+	if c.handle.sampler.Wants(result.Hash) {
+		c.handle.sampleCollection(req, result)
+	}
 	if c.inGroup && !changes(req) {
 		c.noteRead(req.Key)
 		c.handle.reportCollectionUse(req.Key)

@@ -42,7 +42,7 @@ func (c *Cache) runDueFlushes() {
 	c.logControl(record.Position, f.now, nil)
 	if f.schedule.All.Passed(f.now) {
 		f.schedule.All = engine.Never
-		c.engine.Flush()
+		c.removeAll()
 		c.logControl(record.DelayedFlush, engine.Never, nil)
 	}
 	var due [][]byte
@@ -54,8 +54,14 @@ func (c *Cache) runDueFlushes() {
 	}
 	c.engine.FlushPrefixes(due)
 	for _, prefix := range due {
+		c.estimator.PrefixFlushed(prefix, f.now)
 		c.logControl(record.DelayedPrefixFlush, engine.Never, prefix)
 	}
+}
+
+func (c *Cache) removeAll() {
+	c.engine.Flush()
+	c.estimator.Flushed()
 }
 
 // logControl tells the replicas, if there can be any, of the clock or of the schedule.
@@ -154,7 +160,7 @@ func (c *Client) Flush(delay int64) engine.Status {
 	defer f.mu.Unlock()
 	f.schedule.All = c.flushTime(delay)
 	if f.schedule.All == engine.Never {
-		c.cache.engine.Flush()
+		c.cache.removeAll()
 	}
 	c.cache.logControl(record.DelayedFlush, f.schedule.All, nil)
 	return engine.OK
@@ -174,6 +180,7 @@ func (c *Client) FlushPrefix(prefix []byte, delay int64) engine.Status {
 	f := &c.cache.flushes
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	c.cache.estimator.PrefixFlushed(prefix, c.Now())
 	switch found := c.cache.engine.FlushPrefix(prefix); {
 	case found && c.Relayed:
 		f.preempted.note(prefix, c.Now())

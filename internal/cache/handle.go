@@ -5,6 +5,7 @@ import (
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/cache/flash"
+	"github.com/quiver-cache/quiver/internal/cache/sizing"
 	"github.com/quiver-cache/quiver/internal/observe"
 )
 
@@ -16,6 +17,7 @@ type Handle struct {
 	cache    *Cache
 	engine   engine.Handle
 	recorder *observe.Recorder
+	sampler  sizing.Sampler
 	// reader is nil without a flash tier.
 	reader *flash.Reader
 	// index is the worker's place among the server's, and its part of the engine's upkeep.
@@ -60,6 +62,9 @@ func (c *Cache) NewHandle(post func(job func()) bool) *Handle {
 	if c.flash != nil {
 		h.reader = c.flash.NewReader(post)
 	}
+	if c.estimates() {
+		h.sampler = c.estimator.NewSampler()
+	}
 	c.handles = append(c.handles, h)
 	return h
 }
@@ -72,6 +77,7 @@ func (h *Handle) Tick(now engine.Time) {
 	h.Now, h.usesLeft = now, usesPerSecond
 	h.recorder.Tick()
 	h.cache.tick(now)
+	h.sampler.Flush(now)
 	if h.reader != nil {
 		h.reader.Tick()
 	}

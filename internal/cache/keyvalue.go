@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/quiver-cache/quiver/engine"
+	"github.com/quiver-cache/quiver/internal/cache/sizing"
 	"github.com/quiver-cache/quiver/internal/observe/events"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/security/auth"
@@ -74,11 +75,15 @@ func (c *Client) Get(req *engine.Request, item *engine.Item) engine.Status {
 	}
 	c.hideCAS(item)
 	hit := status == engine.OK && item.Marks&engine.Created == 0
+	if c.handle.sampler.Wants(item.Hash) {
+		c.handle.sampleGet(req, item, status)
+	}
 	if req.Has(engine.Touch) {
 		c.Counters.Inc(stats.CmdTouch)
 		c.countOutcome(hit, item, stats.TouchHits, stats.TouchMisses, stats.ClassTouchHits)
 	} else {
 		c.Counters.Inc(stats.CmdGet)
+		c.handle.sampler.Count(hit)
 		c.countOutcome(hit, item, stats.GetHits, stats.GetMisses, stats.ClassGetHits)
 	}
 	return status
@@ -161,6 +166,9 @@ func (c *Client) Store(req *engine.Request, item *engine.Item) engine.Status {
 	if status == engine.OK && (req.Mode == engine.ModeAppend || req.Mode == engine.ModePrepend) {
 		c.ChargeCopy(item.Bytes)
 	}
+	if status == engine.OK && c.handle.sampler.Wants(item.Hash) {
+		c.handle.sampleStore(req, c.handle.storedKey, item)
+	}
 	c.hideCAS(item)
 	c.Counters.Inc(stats.CmdSet)
 	c.Counters.IncClass(item.Class, stats.ClassSets)
@@ -196,6 +204,9 @@ func (c *Client) Delete(req *engine.Request, item *engine.Item) engine.Status {
 	if status == engine.NoMemory { // There is no room for the item that was to mark the old value as gone.
 		c.DropOutdated(req, req.Key)
 	}
+	if c.handle.sampler.Wants(item.Hash) && !req.Has(engine.Invalidate|engine.DropValue) && (status == engine.OK || status == engine.NotFound) {
+		c.handle.sample(sizing.Removed, req.Key, item)
+	}
 	c.countOutcome(status == engine.OK, item, stats.DeleteHits, stats.DeleteMisses, stats.ClassDeleteHits)
 	return status
 }
@@ -212,6 +223,9 @@ func (c *Client) Increment(req *engine.Request, item *engine.Item) (uint64, engi
 		number, status = c.observeIncrement(req, item)
 	} else {
 		number, status = c.handle.engine.Increment(req, item)
+	}
+	if status == engine.OK && c.handle.sampler.Wants(item.Hash) {
+		c.handle.sample(sizing.Stored, req.Key, item) // A client that finds no counter makes one.
 	}
 	c.hideCAS(item)
 	if status == engine.OK || status == engine.NotFound {

@@ -167,6 +167,7 @@ func (c *Cache) applyLimits(limits engine.Limits, m margin) error {
 		return err
 	}
 	c.margin = m
+	c.estimator.SetLimits(limits)
 	if m == (margin{}) {
 		c.stated.Store(nil)
 	} else {

@@ -80,6 +80,6 @@ func (c *Cache) ReserveCAS(floor uint64) uint64 { return c.engine.ReserveCAS(flo
 func (c *Cache) Clear() {
 	c.clears.Add(1)
 	c.SetFlushSchedule(record.FlushSchedule{})
-	c.engine.Flush()
+	c.removeAll()
 	c.takeLosses()
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/quiver-cache/quiver/internal/cache/sizing"
 	"github.com/quiver-cache/quiver/internal/observe"
 	"github.com/quiver-cache/quiver/internal/observe/report"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
@@ -62,6 +63,7 @@ func ownFamilies(ready func() bool) []family {
 			func(_ *report.Source, _ *report.Totals, emit emitter) { emit(oneIf(ready())) }},
 		{"quiver_zookeeper_connected", "In a cluster, 1 while the node has a link to ZooKeeper.", gauge, nil, readConnected},
 		{"quiver_memory_bytes", "Memory by use: items, index or buffers.", gauge, []string{"use"}, readMemory},
+		{"quiver_estimated_hit_ratio", "The hit ratio that recent reads would have had with `factor` times the memory. Absent while too few have been seen.", gauge, []string{"factor"}, readEstimate},
 		perWorker("quiver_worker_connections", "Open connections of each worker.", gauge,
 			func(w *observe.Recorder) float64 { return float64(w.Connections.Load()) }),
 		perWorker("quiver_worker_operations_total", "Operations that each worker has served.", counter,
@@ -92,6 +94,14 @@ func readMemory(_ *report.Source, now *report.Totals, emit emitter) {
 	emit(float64(now.Engine.UsedBytes-now.Engine.IndexBytes), "items")
 	emit(float64(now.Engine.IndexBytes), "index")
 	emit(float64(now.BufferBytes), "buffers")
+}
+
+func readEstimate(s *report.Source, _ *report.Totals, emit emitter) {
+	if estimate, _ := s.Cache.Estimate(); estimate.Ready {
+		for i, factor := range sizing.Factors {
+			emit(estimate.HitRatios[i], strconv.FormatFloat(factor, 'g', -1, 64))
+		}
+	}
 }
 
 func perWorker(name, help string, kind prometheus.ValueType, read func(*observe.Recorder) float64) family {

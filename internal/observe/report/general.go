@@ -34,6 +34,7 @@ func (r *Report) general() {
 		r.addFigure(figure.Name, figure.since(base, now))
 	}
 	r.flash(base, now)
+	r.estimate()
 	if r.inArcusDialect() {
 		r.arcusGeneral(now)
 	}

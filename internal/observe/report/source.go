@@ -86,6 +86,7 @@ func (s *Source) Totals() *Totals {
 func (s *Source) reset() {
 	s.baseline.Store(s.Totals())
 	s.Hub.Detail.Clear()
+	s.Cache.ResetEstimate()
 }
 
 // sinceReset returns the figures at the last reset, which are all zero
