@@ -84,7 +84,7 @@ func chart(estimates []estimate) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%8s  %s\n", "-m", "estimated hit ratio")
 	for _, e := range estimates {
-		fmt.Fprintf(&text, "%8d  %s %6s", e.MiB, bar(e.HitRatio, 40), percent(e.HitRatio))
+		fmt.Fprintf(&text, "%8d  %s", e.MiB, bar(e.HitRatio, 40))
 		if e.Factor == 1 {
 			text.WriteString("  now")
 		}
