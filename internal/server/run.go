@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/rs/zerolog"
@@ -34,6 +35,8 @@ type node struct {
 	account *auth.Account
 	// These watch the files of users and account, and are nil when those are.
 	usersFile, accountFile *auth.Watcher
+	// These say whether the last reload of users or account has failed.
+	usersFailed, accountFailed atomic.Bool
 	// snapshot is nil without -e.
 	snapshot *snapshot.File
 	signals  process.Signals
@@ -139,6 +142,7 @@ func (n *node) start() (err error) {
 	if err != nil {
 		return err
 	}
+	n.exportReloads()
 	if n.cfg.Process.LockMemory {
 		n.warn(process.LockMemory(), "-k: memory is not locked; it needs CAP_IPC_LOCK or ulimit -l unlimited")
 	}
@@ -159,6 +163,9 @@ func (n *node) announce() {
 	}
 	n.warnOfMemory()
 	n.warnOfCredentials()
+	if n.certs != nil {
+		n.warn(n.certs.CheckDates(), "clients that verify the certificate will refuse it")
+	}
 	if path := n.cfg.Process.PIDFile; path != "" {
 		n.warn(process.WritePIDFile(path), "cannot write the pid file")
 	}

@@ -44,7 +44,7 @@ func (n *node) keepSecretsCurrent(signals process.Signals) {
 		case <-polls:
 		}
 		if n.account != nil && (hangup || n.accountFile.Edited()) {
-			n.warn(n.account.Reload(), "keeping the earlier group login")
+			n.reloadAccount()
 		}
 		if n.users != nil && (hangup || n.usersFile.Edited()) {
 			n.reloadUsers()
@@ -55,8 +55,28 @@ func (n *node) keepSecretsCurrent(signals process.Signals) {
 	}
 }
 
+// exportReloads adds the password files to the metrics. The certificates keep their
+// own record, since a client's command reloads them too.
+func (n *node) exportReloads() {
+	endpoint := n.server.metrics
+	if endpoint != nil && n.users != nil {
+		endpoint.WatchReloads("users", n.usersFailed.Load)
+	}
+	if endpoint != nil && n.account != nil {
+		endpoint.WatchReloads("group_login", n.accountFailed.Load)
+	}
+}
+
+func (n *node) reloadAccount() {
+	err := n.account.Reload()
+	n.accountFailed.Store(err != nil)
+	n.warn(err, "keeping the earlier group login")
+}
+
 func (n *node) reloadUsers() {
-	if err := n.users.Reload(); err != nil {
+	err := n.users.Reload()
+	n.usersFailed.Store(err != nil)
+	if err != nil {
 		n.log.Error().Err(err).Msg("keeping the earlier users")
 		return
 	}

@@ -81,7 +81,7 @@ type Server struct {
 	shuttingDown  sync.Once
 }
 
-// New builds the parts and binds the listeners. Nothing is served until Start.
+// New builds the parts and binds the listeners. Only probes are answered until Start.
 func New(cfg *config.Config, opts Options) (_ *Server, err error) {
 	if opts.Clock == nil {
 		opts.Clock = steadyClock()
@@ -105,8 +105,14 @@ func New(cfg *config.Config, opts Options) (_ *Server, err error) {
 		s.reports.Loops = append(s.reports.Loops, w)
 	}
 	s.reports.MaxPrefixes.Store(report.DefaultMaxPrefixes)
+	if s.metrics != nil {
+		s.Hub.Log.Info().Stringer("address", s.MetricsAddr()).Msg("serving metrics")
+	}
 	return s, nil
 }
+
+// ProtocolVersion returns the version of memcached or Arcus that the server gives its clients.
+func ProtocolVersion(dialect config.Dialect) string { return protocol.DialectOf(dialect).Version }
 
 // steadyClock tells Unix time as of the start, then follows the monotonic clock,
 // so that setting the system's time neither expires items nor revives them.
@@ -118,10 +124,14 @@ func steadyClock() func() time.Time {
 func (s *Server) addObservers() (err error) {
 	var timings observe.Timings
 	if address := s.config.MetricsAddress; address != "" {
-		if s.metrics, err = metrics.Listen(address); err != nil {
+		if s.metrics, err = metrics.Listen(address, s.options.Log); err != nil {
 			return fmt.Errorf("%w for metrics on %s: %w", ErrListen, address, rootCause(err))
 		}
 		timings = s.metrics.Timings()
+		if store := s.options.Certs; store != nil {
+			s.metrics.WatchExpiry(store.Expiry)
+			s.metrics.WatchReloads("certificates", store.ReloadFailed)
+		}
 	}
 	s.Hub = observe.NewHub(s.config, s.options.Log, s.options.Clock, timings)
 	return nil
@@ -195,7 +205,6 @@ func (s *Server) Start() error {
 	s.started = true
 	if s.metrics != nil {
 		s.metrics.Start(s.reports, s.Ready)
-		s.Hub.Log.Info().Stringer("address", s.MetricsAddr()).Msg("serving metrics")
 	}
 	commands := &admin.Admin{
 		Config: s.config, Hub: s.Hub, Cache: s.Cache, Reports: s.reports, Life: s, Certs: s.options.Certs, Cluster: s.Cluster, Group: s.Group,

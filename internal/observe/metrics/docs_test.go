@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus"
@@ -39,6 +40,9 @@ func reference(t *testing.T) string {
 	}
 	registry := prometheus.NewRegistry()
 	newHistograms(registry)
+	endpoint := &Endpoint{registry: registry}
+	endpoint.WatchExpiry(time.Now)
+	endpoint.WatchReloads("users", func() bool { return false })
 	gathered, err := registry.Gather()
 	must.Succeed(t, err)
 	for _, f := range gathered {
@@ -46,7 +50,7 @@ func reference(t *testing.T) string {
 		for _, label := range f.GetMetric()[0].GetLabel() {
 			labels = append(labels, label.GetName())
 		}
-		row(code(f.GetName()), "histogram", code(labels...), f.GetHelp())
+		row(code(f.GetName()), strings.ToLower(f.GetType().String()), code(labels...), f.GetHelp())
 	}
 	out.WriteString("\n### Stats and their metrics\n\n| Stat | Type | Metric | Meaning |\n| --- | --- | --- | --- |\n")
 	kindNames := [...]string{report.Counter: "counter", report.Gauge: "gauge"}

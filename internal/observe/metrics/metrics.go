@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/rs/zerolog"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/quiver-cache/quiver/internal/cache"
@@ -46,20 +47,41 @@ type Endpoint struct {
 	listener net.Listener
 	http     http.Server
 	serving  sync.WaitGroup
-	open     atomic.Int32
+	open     connections
+	routes   atomic.Pointer[http.ServeMux]
 	probes   singleflight.Group
 
 	scraping sync.Mutex // Guards stopped, and is held while the engine is read.
 	stopped  bool
 }
 
-// Listen binds an address. Nothing is served until Start.
-func Listen(address string) (*Endpoint, error) {
+// Listen binds an address and begins to answer. Until Start the server is healthy
+// but not ready, so that no supervisor kills it while it loads a large snapshot.
+func Listen(address string, logger zerolog.Logger) (*Endpoint, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	return &Endpoint{registry: prometheus.NewRegistry(), listener: listener}, nil
+	e := &Endpoint{registry: prometheus.NewRegistry(), listener: listener}
+	e.routes.Store(routesWhileStarting())
+	e.http = http.Server{
+		Handler:   http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { e.routes.Load().ServeHTTP(w, r) }),
+		ConnState: e.open.track, ErrorLog: log.New(logger, "metrics: ", 0),
+		ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: 16 << 10,
+	}
+	e.serving.Go(func() {
+		if err := e.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			logger.Error().Err(err).Msg("metrics are no longer served")
+		}
+	})
+	return e, nil
+}
+
+func routesWhileStarting() *http.ServeMux {
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /healthz", probe(func() bool { return true }))
+	routes.HandleFunc("/", probe(func() bool { return false }))
+	return routes
 }
 
 // Addr returns the address that is bound.
@@ -86,15 +108,7 @@ func (e *Endpoint) Start(source *report.Source, ready func() bool) {
 		routes.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
 		routes.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	}
-	e.http = http.Server{
-		Handler: routes, ConnState: e.limit, ErrorLog: log.New(e.source.Hub.Log, "metrics: ", 0),
-		ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: 16 << 10,
-	}
-	e.serving.Go(func() {
-		if err := e.http.Serve(e.listener); !errors.Is(err, http.ErrServerClosed) {
-			e.source.Hub.Log.Error().Err(err).Msg("metrics are no longer served")
-		}
-	})
+	e.routes.Store(routes)
 }
 
 // totals returns nil after Stop, when the engine may be closed.
@@ -109,18 +123,6 @@ func (e *Endpoint) totals() *report.Totals {
 	taken := make(chan *report.Totals)
 	go func() { taken <- e.source.Totals() }()
 	return <-taken
-}
-
-func (e *Endpoint) limit(conn net.Conn, state http.ConnState) {
-	switch state {
-	case http.StateNew:
-		if e.open.Add(1) > maxConnections {
-			_ = conn.Close()
-		}
-	case http.StateClosed, http.StateHijacked:
-		e.open.Add(-1)
-	default:
-	}
 }
 
 func probe(holds func() bool) http.HandlerFunc {
@@ -148,8 +150,7 @@ func (e *Endpoint) healthy() bool {
 // Stop closes the endpoint. No scrape reads the engine once it has returned.
 func (e *Endpoint) Stop() error {
 	err := e.http.Close()
-	_ = e.listener.Close() // It is closed already unless Serve never had it.
-	e.serving.Wait()
+	e.serving.Wait() // Serve closes the listener, even if it begins after Close.
 	e.scraping.Lock()
 	defer e.scraping.Unlock()
 	e.stopped = true

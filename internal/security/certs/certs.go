@@ -22,22 +22,27 @@ type Store struct {
 	fronts  map[config.Security]*tls.Config
 	current atomic.Pointer[generation]
 	// reloading keeps an older read of the files from replacing a newer one.
-	reloading sync.Mutex
+	reloading    sync.Mutex
+	reloadFailed atomic.Bool
 }
 
 // generation is one reading of the files, and never changes.
 type generation struct {
 	configs  map[config.Security]*tls.Config
+	validity validity
 	loadedAt time.Time
 }
 
-// Load reads the files that options names.
+// Load reads the files that options names. It accepts a chain whatever its dates,
+// since there is no earlier one to keep and some clients do not verify it.
 func Load(options config.TLSOptions) (*Store, error) {
 	s := &Store{options: options, fronts: map[config.Security]*tls.Config{}}
-	if err := s.Reload(); err != nil {
+	first, err := s.read()
+	if err != nil {
 		return nil, err
 	}
-	for security := range s.current.Load().configs {
+	s.current.Store(first)
+	for security := range first.configs {
 		s.fronts[security] = &tls.Config{
 			GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
 				return s.current.Load().configs[security], nil
@@ -58,18 +63,34 @@ func (s *Store) LastRefresh() time.Time {
 	return s.current.Load().loadedAt
 }
 
-// Reload reads the files again, for the handshakes that follow. After an error
-// the earlier certificates stay in use. It waits for the disk.
+// ReloadFailed reports whether the last Reload returned an error.
+func (s *Store) ReloadFailed() bool { return s.reloadFailed.Load() }
+
+// Reload reads the files again, for the handshakes that follow. It refuses a chain
+// that has expired or is not yet valid. After an error the earlier certificates
+// stay in use. It waits for the disk.
 func (s *Store) Reload() error {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
+	next, err := s.read()
+	if err == nil {
+		err = next.validity.check(s.options.ChainFile, next.loadedAt)
+	}
+	if err == nil {
+		s.current.Store(next)
+	}
+	s.reloadFailed.Store(err != nil)
+	return err
+}
+
+func (s *Store) read() (*generation, error) {
 	certificate, err := loadKeyPair(s.options.ChainFile, s.options.KeyFile)
 	if err != nil {
-		return fmt.Errorf("ssl_chain_cert %s with ssl_key %s: %w", s.options.ChainFile, s.options.KeyFile, err)
+		return nil, fmt.Errorf("ssl_chain_cert %s with ssl_key %s: %w", s.options.ChainFile, s.options.KeyFile, err)
 	}
 	authorities, err := loadAuthorities(s.options.ClientCAFile)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	verifying := func(clientAuth tls.ClientAuthType) *tls.Config {
 		return &tls.Config{
@@ -81,15 +102,15 @@ func (s *Store) Reload() error {
 			SessionTicketsDisabled: !s.options.SessionCache,
 		}
 	}
-	s.current.Store(&generation{
+	return &generation{
+		validity: validityOf(certificate),
 		loadedAt: time.Now(),
 		configs: map[config.Security]*tls.Config{
 			config.TLS:       verifying(s.options.ClientAuth),
 			config.BasicTLS:  verifying(tls.NoClientCert),
 			config.MutualTLS: verifying(tls.RequireAndVerifyClientCert),
 		},
-	})
-	return nil
+	}, nil
 }
 
 // readPEM drops a byte order mark, which would hide the first block of the file.
