@@ -5,13 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
-	"runtime/debug"
 
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/process"
 	"github.com/quiver-cache/quiver/internal/process/logging"
-	"github.com/quiver-cache/quiver/internal/process/version"
 	"github.com/quiver-cache/quiver/internal/server"
 )
 
@@ -32,7 +29,7 @@ func run() error {
 		return process.WithExitCode(process.ExitUsage, err)
 	}
 	if command.Action != config.Serve {
-		describe(command.Action)
+		describe(command)
 		return nil
 	}
 	if command.Config.Process.Daemon && !process.IsDaemon() {
@@ -43,20 +40,4 @@ func run() error {
 		os.Exit(code)
 	}
 	return server.Run(&command.Config, command.Notices, process.CatchSignals())
-}
-
-func describe(action config.Action) {
-	fmt.Println("quiver", version.String())
-	switch action {
-	case config.ShowHelp:
-		fmt.Print(config.Help())
-	case config.ShowLicense:
-		fmt.Println("The licence terms of Quiver, and of each part built into it, come with its source:")
-		fmt.Println("  Go", runtime.Version())
-		if info, ok := debug.ReadBuildInfo(); ok {
-			for _, module := range append([]*debug.Module{&info.Main}, info.Deps...) {
-				fmt.Println(" ", module.Path, module.Version)
-			}
-		}
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -73,6 +74,21 @@ func TestInformationalFlags(t *testing.T) {
 	for flag, want := range map[string]string{"-h": "--memory-limit", "-V": "quiver ", "-i": "licence"} {
 		if out, err := prepare(t, flag).Output(); err != nil || !strings.Contains(string(out), want) {
 			t.Errorf("%s: %v, output %q", flag, err, out)
+		}
+	}
+}
+
+func TestUnderMemcachedsNameTheFirstLineIsMemcacheds(t *testing.T) {
+	for line, want := range map[string]string{
+		"/usr/bin/memcached -h": `^memcached 1\.6\.\d+\nquiver \S+\nUsage`,
+		"memcached-debug -h":    `^memcached 1\.6\.\d+\n`,
+		"memcached -V":          `^memcached 1\.6\.\d+\n$`,
+		"/memcached/quiver -V":  `^quiver \S+\n$`,
+	} {
+		q := prepare(t)
+		q.Args = strings.Fields(line)
+		if out, err := q.Output(); err != nil || !regexp.MustCompile(want).Match(out) {
+			t.Errorf("%s: %v, output %.80q", line, err, out)
 		}
 	}
 }

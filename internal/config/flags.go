@@ -148,7 +148,7 @@ var processFlags = []*option{
 		set: into(boolean, func(p *parser, on bool) { p.Config.Process.LockMemory = on })},
 	{name: "help", letter: "h", help: "Print the help and exit.", action: ShowHelp},
 	{name: "version", letter: "V", help: "Print the version and exit.", action: ShowVersion},
-	{name: "license", letter: "i", help: "Print where to find the licences of Quiver and its libraries, and exit.", action: ShowLicense},
+	{name: "license", letter: "i", help: "List the libraries built in, say where their licence notices are, and exit.", action: ShowLicense},
 }
 
 var compatibilityFlags = []*option{

@@ -2,82 +2,9 @@ package config
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
-
-// Section is a titled part of the reference, from which the help and the manual are made.
-type Section struct {
-	Title   string
-	Entries []Entry
-	// Ignored lists further names that are accepted with a notice.
-	Ignored []string
-}
-
-// Entry describes one flag or option in plain text.
-type Entry struct {
-	// Usage is such as "-p, --port=PORT".
-	Usage string
-	// Variable is empty for what the environment cannot set.
-	Variable    string
-	Description string
-}
-
-// Reference describes every flag and option.
-func Reference() []Section {
-	var sections []Section
-	for _, s := range flagSections {
-		section := Section{Title: s.title}
-		for _, o := range s.options {
-			usage := "--" + o.usage()
-			if o.letter != "" {
-				usage = "-" + o.letter + ", " + usage
-			}
-			section.Entries = append(section.Entries, Entry{usage, o.variable(), o.describe()})
-		}
-		sections = append(sections, section)
-	}
-	return append(sections,
-		describeWords("Extended options (--extended)", extendedOptions),
-		describeWords("Engine settings (--engine-config)", engineOptions))
-}
-
-func describeWords(title string, table []*option) Section {
-	section := Section{Title: title}
-	for _, o := range table {
-		if o.isIgnored() {
-			section.Ignored = append(section.Ignored, o.name)
-		} else {
-			section.Entries = append(section.Entries, Entry{Usage: o.usage(), Description: o.describe()})
-		}
-	}
-	return section
-}
-
-func (o *option) isIgnored() bool {
-	return o.set == nil && o.action == Serve && o.refusal == ""
-}
-
-func (o *option) usage() string {
-	if o.arg == "" {
-		return o.name
-	}
-	return o.name + "=" + o.arg
-}
-
-func (o *option) describe() string {
-	text := o.help
-	switch {
-	case o.refusal != "":
-		text = "Refused: " + o.refusal + "."
-	case o.isIgnored():
-		text = "Ignored with a notice. " + text
-	}
-	if o.onlyIn != nil {
-		dialect := map[Dialect]string{Memcached: "memcached", Arcus: "Arcus"}[*o.onlyIn]
-		text += fmt.Sprintf(" It is -%s only in the %s dialect.", o.letter, dialect)
-	}
-	return text
-}
 
 const (
 	helpColumns = 80
@@ -90,23 +17,60 @@ Every flag is also a variable: --memory-limit is QUIVER_MEMORY_LIMIT.
 `
 )
 
-// Help returns the text of --help.
-func Help() string {
+// Example is a command line and what it does.
+type Example struct{ Purpose, Command string }
+
+// Examples open the help, and stand in the manual page.
+var Examples = []Example{
+	{"Serve 1 GiB to this machine, on port 11211", "quiver -m 1024"},
+	{"Serve other machines, with metrics for Prometheus", "quiver -m 4096 -l 10.0.0.5 --metrics 10.0.0.5:9150"},
+	{"Keep the cache through a restart", "quiver -m 4096 --snapshot /var/lib/quiver/cache"},
+	{"Join a cluster", "quiver -m 4096 -z zk1,zk2,zk3 --service shop"},
+}
+
+// commonFlags are those that most people need. The help lists them first.
+var commonFlags = []string{
+	"memory-limit", "listen", "port", "conn-limit", "threads", "max-item-size",
+	"snapshot", "auth-file", "metrics", "verbose", "daemon", "user",
+}
+
+// Help returns the text of --help. It shows each flag once, with the letter that it has in the dialect.
+func Help(dialect Dialect) string {
 	var b strings.Builder
-	b.WriteString(helpIntroduction)
-	for _, section := range Reference() {
-		fmt.Fprintf(&b, "\n%s:\n", section.Title)
-		for _, e := range section.Entries {
-			if strings.HasPrefix(e.Usage, "--") {
-				e.Usage = "    " + e.Usage
+	b.WriteString(helpIntroduction + "\nExamples:\n")
+	for _, example := range Examples {
+		fmt.Fprintf(&b, "  # %s\n  %s\n", example.Purpose, example.Command)
+	}
+	b.WriteString("\nCommon flags:\n")
+	for _, name := range commonFlags {
+		writeFlag(&b, find(flags, name), dialect)
+	}
+	fmt.Fprintf(&b, "\nThe other flags follow, with their letters in the %s dialect.\n", dialectNames[dialect])
+	for _, s := range flagSections {
+		fmt.Fprintf(&b, "\n%s:\n", s.title)
+		for _, o := range s.options {
+			if !slices.Contains(commonFlags, o.name) {
+				writeFlag(&b, o, dialect)
 			}
-			writeColumns(&b, e.Usage, e.Description)
-		}
-		if len(section.Ignored) > 0 {
-			writeColumns(&b, "Ignored with a notice:", strings.Join(section.Ignored, ", "))
 		}
 	}
+	for _, section := range wordSections() {
+		fmt.Fprintf(&b, "\n%s:\n", section.Title)
+		for _, e := range section.Entries {
+			writeColumns(&b, e.Usage, e.Description)
+		}
+		writeColumns(&b, "Ignored with a notice:", strings.Join(section.Ignored, ", "))
+	}
 	return b.String()
+}
+
+func writeFlag(b *strings.Builder, o *option, dialect Dialect) {
+	letter := o.letterIn(dialect)
+	usage := o.flagUsage(letter)
+	if letter == "" {
+		usage = "    " + usage
+	}
+	writeColumns(b, usage, o.describe())
 }
 
 func writeColumns(b *strings.Builder, left, right string) {

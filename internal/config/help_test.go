@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -65,13 +66,44 @@ func TestHelpAdvertisesOnlyWhatExists(t *testing.T) {
 		"sasl": true, "enable-ssl": true, "unix-socket": true, "ext_path": true,
 		"proxy_config": false, "no_drop_privileges": false,
 	} {
-		if strings.Contains(Help(), word) != want {
+		if strings.Contains(Help(Memcached), word) != want {
 			t.Errorf("help mentions %s: want %v", word, want)
 		}
 	}
-	for line := range strings.Lines(Help()) {
+	for line := range strings.Lines(Help(Memcached)) {
 		if len(line) > helpColumns+1 {
 			t.Errorf("too wide: %s", line)
+		}
+	}
+}
+
+func TestHelpShowsEachFlagOnceWithItsLetterInTheDialect(t *testing.T) {
+	inMemcached := []string{"-e, --memory-file", "-o, --extended", "-X, --disable-dumping"}
+	inArcus := []string{"-e, --engine-config", "-o, --zookeeper-timeout", "-X, --extension"}
+	for line, usages := range map[string][]string{
+		"--help":                  inMemcached,
+		"--help --dialect arcus":  inArcus,
+		"-E default_engine.so -h": inArcus,
+	} {
+		help := Help(must.Get(Parse(strings.Fields(line), nil)).Config.Dialect)
+		count := func(pattern string) int { return len(regexp.MustCompile(pattern).FindAllString(help, -1)) }
+		for _, usage := range usages {
+			if letter := usage[:2]; !strings.Contains(help, usage) || count(`\s`+letter+`\b`) != 1 {
+				t.Errorf("%s: want %s once, as %q", line, letter, usage)
+			}
+		}
+		for _, o := range flags {
+			if n := count(`(?m)^  (-\w,|   ) --` + o.name + `[=\s]`); n != 1 {
+				t.Errorf("%s: --%s is listed %d times", line, o.name, n)
+			}
+		}
+	}
+}
+
+func TestEveryExampleIsAValidCommandLine(t *testing.T) {
+	for _, example := range Examples {
+		if _, err := Parse(strings.Fields(example.Command)[1:], nil); err != nil {
+			t.Errorf("%s: %v", example.Command, err)
 		}
 	}
 }

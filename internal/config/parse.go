@@ -24,7 +24,7 @@ const (
 // Command is a parsed command line.
 type Command struct {
 	Action Action
-	// Config is complete only when Action is Serve.
+	// Config has only its Dialect unless Action is Serve.
 	Config Config
 	// Notices tell the operator what was accepted but may surprise.
 	Notices []string
@@ -69,7 +69,7 @@ func parse(args, environ []string, readFile func(string) (string, error)) (*Comm
 	}
 	for _, s := range settings {
 		if s.option.action != Serve {
-			return &Command{Action: s.option.action}, nil
+			return &Command{Action: s.option.action, Config: Config{Dialect: dialect}}, nil
 		}
 	}
 	p.Config.Dialect = dialect

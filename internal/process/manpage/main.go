@@ -26,7 +26,7 @@ func main() {
 
 func write(w io.Writer, version string, sections []config.Section) error {
 	funcs := template.FuncMap{"text": escape, "join": strings.Join}
-	return template.Must(template.New("").Funcs(funcs).Parse(page)).Execute(w, map[string]any{"Version": version, "Sections": sections})
+	return template.Must(template.New("").Funcs(funcs).Parse(page)).Execute(w, map[string]any{"Version": version, "Examples": config.Examples, "Sections": sections})
 }
 
 // escape keeps text from being read as a request, or typeset as anything but itself.
