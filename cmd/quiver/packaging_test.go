@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -140,6 +141,23 @@ func TestTheKubernetesExampleFitsTheImageAndTheServer(t *testing.T) {
 	}
 	for _, probe := range []string{"readiness", "liveness"} {
 		fetch(t, find(t, example, probe+`Probe:\s+httpGet: {path: (\S+),`))
+	}
+}
+
+func TestTheUnitKeepsTryingWhileANameDoesNotResolve(t *testing.T) {
+	const unit = "quiver.service"
+	if interval := find(t, unit, `^StartLimitIntervalSec=(.*)`); interval != "0" {
+		t.Errorf("systemd limits the starts within %s", interval)
+	}
+	final := strings.Fields(find(t, unit, `^RestartPreventExitStatus=(.*)`))
+	// Go's own resolver refuses this name without asking any server.
+	for _, flag := range []string{"--listen=no..name", "--metrics=no..name:0", "--zookeeper=no..name"} {
+		q := prepare(t, "-p", "-1", flag)
+		q.Env = append(q.Env, "GODEBUG=netdns=go")
+		q.Launch()
+		if code := q.Wait(); code == 0 || slices.Contains(final, strconv.Itoa(code)) || !strings.Contains(q.Log(), "no such host") {
+			t.Errorf("%s: exit code %d", flag, code)
+		}
 	}
 }
 
