@@ -60,13 +60,11 @@ pgo:
 
 install: build
 	install -D -m 755 -t '$(DESTDIR)$(PREFIX)/bin' '$(BIN)/quiver' '$(BIN)/quiverctl' '$(BIN)/quiver-bench'
-	go run ./internal/process/manpage '$(VERSION)' > '$(BIN)/quiver.1'
-	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man1' '$(BIN)/quiver.1'
+	bash cmd/quiver/manuals.sh '$(DESTDIR)$(PREFIX)/share' '$(VERSION)'
 
 # A tarball and a Debian package for each architecture, in dist/.
 dist:
 	set -e; for arch in $(ARCHES); do GOOS=linux GOARCH=$$arch $(BUILD) -o '$(DIST)'/linux-$$arch/ ./cmd/...; done
-	go run ./internal/process/manpage '$(VERSION)' > '$(DIST)/quiver.1'
 	bash cmd/quiver/package.sh '$(DIST)' '$(VERSION)' $(ARCHES)
 
 clean:

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"debug/buildinfo"
 	"debug/elf"
 	"os"
 	"os/exec"
@@ -46,12 +47,37 @@ func TestEachWayOfInstallingGivesAServer(t *testing.T) {
 	for _, prefix := range []string{"a prefix", tarball, "root/usr"} {
 		t.Run(prefix, func(t *testing.T) { checkInstallation(t, filepath.Join(dir, prefix), version) })
 	}
+	for _, prefix := range []string{tarball, "root/usr"} {
+		checkNotices(t, filepath.Join(dir, prefix))
+	}
+}
+
+// checkNotices compares the notices with what the linker says is in each program.
+func checkNotices(t *testing.T, prefix string) {
+	notices := string(must.Get(os.ReadFile(prefix + "/share/doc/quiver/third-party-notices.txt")))
+	for _, program := range must.Get(os.ReadDir(prefix + "/bin")) {
+		info := must.Get(buildinfo.ReadFile(prefix + "/bin/" + program.Name()))
+		parts := []string{"Go " + info.GoVersion}
+		for _, module := range info.Deps {
+			parts = append(parts, module.Path+" "+module.Version)
+		}
+		for _, part := range parts {
+			if !strings.Contains(notices, "= "+part+": ") {
+				t.Errorf("%s has %s, without its notice", program.Name(), part)
+			}
+		}
+	}
 }
 
 func checkInstallation(t *testing.T, prefix, version string) {
-	if pages := must.Get(filepath.Glob(prefix + "/share/man/man1/quiver.1*")); len(pages) != 1 {
-		t.Errorf("manual pages: %v", pages)
+	for _, pattern := range []string{
+		"man/man1/quiver.1*", "man/man1/quiverctl.1*", "man/man1/quiverctl-keys.1*", "zsh/*/_quiverctl", "fish/*/quiverctl.fish",
+	} {
+		if files := must.Get(filepath.Glob(prefix + "/share/" + pattern)); len(files) != 1 {
+			t.Errorf("%s: %v", pattern, files)
+		}
 	}
+	runIn(t, prefix, "bash", "-c", "source share/bash-completion/completions/quiverctl && complete -p quiverctl")
 	for _, command := range []string{"quiver", "quiverctl"} {
 		path := prefix + "/bin/" + command
 		if got := runIn(t, prefix, path, "--version"); got != command+" "+version {

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Packs what `make dist` has built, DIR/linux-ARCH/ and DIR/quiver.1, and removes the loose files.
+# Packs the programs that `make dist` has built in DIR/linux-ARCH/, and removes the loose files.
 # Usage, from the top of the tree: package.sh DIR VERSION ARCH...
 set -euo pipefail
 shopt -s nullglob
@@ -16,7 +16,8 @@ debian_version=$(sed -E 's/-([0-9]+)-g/+\1.g/; s/-dirty$/+dirty/; s/-/~/g' <<<"$
 # lay_out ARCH PREFIX
 lay_out() {
 	install -D -m 755 -t "$2/bin" "$dist/linux-$1"/*
-	install -D -m 644 -t "$2/share/man/man1" "$dist/quiver.1"
+	cp -R "$stage/share" "$2"
+	install -D -m 644 "$stage/notices-$1" "$2/share/doc/quiver/third-party-notices.txt"
 	install -D -m 644 -t "$2/share/doc/quiver/examples" "$here"/{quiver.service,kubernetes.yaml,grafana.json}
 	cp -R --no-preserve=mode docs ./*.md "$2/share/doc/quiver"
 }
@@ -31,7 +32,9 @@ tarball() {
 debian_package() {
 	local root=$stage/debian-$1 name=quiver_${debian_version}_$1.deb size
 	lay_out "$1" "$root/usr"
-	gzip -9n "$root/usr/share/man/man1/quiver.1"
+	gzip -9n "$root"/usr/share/man/man1/*
+	# Debian's zsh looks here for the completions of packages.
+	mv "$root"/usr/share/zsh/{site-functions,vendor-completions}
 	install -D -m 644 "$here/quiver.service" "$root/usr/lib/systemd/system/quiver.service"
 	install -D -m 644 "$here/debian/default" "$root/etc/default/quiver"
 	size=$(du -sk --apparent-size "$root" | cut -f1)
@@ -44,12 +47,13 @@ debian_package() {
 	made+=("$name")
 }
 
+bash "$here/manuals.sh" "$stage/share" "$version"
 made=()
 for arch in "$@"; do
+	GOARCH=$arch bash "$here/notices.sh" ./cmd/... >"$stage/notices-$arch"
 	tarball "$arch"
 	debian_package "$arch"
 	rm -r "$dist/linux-$arch"
 done
-rm "$dist/quiver.1"
 cd "$dist"
 sha256sum "${made[@]}" | tee SHA256SUMS
