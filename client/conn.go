@@ -129,7 +129,7 @@ func (c *conn) run() {
 	}
 	var users sync.WaitGroup
 	users.Go(func() {
-		s, err := handshake(sock, c.node.addr, router.cfg)
+		s, err := handshake(sock, c.node.addr, router.cfg, &router.loginKeys)
 		if err != nil {
 			c.connectFailed(err, false)
 			return

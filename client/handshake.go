@@ -43,7 +43,7 @@ type stream struct {
 }
 
 // handshake secures sock, logs in and learns what the server can do.
-func handshake(sock *socket, addr string, cfg *Config) (*stream, error) {
+func handshake(sock *socket, addr string, cfg *Config, keys *textconn.KeyCache) (*stream, error) {
 	var transport net.Conn = sock
 	if cfg.TLS != nil {
 		config := cfg.TLS.Clone()
@@ -54,7 +54,7 @@ func handshake(sock *socket, addr string, cfg *Config) (*stream, error) {
 	}
 	s := &stream{in: newReader(transport), out: transport}
 	if cfg.Username != "" {
-		if err := s.login(cfg.Username + " " + cfg.Password); err != nil {
+		if err := s.login(cfg.Username+" "+cfg.Password, keys); err != nil {
 			return nil, err
 		}
 	}
@@ -65,14 +65,21 @@ func (s *stream) ask(request string) (string, error) {
 	if _, err := io.WriteString(s.out, request+"\r\n"); err != nil {
 		return "", err
 	}
+	return s.line()
+}
+
+func (s *stream) line() (string, error) {
 	reply := string(s.in.line())
 	return reply, s.in.err
 }
 
-func (s *stream) login(token string) error {
-	err := textconn.Login(s.ask, token)
+func (s *stream) login(token string, keys *textconn.KeyCache) error {
+	err := textconn.Login{Token: token, Keys: keys, Exchange: s.ask, Line: s.line}.Run()
 	if refusal, ok := errors.AsType[*textconn.ReplyError](err); ok {
 		return fmt.Errorf("%w: %w", ErrAuth, &ServerError{refusal.Reply})
+	}
+	if errors.Is(err, textconn.ErrUntrusted) {
+		return fmt.Errorf("%w: %w", ErrAuth, err)
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/quiver-cache/quiver/internal/cluster/ring"
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
+	"github.com/quiver-cache/quiver/internal/textconn"
 )
 
 // A router keeps the view current, from ZooKeeper's lists and the servers'
@@ -21,6 +22,8 @@ type router struct {
 	life     context.Context // Ends on Close.
 	end      context.CancelFunc
 	watcher  sync.WaitGroup
+
+	loginKeys textconn.KeyCache
 
 	mu   sync.Mutex // Orders changes of the view. Taken before a node's lock, and that before a conn's.
 	view atomic.Pointer[view]

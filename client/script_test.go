@@ -155,6 +155,8 @@ func (s *scripted) converse(c net.Conn) {
 					reply = "CLIENT_ERROR unauthenticated\r\n"
 				}
 			})
+		case commands[0] == "sasl mech":
+			reply = "CLIENT_ERROR unauthenticated\r\n" // As memcached answers.
 		case refused:
 			reply = "REPL_SLAVE\r\n"
 		default:

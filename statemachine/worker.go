@@ -158,7 +158,8 @@ func (w *Worker) Connections(cursor int) (page []protocol.Connection, next int) 
 		if c != nil {
 			s := c.session
 			page = append(page, protocol.Connection{
-				ID: s.Cache.ID, Peer: s.Cache.Peer, Listener: s.Listener, State: c.state.String(), IdleSeconds: int64(w.handle.Now - s.LastActive),
+				ID: s.Cache.ID, Peer: s.Cache.Peer, Listener: s.Listener, State: c.state.String(), User: s.User,
+				IdleSeconds: int64(w.handle.Now - s.LastActive),
 			})
 		}
 	}

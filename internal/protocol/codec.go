@@ -99,6 +99,8 @@ type Connection struct {
 	Peer     netip.AddrPort
 	Listener net.Addr
 	State    string
+	// User is empty unless the connection has logged in.
+	User string
 	// IdleSeconds is how long ago bytes last came or went.
 	IdleSeconds int64
 }

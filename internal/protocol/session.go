@@ -77,13 +77,15 @@ type Session struct {
 	Hub     *observe.Hub
 	// Waker resumes the connection after a Park step.
 	Waker cache.Waker
-	// users is nil if no login is needed.
-	users *auth.Users
+	// Users is nil if no login is needed.
+	Users *auth.Users
+	// User is the name under which the connection has logged in, or empty.
+	User string
 }
 
 // NewSession returns a session of the worker that has this handle and these buffers.
 func NewSession(dialect *Dialect, users *auth.Users, hub *observe.Hub, handle *cache.Handle, buffers *wire.Pool, waker cache.Waker) *Session {
-	s := &Session{Cache: handle.NewClient(waker), Dialect: dialect, Buffers: buffers, Hub: hub, Waker: waker, users: users}
+	s := &Session{Cache: handle.NewClient(waker), Dialect: dialect, Buffers: buffers, Hub: hub, Waker: waker, Users: users}
 	s.In, s.Out = wire.NewInput(buffers), wire.NewReply(buffers, s.Cache.Values())
 	return s
 }
@@ -91,9 +93,9 @@ func NewSession(dialect *Dialect, users *auth.Users, hub *observe.Hub, handle *c
 // Begin readies the session for a new connection, or for one UDP request.
 func (s *Session) Begin(id int, peer netip.AddrPort, listener net.Addr) {
 	s.Listener, s.Skip, s.InputEnded, s.LastActive, s.ending = listener, 0, false, s.Cache.Now(), ""
-	s.Cache.ID, s.Cache.Peer, s.Cache.Role = id, peer, auth.Full
+	s.Cache.ID, s.Cache.Peer, s.Cache.Role, s.User = id, peer, auth.Full, ""
 	s.Call, s.LocalFlushes, s.Cache.Relayed, s.Cache.LongestReply = 0, false, false, 0
-	if s.users != nil {
+	if s.Users != nil {
 		s.Cache.Role = auth.None
 	}
 }
@@ -136,19 +138,27 @@ func (s *Session) LoggedIn() bool { return s.Cache.Role != auth.None }
 
 // Login checks credentials and gives the session their role.
 func (s *Session) Login(user, password []byte) bool {
-	role := s.users.Verify(user, password)
+	role := s.Users.Verify(user, password)
 	if role == auth.None {
 		s.FailLogin()
 		return false
 	}
-	s.Cache.Role = role
-	s.Cache.Counters.Inc(stats.AuthCmds)
+	s.CompleteLogin(string(user), role)
 	return true
 }
 
+// CompleteLogin ends an attempt to log in, and gives the session the user's role.
+func (s *Session) CompleteLogin(user string, role auth.Role) {
+	s.Cache.Role, s.User = role, user
+	s.Cache.Counters.Inc(stats.AuthCmds)
+}
+
+// LogOut takes the session's role away.
+func (s *Session) LogOut() { s.Cache.Role, s.User = auth.None, "" }
+
 // FailLogin ends an attempt to log in, and takes the session's role away.
 func (s *Session) FailLogin() {
-	s.Cache.Role = auth.None
+	s.LogOut()
 	s.Cache.Counters.Inc(stats.AuthCmds)
 	s.Cache.Counters.Inc(stats.AuthErrors)
 }

@@ -1,7 +1,7 @@
 // Package textconn is the blocking client of the text protocol, with which
 // quiverctl, a server's peers and tests dial a server, log in and ask.
 //
-// A password is sent only to a server that has asked for a login; see [Login].
+// A password is sent only to a server that has asked for a login and lacks SCRAM; see [Login].
 package textconn
 
 import (
@@ -21,6 +21,8 @@ type Dialer struct {
 	TLS *tls.Config
 	// Token is a user, a space and a password, or empty for no login.
 	Token string
+	// Keys, unless nil, saves the next login the work of deriving SCRAM's keys.
+	Keys *KeyCache
 	// LoginHint is added to an error that comes of not having logged in.
 	LoginHint string
 }
@@ -36,7 +38,8 @@ func (d Dialer) Dial(ctx context.Context, address string) (*Conn, error) {
 	c.Addr, c.loginHint = address, d.LoginHint
 	c.release = context.AfterFunc(ctx, func() { _ = socket.Close() })
 	if d.Token != "" {
-		if err := Login(c.Exchange, d.Token); err != nil {
+		login := Login{Token: d.Token, Keys: d.Keys, Exchange: c.Exchange, Line: c.Line}
+		if err := login.Run(); err != nil {
 			c.Close()
 			return nil, err
 		}

@@ -33,11 +33,17 @@ func serve(t *testing.T, replies string) (address string, received func() string
 }
 
 func TestOnlyAServerThatAsksForALoginGetsThePassword(t *testing.T) {
-	const probe, login = "version\r\n", "set login 0 0 15\r\nann open sesame\r\n"
+	const probe, mech, login = "version\r\n", "sasl mech\r\n", "set login 0 0 15\r\nann open sesame\r\n"
+	const denied = unauthenticated + "\r\n"
 	for _, tc := range []struct{ replies, sent, failure string }{
 		{"VERSION 1.6.45\r\n", probe, ""},
-		{"CLIENT_ERROR unauthenticated\r\nSTORED\r\n", probe + login, ""},
-		{"CLIENT_ERROR unauthenticated\r\nCLIENT_ERROR authentication failure\r\n", probe + login, "authentication failure"},
+		{"VERSION 1.16.0\r\nNOT_SUPPORTED\r\n", probe + mech, ""},
+		{"VERSION 0.9.0-E\r\nERROR unknown command\r\n", probe + mech, ""},
+		{"VERSION 1.16.0\r\n" + denied, probe + mech, "unauthenticated"},
+		{denied + "SASL_MECH PLAIN\r\n", probe + mech, "PLAIN"},
+		{denied + "NOT_SUPPORTED\r\n", probe + mech, "NOT_SUPPORTED"},
+		{denied + denied + "STORED\r\n", probe + mech + login, ""},
+		{denied + denied + "CLIENT_ERROR authentication failure\r\n", probe + mech + login, "authentication failure"},
 		{"ERROR Too many open connections\r\n", probe, "Too many"},
 		{"CLIENT_ERROR unauthorized\r\n", probe, "unauthorized"},
 		{"HTTP/1.1 400 Bad Request\r\n", probe, "HTTP"},

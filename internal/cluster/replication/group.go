@@ -33,6 +33,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe"
 	"github.com/quiver-cache/quiver/internal/security/auth"
+	"github.com/quiver-cache/quiver/internal/textconn"
 )
 
 const tickInterval = 50 * time.Millisecond
@@ -47,7 +48,8 @@ type Group struct {
 	// onRole, unless nil, hears of each change of role.
 	onRole func(layout.Role)
 	// account is the login to the other members, or nil.
-	account *auth.Account
+	account   *auth.Account
+	loginKeys textconn.KeyCache
 
 	// life ends with Stop, which waits for the tasks.
 	life  context.Context

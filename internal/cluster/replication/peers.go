@@ -32,7 +32,7 @@ func (g *Group) dial(ctx context.Context, to insync.Member) (*textconn.Conn, err
 		peer.TLS = g.tls(to.Addr, to.Hostname)
 	}
 	if g.account != nil {
-		peer.Token = g.account.Token()
+		peer.Token, peer.Keys = g.account.Token(), &g.loginKeys
 	}
 	conn, err := peer.Dial(ctx, to.Addr)
 	if err != nil {

@@ -80,6 +80,9 @@ func (r *Report) addConnections(list []protocol.Connection) {
 		r.add(prefix+"listen_addr", listener)
 		r.add(prefix+"state", "conn_"+c.State)
 		r.add(prefix+"secs_since_last_cmd", c.IdleSeconds)
+		if c.User != "" {
+			r.add(prefix+"user", keytext.Word([]byte(c.User)))
+		}
 	}
 }
 

@@ -94,6 +94,7 @@ func (a *Admin) adminVerbs() []text.Verb {
 		{Name: "refresh_certs", MaxArgs: 1, Noreply: true, Admin: true, Run: a.refreshCerts},
 		{Name: "zkensemble", Usage: "get|set <host:port,...>|rejoin", MinArgs: 1, MaxArgs: 2, Admin: true, Run: a.zkEnsemble},
 		{Name: "drain", Strict: true, Admin: true, Run: a.drain},
+		{Name: "sasl", Usage: "mech\nauth [<mechanism>] <bytes>", MaxArgs: -1, Run: (*text.Codec).SASL},
 		{Name: "help", Usage: "[<topic>|<command>]", MaxArgs: 1, Run: a.help},
 	}
 }

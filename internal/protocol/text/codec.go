@@ -65,6 +65,8 @@ type Codec struct {
 	finish func(c *Codec, received bool) protocol.Step
 	// op is set while a collection command or a multi-get is in progress.
 	op *operation
+	// sasl is set from the first "sasl auth" until one succeeds.
+	sasl *saslLogin
 
 	// req is a field because it must outlast the wait for a value, and because a
 	// local would escape through the engine's interface and be allocated.

@@ -9,10 +9,17 @@ import (
 // maxLoginBytes bounds what a client can make the server hold before it has logged in.
 const maxLoginBytes = 4096
 
-// login serves a session that has no role yet. Its only command is a set whose
+// login serves a session that has no role yet. It may use sasl, or send a set whose
 // value is a user, a space and a password; the key, flags and exptime mean nothing.
 func (c *Codec) login(words [][]byte) protocol.Step {
-	if len(words) < 2 || string(words[0]) != "set" {
+	switch {
+	case len(words) > 0 && string(words[0]) == "sasl":
+		return c.SASL(words[1:])
+	case len(words) == 1 && string(words[0]) == "version" && bytes.HasPrefix(c.in.Bytes(), []byte("sasl ")):
+		// Arcus's Java client sends both commands in one write, and hangs up on an error.
+		// A version that comes alone is refused: other clients ask it to learn whether to log in.
+		return c.Reply("VERSION " + c.dialect.Version + crlf)
+	case len(words) < 2 || string(words[0]) != "set":
 		return c.Reply("CLIENT_ERROR unauthenticated\r\n")
 	}
 	size, ok := 0, len(words) >= 5

@@ -1,15 +1,20 @@
 // Package auth checks logins against a credentials file.
 //
-// Only digests are kept, and no error or warning quotes the file, since a
-// mistyped line may be all password.
+// Only digests and SCRAM's keys are kept. A goroutine derives the keys after each
+// reading of the file, so neither a worker nor a reload waits for that.
+//
+// No error or warning quotes the file, since a mistyped line may be all password.
 package auth
 
 import (
+	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 )
@@ -30,17 +35,31 @@ type Users struct {
 	current atomic.Pointer[accounts]
 	// reloading keeps an older read of the file from replacing a newer one.
 	reloading sync.Mutex
+	// saltKey is the secret from which the salts are made.
+	saltKey [sha256.Size]byte
 }
 
 // accounts is one reading of the file, and never changes.
 type accounts struct {
 	logins   []login
 	warnings []string
+	// byUser has the indexes of the logins that SCRAM tries, and mostPasswords the length of its longest list.
+	byUser        map[string][]int
+	mostPasswords int
+	// derived is done when every login has its keys, or a later reading has taken over that work.
+	derived context.Context
 }
 
 type login struct {
 	digest digest
 	role   Role
+	user   string
+	keys   *scramKeys
+}
+
+func newLogin(user, password string, role Role) login {
+	// A name that was part of the file's content would keep every password in memory.
+	return login{digestOf([]byte(user), []byte(password)), role, strings.Clone(user), &scramKeys{password: password}}
 }
 
 // digest gives every login one length, so a comparison's time reveals none.
@@ -55,6 +74,7 @@ func digestOf(user, password []byte) (d digest) {
 // Load reads the credentials file at path.
 func Load(path string) (*Users, error) {
 	u := &Users{path: path}
+	rand.Read(u.saltKey[:])
 	if err := u.Reload(); err != nil {
 		return nil, err
 	}
@@ -83,8 +103,18 @@ func (u *Users) Reload() error {
 	if err != nil {
 		return fmt.Errorf("credentials file %s: %w", u.path, err)
 	}
-	u.current.Store(loaded)
+	go u.deriveKeys(loaded, u.publish(loaded))
 	return nil
+}
+
+// publish puts a reading in force, and returns the function that says its keys are derived.
+func (u *Users) publish(loaded *accounts) (done context.CancelFunc) {
+	if earlier := u.current.Load(); earlier != nil {
+		loaded.inheritKeys(earlier)
+	}
+	loaded.derived, done = context.WithCancel(context.Background())
+	u.current.Store(loaded)
+	return done
 }
 
 // Verify returns the role of a login, or None. It allocates nothing, and takes

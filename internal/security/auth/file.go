@@ -38,10 +38,28 @@ func parse(content, host string) (*accounts, error) {
 			r.logins = append(r.logins, alias)
 		}
 	}
+	r.indexUsers()
 	if len(r.logins) == 0 {
 		r.warnings = append(r.warnings, "there is no user:password line, so nobody can log in")
 	}
-	return &r.accounts, nil
+	return new(r.accounts), nil // A copy, which does not keep the reader alive.
+}
+
+// indexUsers lists each user's passwords for SCRAM.
+func (r *reader) indexUsers() {
+	r.byUser = map[string][]int{}
+	leftOut := false
+	for i, l := range r.logins {
+		if len(r.byUser[l.user]) == maxSCRAMPasswords {
+			leftOut = true
+			continue
+		}
+		r.byUser[l.user] = append(r.byUser[l.user], i)
+		r.mostPasswords = max(r.mostPasswords, len(r.byUser[l.user]))
+	}
+	if leftOut {
+		r.warnings = append(r.warnings, fmt.Sprintf("a user has more than %d passwords, and the later ones do not work with SCRAM", maxSCRAMPasswords))
+	}
 }
 
 type reader struct {
@@ -83,9 +101,9 @@ func (r *reader) readLine(line string) error {
 	// its files say user@host while clients log in as user.
 	plain, realm, hasRealm := strings.Cut(user, "@")
 	if hasRealm && plain != "" && sameHost(realm, r.host) {
-		r.aliases = append(r.aliases, login{digestOf([]byte(plain), []byte(password)), r.role})
+		r.aliases = append(r.aliases, newLogin(plain, password, r.role))
 	}
-	return r.add(digestOf([]byte(user), []byte(password)))
+	return r.add(newLogin(user, password, r.role))
 }
 
 // sameHost reports whether two names are equal, or one is the other with a domain.
@@ -95,9 +113,9 @@ func sameHost(a, b string) bool {
 	return a != "" && b != "" && (strings.EqualFold(a, b) || strings.EqualFold(shortA, b) || strings.EqualFold(a, shortB))
 }
 
-func (r *reader) add(d digest) error {
+func (r *reader) add(l login) error {
 	for _, earlier := range r.logins {
-		if earlier.digest != d {
+		if earlier.digest != l.digest {
 			continue
 		}
 		if earlier.role != r.role {
@@ -108,7 +126,7 @@ func (r *reader) add(d digest) error {
 	if len(r.logins) == maxLogins {
 		return fmt.Errorf("more than %d users", maxLogins)
 	}
-	r.logins = append(r.logins, login{d, r.role})
+	r.logins = append(r.logins, l)
 	return nil
 }
 

@@ -179,7 +179,7 @@ func TestNothingWorksWithoutALogin(t *testing.T) {
 	before := g.state()
 	for _, form := range g.forms() {
 		for reply := range strings.Lines(g.say(strings.Join(instances(form), ""))) {
-			if !strings.HasPrefix(reply, "CLIENT_ERROR ") {
+			if !strings.HasPrefix(reply, "CLIENT_ERROR ") && !strings.HasPrefix(reply, "AUTH_ERROR ") && form != "sasl mech" {
 				t.Errorf("%s: %q", form, reply)
 			}
 		}
