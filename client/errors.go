@@ -37,7 +37,8 @@ var (
 	// reached, its group has no master, the cluster is empty, or refusals and
 	// redirects led nowhere.
 	ErrUnavailable = errors.New("quiver: no node available")
-	// ErrAuth means that a node wants a login, or refused the one given.
+	// ErrAuth means that a node wants a login, refused the one given, or could
+	// not prove that it knows the password.
 	ErrAuth = errors.New("quiver: not logged in")
 	// ErrProtocol means that a node's reply made no sense, and its connection was closed.
 	ErrProtocol = errors.New("quiver: malformed reply")

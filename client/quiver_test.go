@@ -29,6 +29,7 @@ func TestAReadOnlyUsersWritesLeaveTheConnectionInStep(t *testing.T) {
 	}
 	servers, ctx := quiver(t, "-Y", users), t.Context()
 	matches(t, connect(t, Config{Servers: servers}).Ping(ctx), ErrAuth)
+	matches(t, connect(t, Config{Servers: servers, Username: "ann", Password: "wrong"}).Ping(ctx), ErrAuth)
 	ann := connect(t, Config{Servers: servers, Username: "ann", Password: "secret"})
 	bob := connect(t, Config{Servers: servers, Username: "bob", Password: "secret", Connections: 1})
 	matches(t, ann.Set(ctx, Item{Key: "k", Value: []byte("v")}), nil)

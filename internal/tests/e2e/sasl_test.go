@@ -29,7 +29,7 @@ func scramLogin(c *texttest.Conn, token string) (sent string, err error) {
 			return "CLIENT_ERROR unauthenticated", nil
 		}
 		sent += request
-		return c.Conn.Exchange(request)
+		return c.Exchange(request)
 	}
 	err = textconn.Login{Token: token, Exchange: exchange, Line: c.Conn.Line}.Run()
 	return sent, err
@@ -88,7 +88,7 @@ func TestSCRAMGivesTheUsersRole(t *testing.T) {
 		if (err == nil) != (tc.failure == "") || err != nil && !strings.Contains(err.Error(), tc.failure) {
 			t.Errorf("%s: error %v, want %q", tc.token, err, tc.failure)
 		}
-		if got := must.Get(c.Conn.Exchange("delete k")); got != tc.deletion || !strings.Contains(sent, ",p=") || strings.Contains(sent, "secret") {
+		if got := must.Get(c.Exchange("delete k")); got != tc.deletion || !strings.Contains(sent, ",p=") || strings.Contains(sent, "secret") {
 			t.Errorf("%s: sent %q, and a delete gave %q", tc.token, sent, got)
 		}
 	}

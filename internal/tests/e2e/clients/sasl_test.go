@@ -32,7 +32,7 @@ func logInWithGSASL(t *testing.T, c *texttest.Conn, user, password string) strin
 	// It writes its last, empty message only if the server's signature is good.
 	for command := "sasl auth " + output.Text(); output.Scan(); command = "sasl auth" {
 		message := must.Get(base64.StdEncoding.DecodeString(output.Text()))
-		reply := must.Get(c.Conn.Exchange(fmt.Sprintf("%s %d\r\n%s", command, len(message), message)))
+		reply := must.Get(c.Exchange(fmt.Sprintf("%s %d\r\n%s", command, len(message), message)))
 		if !strings.HasPrefix(reply, "SASL_CONTINUE ") {
 			return reply
 		}
@@ -53,7 +53,7 @@ func TestGNUSASL(t *testing.T) {
 		} {
 			c := texttest.Dial(t, s.Addr)
 			outcome := logInWithGSASL(t, c, tc.user, tc.password)
-			if deletion := must.Get(c.Conn.Exchange("delete k")); outcome != tc.outcome || deletion != tc.deletion {
+			if deletion := must.Get(c.Exchange("delete k")); outcome != tc.outcome || deletion != tc.deletion {
 				t.Errorf("%s dialect, %+v: %q, then %q", dialect, tc, outcome, deletion)
 			}
 		}
