@@ -139,6 +139,11 @@ type Handle interface {
 	// Options: CompareCAS, SetCAS, Invalidate, Vivify.
 	Store(req *Request, draft *Draft, item *Item) Status
 
+	// Put is Allocate, filling the draft and Store in one call, for a key and a value of at most
+	// [MaxPutBytes] together. The mode must be ModeSet, ModeAdd or ModeReplace. The statistics
+	// may not count its NoMemory, after which a caller should try Allocate.
+	Put(req *Request, value []byte, item *Item) Status
+
 	// Delete removes an item: OK or NotFound, or Exists if CompareCAS fails. A
 	// collection gives TypeMismatch unless the request has [AnyType], and always
 	// with Invalidate or DropValue. It sets item.Class and item.Value.Len.
@@ -190,6 +195,9 @@ type Handle interface {
 	// Calling it for each part from 0 to parts-1 covers the whole engine.
 	Maintain(part, parts int) (more bool)
 }
+
+// MaxPutBytes bounds a call of [Handle.Put].
+const MaxPutBytes = 4000
 
 // The bounds on one call of a scan.
 const (

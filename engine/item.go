@@ -152,7 +152,7 @@ type Item struct {
 	// At is 0 unless the value is on flash.
 	At    Location
 	Flags uint32
-	// Hash is that of the key, and the same for as long as the engine lives. Get, Store, Delete
+	// Hash is that of the key, and the same for as long as the engine lives. Get, Store, Put, Delete
 	// and Increment set it whatever their outcome. Its top bits are spread evenly.
 	Hash uint32
 	// Expiry is the expiry after the operation, PriorExpiry the one before.

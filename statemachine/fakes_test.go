@@ -133,6 +133,15 @@ func (h *faultyHandle) Allocate(req *engine.Request, size int, draft *engine.Dra
 	return h.Handle.Allocate(req, size, draft)
 }
 
+// Put stands for an Allocate and a Store. If one of those is to fail it refuses, so that they are called.
+func (h *faultyHandle) Put(req *engine.Request, value []byte, item *engine.Item) engine.Status {
+	if h.failAt > h.allocations && h.failAt <= h.allocations+2 {
+		return engine.NoMemory
+	}
+	h.allocations += 2
+	return h.Handle.Put(req, value, item)
+}
+
 func (h *faultyHandle) AllocateElement(key []byte, size int, draft *engine.Draft) engine.Status {
 	if h.fails() {
 		return engine.NoMemory

@@ -10,9 +10,8 @@ import (
 // its place, and at last the hot ones. Writers therefore watch how much is pinned.
 const (
 	// A worker looks at the engine's memory after writing so many bytes, where
-	// each item counts for itemOverheadBytes more than its value.
-	memoryCheckBytes  = 64 << 10
-	itemOverheadBytes = 128
+	// each item counts for cache.ItemOverheadBytes more than its value.
+	memoryCheckBytes = 64 << 10
 
 	// maxStoreHold ends a hold on stores when the pins have no owner that can be closed.
 	maxStoreHold = 2 * slowReplyTime
@@ -34,19 +33,27 @@ func (w *Worker) readersOverflow(memory engine.Memory) bool {
 }
 
 func (w *Worker) noteWritten(bytes int) {
-	w.uncheckedBytes += bytes
-	if w.uncheckedBytes >= memoryCheckBytes {
+	w.handle.PutAllowance -= bytes
+	if w.handle.PutAllowance <= 0 {
 		w.checkMemory()
 	}
 }
 
-// checkMemory raises the alarm if this worker's writes are about to evict items while
-// much is pinned. If readers have too much, stores wait until they have less.
+// checkMemory decides whether stores must wait. While they must, it runs for each of them.
 func (w *Worker) checkMemory() {
-	w.uncheckedBytes = 0
 	if w.cache.FlashBehind() && !w.awaitingFlash {
 		w.awaitingFlash, w.nextSurvey = true, time.Time{}
 	}
+	w.checkPins()
+	w.handle.PutAllowance = memoryCheckBytes
+	if w.holdsStores() {
+		w.handle.PutAllowance = 0
+	}
+}
+
+// checkPins raises the alarm if this worker's writes are about to evict items while
+// much is pinned. If readers have too much, stores wait until they have less.
+func (w *Worker) checkPins() {
 	memory := w.cache.Memory()
 	overflow := w.readersOverflow(memory)
 	if !overflow {

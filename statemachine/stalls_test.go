@@ -255,6 +255,13 @@ func (h *shortHandle) Allocate(req *engine.Request, size int, draft *engine.Draf
 	return h.Handle.Allocate(req, size, draft)
 }
 
+func (h *shortHandle) Put(req *engine.Request, value []byte, item *engine.Item) engine.Status {
+	if h.store.Memory().Pinned > h.limit {
+		return engine.NoMemory
+	}
+	return h.Handle.Put(req, value, item)
+}
+
 func (h *shortHandle) AllocateElement(key []byte, size int, draft *engine.Draft) engine.Status {
 	if h.store.Memory().Pinned > h.limit {
 		return engine.NoMemory

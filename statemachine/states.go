@@ -5,6 +5,7 @@ import (
 	"io"
 	"math"
 
+	"github.com/quiver-cache/quiver/internal/cache"
 	"github.com/quiver-cache/quiver/internal/observe/stats"
 	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/reactor"
@@ -98,7 +99,7 @@ func (c *conn) follow(step protocol.Step) (next state, wait bool) {
 		return c.flushThen(stateWaiting), false
 	case protocol.Receive:
 		c.session.KeepRequest()
-		c.worker.noteWritten(len(c.session.Cache.Upload.Draft.Space) + itemOverheadBytes)
+		c.worker.noteWritten(len(c.session.Cache.Upload.Draft.Space) + cache.ItemOverheadBytes)
 		if c.worker.holdsStores() && c.session.Cache.Upload.Draft.Pin != 0 {
 			c.heldBack = true
 		}

@@ -88,9 +88,7 @@ type Worker struct {
 	nextSurvey  time.Time
 	pokePending atomic.Bool
 
-	// uncheckedBytes have been written since the worker last looked at the engine's memory.
-	uncheckedBytes int
-	alarmedAt      time.Time
+	alarmedAt time.Time
 	// holdingStores makes stores wait. It began at heldStoresAt, which is zero once it may begin again.
 	holdingStores bool
 	heldStoresAt  time.Time

@@ -39,6 +39,13 @@ func digest(value []byte) string {
 func (c client) store(req engine.Request, value []byte) (item engine.Item, status engine.Status) {
 	var draft engine.Draft
 	req.Key = bytes.Clone(req.Key)
+	// Put serves about half of the stores that it can, the same ones in every run.
+	size := len(req.Key) + len(value)
+	if size <= engine.MaxPutBytes && req.Mode < engine.ModeAppend && crc32.Update(crc32.ChecksumIEEE(req.Key), crc32.IEEETable, value)&1 == 0 {
+		if status = c.Put(&req, value, &item); status != engine.NoMemory {
+			return item, status
+		}
+	}
 	if status = c.Allocate(&req, len(value), &draft); status != engine.OK {
 		return item, status
 	}

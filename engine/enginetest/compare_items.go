@@ -59,7 +59,7 @@ func (p *pair) onItem(name string, req engine.Request, value []byte, operation i
 		outcome.Status = status.String()
 		switch {
 		case cas == nil:
-		case existed && *cas == before.CAS:
+		case existed && outcome.Marks&engine.Created == 0 && *cas == before.CAS: // A disk may lose the item meanwhile.
 			outcome.CAS = "kept"
 		case req.Has(engine.SetCAS) && *cas == req.NewCAS:
 			outcome.CAS = "given"

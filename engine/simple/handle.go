@@ -17,6 +17,8 @@ const (
 // handle keeps what it has lent. Pins fit 32 bits, so that Value.More can be a
 // pin in its upper half and an offset in the lower.
 type handle struct {
+	// put is the draft of a Put.
+	put engine.Draft
 	*cache
 	lastPin engine.Pin
 	drafts  map[engine.Pin]*draft

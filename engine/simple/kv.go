@@ -158,6 +158,19 @@ func conflicts(req *engine.Request, it *item) bool {
 	return req.Has(engine.CompareCAS) && req.CAS != it.cas
 }
 
+func (h *handle) Put(req *engine.Request, value []byte, out *engine.Item) engine.Status {
+	defer h.Discard(&h.put)
+	status := h.Allocate(req, len(value), &h.put)
+	if status == engine.OK {
+		status = h.put.Fill(h, value)
+	}
+	if status != engine.OK {
+		*out = engine.Item{Hash: hashOf(req.Key)}
+		return status
+	}
+	return h.Store(req, &h.put, out)
+}
+
 func (h *handle) Delete(req *engine.Request, out *engine.Item) engine.Status {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -30,11 +30,11 @@ func newFixture(t testing.TB, memoryBytes int64, workers int, options ...func(*e
 	}
 	t.Cleanup(func() {
 		for _, s := range e.(*cache).shards {
-			if !s.mu.TryLock() {
+			if !s.mu.mutex.TryLock() {
 				t.Error("a shard is still locked") // Perhaps by a panic, which a deadlock would hide.
 				return
 			}
-			s.mu.Unlock()
+			s.mu.mutex.Unlock()
 		}
 		if err := e.Check(); err != nil {
 			t.Error(err)

@@ -38,7 +38,14 @@ func (c *cache) unpack(pin engine.Pin) (*shard, ref) {
 }
 
 func (h *handle) Get(req *engine.Request, item *engine.Item) engine.Status {
-	s, tag := h.arrive(req.Key)
+	at, guessed := h.guessLocation(req.Key)
+	if readsUnlocked && req.Options&^(engine.Claim|engine.NoValue) == 0 && h.getUnlocked(at, req, item) {
+		return engine.OK
+	}
+	s, tag := at.shard, at.tag
+	if guessed {
+		s, tag = h.locate(req.Key)
+	}
 	item.Hash = hashOf(tag)
 	s = s.lock()
 	r, status := s.get(req, tag, item)

@@ -1,6 +1,10 @@
 package slab
 
-import "github.com/quiver-cache/quiver/engine"
+import (
+	"encoding/binary"
+
+	"github.com/quiver-cache/quiver/engine"
+)
 
 // Only this file reads or writes the fields that follow a header's word.
 
@@ -17,6 +21,17 @@ func newHeader(w word, expiry engine.Time, withoutExpiry bool) header {
 		return header{word: w, accessed: noExpiry}
 	}
 	return header{word: w, expiry: expiry}
+}
+
+// set copies a small item's header. Without an expiry, what follows it stays.
+func (h *header) set(from *header) {
+	h.word, h.casLow, h.casMiddle, h.prefixLow, h.accessed = from.word, from.casLow, from.casMiddle, from.prefixLow, from.accessed
+	h.setExpires(from.expiry)
+}
+
+// copySmall is the opposite. The copy has no prefix.
+func (h *header) copySmall() header {
+	return header{word: h.word, casLow: h.casLow, casMiddle: h.casMiddle, accessed: h.accessed, expiry: h.expiry}
 }
 
 func (h *header) expires() engine.Time {
@@ -46,6 +61,14 @@ func (h *header) sticky() bool { return h.expiry == engine.Sticky && h.accessed&
 // smallFlagsOffset returns where a small item has its flags, if it has any.
 func (h *header) smallFlagsOffset() int {
 	return smallBytes - int(h.accessed&noExpiry)/(noExpiry/expiryBytes)
+}
+
+// smallFlags reads the flags from the bytes of the item.
+func (h *header) smallFlags(item []byte) uint32 {
+	if h.word&hasFlags == 0 {
+		return 0
+	}
+	return binary.NativeEndian.Uint32(item[h.smallFlagsOffset():])
 }
 
 func (h *header) smallKeyOffset() int {

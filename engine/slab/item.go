@@ -48,23 +48,29 @@ func largeShape(kind word, keyLen, valueLen int, flags uint32) shape {
 	return shape{kind: kind, flags: flags, size: largeBytes + keyLen + inlineLen, keyLen: keyLen, valueLen: valueLen, inlineLen: inlineLen}
 }
 
+func (s *shape) smallHeader(expiry engine.Time) header {
+	w := kindSmall | word(s.keyLen)<<countShift | word(s.valueLen)<<valueLenShift
+	if s.flags != 0 {
+		w |= hasFlags
+	}
+	return newHeader(w, expiry, s.withoutExpiry)
+}
+
 // pages returns how many spare pages it may take to allocate the whole.
 func (s *shape) pages() int { return 2 + s.valueLen/pagePayload }
 
 // newItem allocates the first chunk, and returns it with its copy of the key and its room for the value.
 func (s *shard) newItem(shape *shape, key []byte, expiry engine.Time) (r ref, ownKey, space []byte) {
 	r = s.alloc(shape.class)
-	head := newHeader(shape.kind, expiry, shape.withoutExpiry)
 	if shape.kind == kindSmall {
-		head.word |= word(shape.keyLen)<<countShift | word(shape.valueLen)<<valueLenShift
-		*s.header(r) = head
+		head := shape.smallHeader(expiry)
+		s.header(r).set(&head)
 		if shape.flags != 0 {
-			*s.word(r) |= hasFlags
 			binary.NativeEndian.PutUint32(s.memory[r+ref(head.smallFlagsOffset()):], shape.flags)
 		}
 	} else {
 		*s.large(r) = large{
-			header: head, flags: shape.flags, itemType: shape.itemType,
+			header: newHeader(shape.kind, expiry, false), flags: shape.flags, itemType: shape.itemType,
 			keyLen: uint16(shape.keyLen), valueLen: uint32(shape.valueLen), inlineLen: uint16(shape.inlineLen),
 		}
 	}
@@ -184,14 +190,10 @@ func (a *arena) typeOf(r ref) engine.Type {
 }
 
 func (a *arena) flags(r ref) uint32 {
-	switch w := *a.word(r); {
-	case !w.small():
+	if !a.isSmall(r) {
 		return a.large(r).flags
-	case w&hasFlags != 0:
-		return binary.NativeEndian.Uint32(a.memory[r+ref(a.header(r).smallFlagsOffset()):])
-	default:
-		return 0
 	}
+	return a.header(r).smallFlags(a.memory[r:])
 }
 
 func (a *arena) cas(r ref) uint64 {
@@ -240,7 +242,7 @@ func (s *shard) describe(r ref, item *engine.Item) {
 	item.Pin, item.At, item.Value.More, item.Value.Chunk = 0, 0, 0, item.Value.Chunk[:0]
 	expiry := h.expires()
 	item.Expiry, item.PriorExpiry, item.Accessed = expiry, expiry, h.lastAccess(s.time())
-	item.Marks = engine.Marks(w & marksMask >> marksShift)
+	item.Marks = w.marks()
 	if !w.small() {
 		item.CAS, item.Flags, item.Type = s.cas(r), s.flags(r), s.typeOf(r)
 		item.Value.Len, item.Bytes, item.Class = int(s.large(r).valueLen), int(s.itemBytes(r)), uint8(s.classOfItem(r))

@@ -90,10 +90,11 @@ func (w word) kind() word {
 	return w & kindMask
 }
 
-func (w word) small() bool  { return w&kindSmall != 0 }
-func (w word) count() int   { return int(uint8(w >> countShift)) }
-func (w word) uses() int    { return int(w & usesMask >> usesShift) }
-func (w word) stage() stage { return stage(w & stageMask >> stageShift) }
+func (w word) small() bool         { return w&kindSmall != 0 }
+func (w word) count() int          { return int(uint8(w >> countShift)) }
+func (w word) uses() int           { return int(w & usesMask >> usesShift) }
+func (w word) marks() engine.Marks { return engine.Marks(w & marksMask >> marksShift) }
+func (w word) stage() stage        { return stage(w & stageMask >> stageShift) }
 
 func (w *word) setCount(n int)   { *w = *w&^(0xff<<countShift) | word(n)<<countShift }
 func (w *word) setUses(n int)    { *w = *w&^usesMask | word(n)<<usesShift }
@@ -259,5 +260,7 @@ func (a *arena) bytes(r ref, n int) []byte { return a.memory[r : r+ref(n) : r+re
 func (a *arena) address(r ref) uintptr {
 	return uintptr(unsafe.Pointer(unsafe.SliceData(a.memory))) + uintptr(r)
 }
+
+func addressOfBytes(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
 
 func addressOf[T any](p *T) uintptr { return uintptr(unsafe.Pointer(p)) }

@@ -6,21 +6,36 @@ import "github.com/quiver-cache/quiver/engine"
 // more. So the coming keys are fetched a few at a time, each a fixed distance
 // ahead of the key being served: its index slots first, and later its item.
 const (
-	slotsAhead = 6
-	itemsAhead = 2
+	slotsAhead = 8
+	itemsAhead = 3
 )
+
+// location is where a key belongs.
+type location struct {
+	shard *shard
+	tag   uint64
+}
 
 // forecast is the keys that Prefetch has announced. It is followed without a
 // lock: whatever it reads may be changing, but stays mapped, and is used only
 // to choose an address to prefetch.
 type forecast struct {
-	keys [32]struct {
-		index *index
-		tag   uint64
-		slots []uint64
-	}
-	// Of the count keys, the first slots have had their slots fetched, and the first items their items too.
-	count, slots, items int
+	keys [32]comingKey
+	// Of the count keys, the first slots have had their slots fetched, the first items
+	// their items too, and the first served have been asked for.
+	count, slots, items, served int
+}
+
+type comingKey struct {
+	location
+	// address is that of the key's bytes, which may have changed since.
+	address uintptr
+	// index and indexTag are where the item is most likely to be found.
+	index    *index
+	indexTag uint64
+	slots    []uint64
+	// item is 0 unless the slots have named one.
+	item ref
 }
 
 func (h *handle) Prefetch(keys [][]byte) {
@@ -28,12 +43,13 @@ func (h *handle) Prefetch(keys [][]byte) {
 		return
 	}
 	f := &h.forecast
-	f.count, f.slots, f.items = min(len(keys), len(f.keys)), 0, 0
+	f.count, f.slots, f.items, f.served = min(len(keys), len(f.keys)), 0, 0, 0
 	for i, key := range keys[:f.count] {
 		s, tag := h.locate(key)
-		f.keys[i].index, f.keys[i].tag = &s.items, tag
+		k := &f.keys[i]
+		k.shard, k.tag, k.address, k.index, k.indexTag, k.item = s, tag, addressOfBytes(key), &s.items, tag, 0
 		if s.mostlyLoners.Load() {
-			f.keys[i].index, f.keys[i].tag = &s.loners, h.tagOf(engine.PrefixOf(key))
+			k.index, k.indexTag = &s.loners, h.tagOf(engine.PrefixOf(key))
 		}
 		if i < slotsAhead {
 			f.fetchSlots()
@@ -46,11 +62,31 @@ func (h *handle) Prefetch(keys [][]byte) {
 
 // arrive is locate for a key that is about to be served.
 func (h *handle) arrive(key []byte) (*shard, uint64) {
-	h.fetchAhead()
+	h.advance()
 	return h.locate(key)
 }
 
-// fetchAhead moves the forecast on by one key.
+// guessLocation is arrive without hashing a key that seems to be the next of the forecast.
+// The caller must find the key at that location before it believes it.
+func (h *handle) guessLocation(key []byte) (at location, guessed bool) {
+	if next := h.advance(); next != nil && next.address == addressOfBytes(key) {
+		return next.location, true
+	}
+	at.shard, at.tag = h.locate(key)
+	return at, false
+}
+
+// advance moves the forecast on by one key, and returns that key, or nil at its end.
+func (h *handle) advance() *comingKey {
+	f := &h.forecast
+	if f.served == f.count {
+		return nil
+	}
+	h.fetchAhead()
+	f.served++
+	return &f.keys[f.served-1]
+}
+
 func (h *handle) fetchAhead() {
 	f := &h.forecast
 	if f.items == f.count {
@@ -59,13 +95,14 @@ func (h *handle) fetchAhead() {
 	if f.slots < f.count {
 		f.fetchSlots()
 	}
-	h.prefetchItem(f.keys[f.items].slots, f.keys[f.items].tag)
+	k := &f.keys[f.items]
+	k.item = h.prefetchItem(k.slots, k.indexTag)
 	f.items++
 }
 
 func (f *forecast) fetchSlots() {
 	key := &f.keys[f.slots]
-	key.slots = key.index.prefetch(key.tag)
+	key.slots = key.index.prefetch(key.indexTag)
 	f.slots++
 }
 
@@ -92,16 +129,19 @@ func (x *index) prefetch(tag uint64) []uint64 {
 	return slots
 }
 
-func (c *cache) prefetchItem(slots []uint64, tag uint64) {
+// prefetchItem fetches and returns the first item that has a tag, if it is among the first slots.
+func (c *cache) prefetchItem(slots []uint64, tag uint64) (item ref) {
 	for _, slot := range slots[:min(len(slots), 2*slotsPerLine)] {
 		if slot-1 < tag {
 			continue
 		}
 		if slot&c.tagMask == tag {
-			prefetchThree(c.address(ref(slot-tag) * chunkAlign))
+			item = ref(slot-tag) * chunkAlign
+			prefetchThree(c.address(item))
 		}
-		return
+		break
 	}
+	return item
 }
 
 // prefetchHand runs ahead of the hand: two steps for the index, one for the items.

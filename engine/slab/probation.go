@@ -178,6 +178,14 @@ func (s *shard) renew(e entry) {
 	s.trimProbation(bytes)
 }
 
+// requeue is renew for a small item that has taken another's place and stage. The caller has asked canEnqueue.
+func (s *shard) requeue(h *header, tag uint64, bytes int64) {
+	if to := s.stageFor(h, tag, h.stage(), bytes); to != h.stage() {
+		s.move(h, to, bytes)
+		s.trimProbation(0)
+	}
+}
+
 // move gives a linked item another stage.
 func (s *shard) move(h *header, to stage, bytes int64) {
 	s.byStage[h.stage()].add(-1, -bytes)

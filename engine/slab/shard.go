@@ -3,7 +3,6 @@ package slab
 import (
 	"bytes"
 	"math/bits"
-	"sync"
 	"sync/atomic"
 
 	"github.com/quiver-cache/quiver/engine"
@@ -25,7 +24,7 @@ type shard struct {
 	// items has the items by the tags of their keys, and loners by those of their prefixes.
 	items, loners index
 
-	mu sync.Mutex
+	mu sequenceLock
 	// spare pages let an operation allocate without evicting.
 	spare []page
 	// successor is the shard that this one has been merged into. It is nil while the shard is live.
@@ -265,10 +264,7 @@ func (s *shard) swapAlike(e entry, item ref) bool {
 	s.totalItems++
 	s.repointSlot(e.place, item)
 	s.setAside(e.item, s.classOfSmall(e.item, oldSize))
-	if to := s.stageFor(h, e.tag, h.stage(), int64(size)); to != h.stage() {
-		s.move(h, to, int64(size))
-		s.trimProbation(0)
-	}
+	s.requeue(h, e.tag, int64(size))
 	return true
 }
 

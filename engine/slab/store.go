@@ -77,23 +77,27 @@ func (a *arena) lastPieceBytes(draft, tail ref) int {
 	return int(a.fragment(tail).payloadLen)
 }
 
-// roomForDraft finds a chunk and returns its class, or 0. It counts size more bytes
-// as drafted. The draft holds heldBytes already.
+// roomForDraft is roomForChunk that counts size more bytes as drafted.
 func (s *shard) roomForDraft(pair classPair, size, heldBytes int) class {
-	if s.flash != nil && s.owesPages() {
-		s.classStats[pair.broad].OutOfMemory++
-		return 0
-	}
-	c := s.classFor(pair)
-	ready := s.garbage == 0 && s.hasRoom(c, 0)
-	if !ready && !s.findRoom(c, 0, search{forRequest: true, heldBytes: int64(heldBytes)}) {
-		c = s.freeClassFor(pair)
-	}
+	c := s.roomForChunk(pair, heldBytes)
 	if c == 0 {
 		s.classStats[pair.broad].OutOfMemory++
 		return 0
 	}
 	s.addPinned(size)
+	return c
+}
+
+// roomForChunk finds a chunk and returns its class, or 0. The request's draft holds heldBytes already.
+func (s *shard) roomForChunk(pair classPair, heldBytes int) class {
+	if s.flash != nil && s.owesPages() {
+		return 0
+	}
+	c := s.classFor(pair)
+	ready := s.garbage == 0 && s.hasRoom(c, 0)
+	if !ready && !s.findRoom(c, 0, search{forRequest: true, heldBytes: int64(heldBytes)}) {
+		return s.freeClassFor(pair)
+	}
 	return c
 }
 

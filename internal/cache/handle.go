@@ -9,10 +9,16 @@ import (
 	"github.com/quiver-cache/quiver/internal/observe"
 )
 
+// ItemOverheadBytes is what an item counts for in PutAllowance, beside its value.
+const ItemOverheadBytes = 128
+
 // Handle is one worker's way into the cache, which its clients share.
 type Handle struct {
 	// Now is read once for each batch of events.
 	Now engine.Time
+	// PutAllowance is how many more bytes [Client.Put] may store. Stores then go by way of an
+	// upload, at which the worker looks at the memory, holds them back, or renews the allowance.
+	PutAllowance int
 
 	cache    *Cache
 	engine   engine.Handle

@@ -166,8 +166,42 @@ func (c *Client) Store(req *engine.Request, item *engine.Item) engine.Status {
 	if status == engine.OK && (req.Mode == engine.ModeAppend || req.Mode == engine.ModePrepend) {
 		c.ChargeCopy(item.Bytes)
 	}
+	c.countStore(req, c.handle.storedKey, item, status)
+	return status
+}
+
+// Put stores a small value that has come whole with its command, without an upload. It reports
+// false if the store needs Allocate and Store after all, and has then done nothing.
+func (c *Client) Put(req *engine.Request, value []byte, item *engine.Item) (status engine.Status, done bool) {
+	h := c.handle
+	if len(req.Key)+len(value) > engine.MaxPutBytes || req.Mode == engine.ModeAppend || req.Mode == engine.ModePrepend ||
+		h.PutAllowance <= 0 || c.admitWriteOf(req.Key) != engine.OK {
+		return engine.OK, false
+	}
+	h.PutAllowance -= len(value) + ItemOverheadBytes
+	c.withholdCAS(req)
+	item.Class = 1
+	if h.recorder.Observed(events.Mutations | events.PrefixUse) {
+		status = c.observePut(req, value, item)
+	} else {
+		status = h.engine.Put(req, value, item)
+	}
+	if refusesPut(status) {
+		h.PutAllowance = 0 // Until an allocation succeeds, no store searches for memory twice.
+		return status, false
+	}
+	c.countStore(req, req.Key, item, status)
+	return status, true
+}
+
+// refusesPut reports whether an outcome of Put is left for Allocate to find again, and to deal with.
+func refusesPut(status engine.Status) bool {
+	return status == engine.NoMemory || status == engine.TooLarge
+}
+
+func (c *Client) countStore(req *engine.Request, key []byte, item *engine.Item, status engine.Status) {
 	if status == engine.OK && c.handle.sampler.Wants(item.Hash) {
-		c.handle.sampleStore(req, c.handle.storedKey, item)
+		c.handle.sampleStore(req, key, item)
 	}
 	c.hideCAS(item)
 	c.Counters.Inc(stats.CmdSet)
@@ -175,7 +209,7 @@ func (c *Client) Store(req *engine.Request, item *engine.Item) engine.Status {
 	switch {
 	case status == engine.NoMemory:
 		c.Counters.Inc(stats.StoreNoMemory)
-		c.storeFailed(req, c.handle.storedKey, status)
+		c.storeFailed(req, key, status)
 	case !req.Has(engine.CompareCAS):
 	case status == engine.Exists:
 		c.Counters.Inc(stats.CASBadValues)
@@ -183,7 +217,6 @@ func (c *Client) Store(req *engine.Request, item *engine.Item) engine.Status {
 	case status == engine.OK || status == engine.NotFound:
 		c.countOutcome(status == engine.OK, item, stats.CASHits, stats.CASMisses, stats.ClassCASHits)
 	}
-	return status
 }
 
 // Delete is the engine's Delete, admitted and counted.

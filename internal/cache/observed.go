@@ -47,6 +47,16 @@ func (c *Client) observeStore(req *engine.Request, item *engine.Item) engine.Sta
 	return status
 }
 
+func (c *Client) observePut(req *engine.Request, value []byte, item *engine.Item) engine.Status {
+	began := c.handle.recorder.Sample(req.Key, c.Now())
+	status := c.handle.engine.Put(req, value, item)
+	if !refusesPut(status) {
+		c.handle.recorder.Timed(observe.OpStore, began)
+		c.noteStore(req.Key, req, item, status)
+	}
+	return status
+}
+
 var (
 	storeVerbs = [...]string{
 		engine.ModeSet: "set", engine.ModeAdd: "add", engine.ModeReplace: "replace",

@@ -60,6 +60,11 @@ func (h *tieredHandle) Allocate(req *engine.Request, size int, draft *engine.Dra
 	return h.Handle.Allocate(req, size, draft)
 }
 
+func (h *tieredHandle) Put(req *engine.Request, value []byte, item *engine.Item) engine.Status {
+	h.engine.stir()
+	return h.Handle.Put(req, value, item)
+}
+
 // Maintain includes the mover's part in reaching a lowered limit.
 func (h *tieredHandle) Maintain(part, parts int) bool {
 	if r := h.engine.rig; r.engine.Tiers().Excess > 0 && !r.options.NoEviction {

@@ -68,13 +68,19 @@ func (c *Codec) appendMiss(dst, key []byte) []byte {
 	return append(c.appendHeader(dst, reply{status: notFound.status, key: len(key)}), key...)
 }
 
-// store allocates the item, so that nread can receive the value straight into it.
+// store puts a small value that has come. For any other it allocates the item, so that nread can receive the value straight into it.
 func (c *Codec) store(r request) protocol.Step {
 	c.begin(r)
 	if len(r.extras) > 0 {
 		c.req.Flags, c.req.Expiry = bigEndian.Uint32(r.extras), c.expiry(r.extras[4:])
 		if c.req.Has(engine.CompareCAS) {
 			c.req.Mode = engine.ModeSet // As in memcached, a CAS value makes an add or a replace a cas.
+		}
+	}
+	if data := c.in.Bytes(); int64(len(data)) >= r.valueBytes() && c.session.Call&protocol.Withheld == 0 {
+		if status, done := c.cache.Put(&c.req, data[:r.valueBytes()], &c.scratch.item); done {
+			c.in.Consume(int(r.valueBytes()))
+			return c.concludeStore(status)
 		}
 	}
 	onFailure := cache.KeepOld
@@ -96,8 +102,10 @@ func (c *Codec) finishStore(received bool) protocol.Step {
 		c.cache.OutOfMemory(&c.req)
 		return c.answer(refusal(engine.NoMemory))
 	}
-	item := &c.scratch.item
-	status := c.cache.Store(&c.req, item)
+	return c.concludeStore(c.cache.Store(&c.req, &c.scratch.item))
+}
+
+func (c *Codec) concludeStore(status engine.Status) protocol.Step {
 	switch {
 	case status == engine.OnFlash:
 		return c.repeatStore()
@@ -106,7 +114,7 @@ func (c *Codec) finishStore(received bool) protocol.Step {
 	case status == engine.NotStored && c.req.Mode == engine.ModeReplace:
 		status = engine.NotFound
 	}
-	return c.conclude(status, item.CAS)
+	return c.conclude(status, c.scratch.item.CAS)
 }
 
 func (c *Codec) delete(r request) protocol.Step {

@@ -74,7 +74,26 @@ func (c *Codec) store(args [][]byte, mode engine.Mode, options engine.Options) p
 	if mode == engine.ModeSet && options == 0 {
 		onFailure = cache.DropOld
 	}
+	return c.storeValue(size, onFailure)
+}
+
+func (c *Codec) storeValue(size int, onFailure cache.OnFailure) protocol.Step {
+	if status, done := c.put(size); done {
+		return c.replyStored(status)
+	}
 	return c.allocate(size, onFailure, (*Codec).finishStore)
+}
+
+// put stores the value at once, if all of it has come and the cache takes it that way.
+func (c *Codec) put(size int) (status engine.Status, done bool) {
+	data := c.in.Bytes()
+	if len(data) < size+len(crlf) || string(data[size:size+len(crlf)]) != crlf || c.session.Call&protocol.Withheld != 0 {
+		return engine.OK, false
+	}
+	if status, done = c.cache.Put(&c.req, data[:size], &c.scratch.item); done {
+		c.in.Consume(size + len(crlf))
+	}
+	return status, done
 }
 
 func (c *Codec) allocate(size int, onFailure cache.OnFailure, finish func(*Codec, bool) protocol.Step) protocol.Step {
@@ -119,7 +138,11 @@ func (c *Codec) finishStore(received bool) protocol.Step {
 	if step, ok := c.checkValue(received); !ok {
 		return step
 	}
-	if status := c.cache.Store(&c.req, &c.scratch.item); status != engine.OK {
+	return c.replyStored(c.cache.Store(&c.req, &c.scratch.item))
+}
+
+func (c *Codec) replyStored(status engine.Status) protocol.Step {
+	if status != engine.OK {
 		return c.refuseStore(status)
 	}
 	return c.Reply("STORED\r\n")

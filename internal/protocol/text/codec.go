@@ -26,6 +26,7 @@ const maxWords = 128
 type Scratch struct {
 	words [maxWords][]byte
 	keys  [keysPerStep][]byte
+	run   [keysPerStep]plainCommand
 	item  engine.Item
 	// data is the line that the command in progress has taken from the input after its own, with its end.
 	data []byte
@@ -108,14 +109,8 @@ func (c *Codec) Parse() protocol.Step {
 		return protocol.NeedInput
 	}
 	c.noreply = false
-	if c.undisturbed() {
-		if start, end := plainGet(input); end > 0 && end-start <= c.dialect.MaxKeyBytes {
-			return c.servePlainGets(input, start, end)
-		}
-		var set plainSet
-		if set.parse(input) && set.keyEnd-plainSetKey <= c.dialect.MaxKeyBytes {
-			return c.servePlainSet(input, &set)
-		}
+	if c.undisturbed() && c.scratch.run[0].parse(input, c.dialect.MaxKeyBytes) {
+		return c.servePlain(input)
 	}
 	return c.parseLine(input)
 }
@@ -136,7 +131,8 @@ func (c *Codec) parseLine(input []byte) protocol.Step {
 	v := c.verbs.Find(name)
 	if v != nil && !v.pipes {
 		c.stopDropping()
-		if c.ahead > 0 || end+1 < len(input) { // No guess is made about collections.
+		// No guess is made about collections. A get looks ahead once it has found its keys.
+		if v.start == nil && (c.ahead > 0 || end+1 < len(input)) {
 			c.lookAhead(c.scratch.keys[:0], input)
 		}
 	}

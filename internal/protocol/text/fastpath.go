@@ -11,14 +11,70 @@ import (
 	"github.com/quiver-cache/quiver/internal/security/auth"
 )
 
-// Most traffic is gets and sets in their plain form: single spaces, one key
-// without control bytes, and CRLF. Those are read in one pass, with no words and
-// no table. Whatever is not recognised here takes the general way, which alone
+// Most traffic is get, gets, mg and set in their plain form: single spaces, one key
+// without control bytes, and CRLF. A run of those is read in one pass, with no words
+// and no table. Whatever is not recognised here takes the general way, which alone
 // reports errors.
+
+type plainVerb uint8
+
+const (
+	plainGet plainVerb = iota
+	plainGets
+	plainMetaGet
+	plainSet
+)
+
+// plainCommand is a command in its plain form. The offsets count from its first byte.
+type plainCommand struct {
+	verb                      plainVerb
+	noreply                   bool
+	keyStart, keyEnd, lineEnd int
+	// end is behind the data of a set, which may not have come yet.
+	end int
+
+	flags, exptime, size int
+	// given has the flags of an mg.
+	given letters
+}
 
 // undisturbed reports that a command needs no login, no pipe, no observer and no lease seen to.
 func (c *Codec) undisturbed() bool {
 	return c.cache.Role != auth.None && c.pipe.state == pipeClosed && !c.commandsObserved() && c.cache.MayRead()
+}
+
+// parse reports whether input begins with the whole line of a plain command.
+func (p *plainCommand) parse(input []byte, maxKeyBytes int) bool {
+	switch {
+	case len(input) < len("get k\r\n"):
+		return false
+	case string(input[:4]) == "get ":
+		p.verb, p.keyStart = plainGet, 4
+	case string(input[:4]) == "set ":
+		p.verb, p.keyStart = plainSet, 4
+	case string(input[:3]) == "mg ":
+		p.verb, p.keyStart = plainMetaGet, 3
+	case string(input[:5]) == "gets ":
+		p.verb, p.keyStart = plainGets, 5
+	default:
+		return false
+	}
+	at := plainKeyEnd(input, p.keyStart)
+	if at == p.keyStart || at-p.keyStart > maxKeyBytes {
+		return false
+	}
+	p.keyEnd = at
+	dataBytes := 0
+	switch p.verb {
+	case plainSet:
+		at = p.parseSet(input, at)
+		dataBytes = p.size + len(crlf)
+	case plainMetaGet:
+		at = p.parseMetaFlags(input, at)
+	}
+	p.lineEnd = at + len(crlf)
+	p.end = p.lineEnd + dataBytes
+	return p.lineEnd <= len(input) && input[at] == '\r' && input[at+1] == '\n'
 }
 
 // plainKeyEnd returns where the first space or control byte from start on is, or
@@ -35,90 +91,17 @@ func plainKeyEnd(input []byte, start int) int {
 	return start
 }
 
-// plainGet returns where the key of a plain get or gets lies, or zeros.
-func plainGet(input []byte) (start, end int) {
-	switch {
-	case len(input) < len("get k\r\n"):
-		return 0, 0
-	case string(input[:4]) == "get ":
-		start = 4
-	case string(input[:5]) == "gets ":
-		start = 5
-	default:
-		return 0, 0
-	}
-	end = plainKeyEnd(input, start)
-	if end == start || input[end] != '\r' || input[end+1] != '\n' {
-		return 0, 0
-	}
-	return start, end
-}
-
-// servePlainGets answers the get that plainGet has found, and those of its kind
-// that follow it, as far as the turn allows.
-func (c *Codec) servePlainGets(input []byte, start, end int) protocol.Step {
-	keys := append(c.scratch.keys[:0], input[start:end])
-	rest := input[end+len(crlf):]
-	for most := min(keysPerStep, 1+c.cache.StepsLeft()); len(keys) < most; {
-		nextStart, nextEnd := plainGet(rest)
-		if nextStart != start || nextEnd-start > c.dialect.MaxKeyBytes {
-			break
-		}
-		keys, rest = append(keys, rest[start:nextEnd]), rest[nextEnd+len(crlf):]
-	}
-	c.lookAhead(keys, rest)
-	c.req.Options = 0
-	withCAS := start == len("gets ")
-	for i, key := range keys {
-		c.in.Consume(start + len(key) + len(crlf))
-		switch status := c.answerKey(key, withCAS); status {
-		case engine.OK:
-			c.out.String(replyEnd)
-		case cache.Elsewhere:
-			c.forwardKey(&getStream{withCAS: withCAS}, key, true)
-		case engine.OnFlash:
-			rest := c.in.Bytes()
-			c.in.Unconsume(start + len(key) + len(crlf))
-			c.cache.Charge(i)
-			return c.awaitValues(keys[i:i+1], rest)
-		default:
-			c.out.String(statusReplies[status])
-		}
-		if c.out.Full() {
-			keys = keys[:i+1]
-			break
-		}
-	}
-	c.cache.Charge(len(keys) - 1)
-	return protocol.Next
-}
-
-// plainSet is the line of a plain set. Its key begins at plainSetKey.
-type plainSet struct {
-	keyEnd, lineEnd      int
-	flags, exptime, size int
-	noreply              bool
-}
-
-const plainSetKey = len("set ")
-
-func (s *plainSet) parse(input []byte) bool {
-	if len(input) < len("set k 0 0 0\r\n") || string(input[:plainSetKey]) != "set " {
-		return false
-	}
-	s.keyEnd = plainKeyEnd(input, plainSetKey)
-	at := s.keyEnd
-	s.flags, at = plainNumber(input, at)
-	s.exptime, at = plainNumber(input, at)
-	s.size, at = plainNumber(input, at)
-	const noreplyEnd = " noreply\r\n"
+// parseSet reads the words after the key, and returns where they end.
+func (p *plainCommand) parseSet(input []byte, at int) int {
+	p.flags, at = plainNumber(input, at)
+	p.exptime, at = plainNumber(input, at)
+	p.size, at = plainNumber(input, at)
+	const noreply = " noreply"
 	rest := input[at:]
-	s.noreply = len(rest) >= len(noreplyEnd) && string(rest[:len(noreplyEnd)]) == noreplyEnd
-	if s.noreply {
-		at += len(noreplyEnd) - len(crlf)
+	if p.noreply = len(rest) >= len(noreply) && string(rest[:len(noreply)]) == noreply; p.noreply {
+		at += len(noreply)
 	}
-	s.lineEnd = at + len(crlf)
-	return s.keyEnd > plainSetKey && s.lineEnd <= len(input) && input[at] == '\r' && input[at+1] == '\n'
+	return at
 }
 
 // plainNumber reads a space and a number that is valid as flags, exptime and
@@ -134,12 +117,98 @@ func plainNumber(input []byte, at int) (n, end int) {
 	return n, end
 }
 
-func (c *Codec) servePlainSet(input []byte, s *plainSet) protocol.Step {
-	keys := append(c.scratch.keys[:0], input[plainSetKey:s.keyEnd])
-	c.lookAhead(keys, input[min(len(input), s.lineEnd+s.size+len(crlf)):])
-	c.in.Consume(s.lineEnd)
-	c.session.Request, c.noreply = input[:s.lineEnd], s.noreply && !c.mustAnswer()
+// plainMetaFlags are those that have no token, and leave the key as it is.
+var plainMetaFlags = getFacts | letter('v') | letter('k') | letter('q') | letter('u')
+
+// parseMetaFlags is parseSet for an mg.
+func (p *plainCommand) parseMetaFlags(input []byte, at int) int {
+	for p.given = 0; at+1 < len(input) && input[at] == ' ' && (plainMetaFlags &^ p.given).has(input[at+1]); at += 2 {
+		p.given |= letter(input[at+1])
+	}
+	return at
+}
+
+// planRun parses the plain commands at the start of input, as far as the turn allows. The first
+// has been parsed. In a group each write is a step of its own, and so is any command of another node.
+func (c *Codec) planRun(input []byte) []plainCommand {
+	run, keys := c.scratch.run[:], c.scratch.keys[:0]
+	most, inGroup := min(len(run), 1+c.cache.StepsLeft()), c.cache.InGroup()
+	if c.cache.Relayed || inGroup && run[0].verb == plainSet {
+		most = 1
+	}
+	for p := &run[0]; ; {
+		keys, input = append(keys, input[p.keyStart:p.keyEnd]), input[min(p.end, len(input)):]
+		if len(keys) >= most {
+			break
+		}
+		if p = &run[len(keys)]; !p.parse(input, c.dialect.MaxKeyBytes) || inGroup && p.verb == plainSet {
+			break
+		}
+	}
+	c.lookAhead(keys, input)
+	return run[:len(keys)]
+}
+
+// servePlain answers a run of plain commands. It stops early at one that has to wait.
+func (c *Codec) servePlain(input []byte) protocol.Step {
+	run := c.planRun(input)
+	c.repeating = false
+	for i := range run {
+		p, step := &run[i], protocol.Next
+		key := input[p.keyStart:p.keyEnd]
+		c.in.Consume(p.lineEnd)
+		switch p.verb {
+		case plainSet:
+			step = c.servePlainSet(p, key, input)
+		case plainMetaGet:
+			step = c.servePlainMetaGet(p, key, input)
+		default:
+			step = c.servePlainGet(p, key)
+		}
+		if step == protocol.Line && c.session.Skip == 0 {
+			c.out.String(c.session.Line)
+			step = protocol.Next
+		}
+		if step != protocol.Next || c.session.Skip > 0 || i == len(run)-1 || c.out.Full() {
+			c.cache.Charge(i)
+			return step
+		}
+		input = input[p.end:]
+	}
+	return protocol.Next
+}
+
+func (c *Codec) servePlainGet(p *plainCommand, key []byte) protocol.Step {
+	c.req.Options = 0
+	switch status := c.answerKey(key, p.verb == plainGets); status {
+	case engine.OK:
+		c.out.String(replyEnd)
+	case cache.Elsewhere:
+		c.forwardKey(&getStream{withCAS: p.verb == plainGets}, key, true)
+	case engine.OnFlash:
+		rest := c.in.Bytes()
+		c.in.Unconsume(p.lineEnd)
+		return c.awaitValues(append(c.scratch.keys[:0], key), rest)
+	default:
+		c.out.String(statusReplies[status])
+	}
+	return protocol.Next
+}
+
+func (c *Codec) servePlainMetaGet(p *plainCommand, key, input []byte) protocol.Step {
+	c.session.Request, c.scratch.data, c.noreply = input[:p.lineEnd], nil, false
+	c.req.Key, c.req.Options = key, 0
+	c.meta.given, c.meta.flagCount = p.given, 0
+	for at := p.keyEnd + 1; at < p.lineEnd-len(crlf); at += 2 {
+		c.meta.order[c.meta.flagCount] = input[at]
+		c.meta.flagCount++
+	}
+	return c.answerMetaGet()
+}
+
+func (c *Codec) servePlainSet(p *plainCommand, key, input []byte) protocol.Step {
+	c.session.Request, c.noreply = input[:p.lineEnd], p.noreply && !c.mustAnswer()
 	c.req = engine.Request{}
-	c.req.Key, c.req.Flags, c.req.Expiry = keys[0], uint32(s.flags), c.cache.Expiry(int64(s.exptime))
-	return c.allocate(s.size, cache.DropOld, (*Codec).finishStore)
+	c.req.Key, c.req.Flags, c.req.Expiry = key, uint32(p.flags), c.cache.Expiry(int64(p.exptime))
+	return c.storeValue(p.size, cache.DropOld)
 }

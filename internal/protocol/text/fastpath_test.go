@@ -10,7 +10,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/config"
 )
 
-// nearlyPlain returns a get or a set that now and then departs from the plain form.
+// nearlyPlain returns a get, an mg or a set that now and then departs from the plain form.
 func nearlyPlain(random *rand.Rand) string {
 	pick := func(usual string, others ...string) string {
 		if random.IntN(12) > 0 {
@@ -24,6 +24,12 @@ func nearlyPlain(random *rand.Rand) string {
 	}
 	key := space() + pick(strings.Repeat("k", 1+random.IntN(18)), "", "a\tb", "a b", "\xff", strings.Repeat("k", 250), strings.Repeat("k", 251))
 	end := pick(crlf, "\n", " \r\n", "\r\r\n", " noreply\r\n", " noreply\n", " noreply x\r\n")
+	if random.IntN(4) == 0 {
+		flag := func() string {
+			return space() + pick(string("vkfstqhlu"[random.IntN(9)]), "", "b", "T9", "O", "vv", "z", "~")
+		}
+		return "mg" + key + flag() + flag() + pick("", flag()) + end
+	}
 	if random.IntN(3) > 0 {
 		return pick("get", "gets", "gat") + key + end
 	}
@@ -41,6 +47,7 @@ func TestThePlainWayAgreesWithTheGeneralOne(t *testing.T) {
 		for i, verbosity := range []int32{0, 2} { // Logging each command forces the general way.
 			r := newRig(t, []config.Dialect{config.Memcached, config.Arcus}[seed%2], simple.New)
 			r.session.Hub.Verbosity.Store(verbosity)
+			r.putAllowance *= 1 - i
 			r.feed(input)
 			r.close()
 			outputs[i] = r.output

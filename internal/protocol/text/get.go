@@ -95,7 +95,11 @@ func (g *getStream) Step() protocol.Step {
 			return protocol.NeedInput
 		}
 	}
-	done, status := g.answer(c, text, last && !g.resumed)
+	var rest []byte
+	if last {
+		rest = input[lineEnd:]
+	}
+	done, status := g.answer(c, text, rest, last && !g.resumed)
 	g.resumed = true
 	switch {
 	case status == cache.Elsewhere: // The owner ends the reply.
@@ -103,10 +107,6 @@ func (g *getStream) Step() protocol.Step {
 		c.session.EndStream()
 	case status == engine.OnFlash:
 		c.in.Consume(done)
-		var rest []byte
-		if last {
-			rest = input[lineEnd:]
-		}
 		keys, _ := fillWords(c.scratch.keys[:0], text[done:])
 		return c.awaitValues(keys, rest)
 	case status != engine.OK:
@@ -138,11 +138,12 @@ func (g *getStream) dropLine(c *Codec, length int, last bool) protocol.Step {
 // answer serves keys from the start of text, and returns how many of its bytes
 // are done with, or -1 at a key that is too long. If text is all of the command's
 // keys and has only one, it may forward the whole command, and returns Elsewhere.
-func (g *getStream) answer(c *Codec, text []byte, all bool) (int, engine.Status) {
+// Rest has the commands that follow.
+func (g *getStream) answer(c *Codec, text, rest []byte, all bool) (int, engine.Status) {
 	keys, passed := fillWords(c.scratch.keys[:0], text)
 	whole := all && len(keys) == 1
-	if len(keys) > 1 {
-		c.cache.Prefetch(keys)
+	if len(keys) > 0 {
+		c.lookAhead(keys, rest)
 	}
 	for _, key := range keys {
 		if !c.keyFits(key) {

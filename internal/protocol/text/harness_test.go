@@ -21,11 +21,14 @@ import (
 // rig drives a codec as the state machine does, without a socket.
 type rig struct {
 	Codec
-	t         testing.TB
-	items     *cache.Cache
-	engine    engine.Engine
-	receiving bool
-	closed    bool
+	t      testing.TB
+	items  *cache.Cache
+	engine engine.Engine
+	handle *cache.Handle
+	// putAllowance is that of each step.
+	putAllowance int
+	receiving    bool
+	closed       bool
 	// output is what the codec has sent.
 	output []byte
 }
@@ -35,14 +38,15 @@ func newRig(t testing.TB, dialect config.Dialect, newEngine func(engine.Config) 
 	t.Helper()
 	cfg, now := config.Default(), time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
 	cfg.Dialect, cfg.Workers = dialect, 1
-	r := &rig{t: t}
+	r := &rig{t: t, putAllowance: 1 << 10}
 	hub := observe.NewHub(&cfg, zerolog.Nop(), func() time.Time { return now }, nil)
 	items, err := cache.New(&cfg, protocol.DialectOf(dialect).Rules, hub, func(settings engine.Config) (_ engine.Engine, err error) {
 		r.engine, err = newEngine(settings)
 		return r.engine, err
 	}, nil)
 	must.Succeed(t, err)
-	s := protocol.NewSession(protocol.DialectOf(dialect), nil, hub, items.NewHandle(func(job func()) bool { job(); return true }), wire.NewPool(wire.NewBudget(cfg.BufferBytes)), nil)
+	r.handle = items.NewHandle(func(job func()) bool { job(); return true })
+	s := protocol.NewSession(protocol.DialectOf(dialect), nil, hub, r.handle, wire.NewPool(wire.NewBudget(cfg.BufferBytes)), nil)
 	s.Begin(0, netip.AddrPort{}, nil)
 	r.items, r.Codec = items, New(s, new(Scratch), NewVerbs())
 	return r
@@ -73,6 +77,7 @@ func (r *rig) advance() bool {
 	}
 	var step protocol.Step
 	r.cache.BeginTurn(keysPerStep)
+	r.handle.PutAllowance = r.putAllowance
 	switch {
 	case r.receiving:
 		step = r.Finish(true)

@@ -3,9 +3,9 @@ package text
 import "bytes"
 
 // lookAhead tells the engine the keys of the coming commands, so that their cache
-// misses overlap instead of coming one after another. Keys has those of the
-// commands that are about to run, and rest what follows them; or keys is empty,
-// and one command of rest is about to run.
+// misses overlap instead of coming one after another. Keys has those that are
+// about to be used, and rest the commands that follow; or keys is empty, and one
+// command of rest, with one key, is about to run. It uses the room behind keys.
 //
 // It only guesses where commands begin. A wrong guess wastes a prefetch.
 func (c *Codec) lookAhead(keys [][]byte, rest []byte) {
@@ -18,20 +18,21 @@ func (c *Codec) lookAhead(keys [][]byte, rest []byte) {
 
 func (c *Codec) prefetchCommands(keys [][]byte, rest []byte) {
 	for len(keys) < keysPerStep && len(rest) > 0 {
-		var set plainSet
-		start, end := plainGet(rest)
-		length := end + len(crlf)
-		switch {
-		case end > 0:
-		case set.parse(rest):
-			start, end, length = plainSetKey, set.keyEnd, set.lineEnd+set.size+len(crlf)
-		default:
-			start, end, length = guessCommand(rest)
+		var p plainCommand
+		if p.parse(rest, c.dialect.MaxKeyBytes) {
+			keys, rest = append(keys, rest[p.keyStart:p.keyEnd]), rest[min(len(rest), p.end):]
+			continue
 		}
+		start, end, length := guessCommand(rest)
 		if start >= end {
 			break
 		}
-		keys, rest = append(keys, rest[start:end]), rest[min(len(rest), length):]
+		if rest[0] == 'g' { // A get or a gets may have more keys.
+			keys, _ = fillWords(keys, rest[start:length-len(crlf)])
+		} else {
+			keys = append(keys, rest[start:end])
+		}
+		rest = rest[min(len(rest), length):]
 	}
 	if len(keys) > 1 {
 		c.cache.Prefetch(keys)

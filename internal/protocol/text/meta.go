@@ -50,6 +50,10 @@ func (c *Codec) metaGet(args [][]byte) protocol.Step {
 	if fault := c.parseMeta(args[0], args[1:]); fault != "" {
 		return c.Reply(fault)
 	}
+	return c.answerMetaGet()
+}
+
+func (c *Codec) answerMetaGet() protocol.Step {
 	given, item := c.meta.given, &c.scratch.item
 	c.req.Options |= engine.Claim
 	if given.has('u') {
@@ -148,6 +152,9 @@ func (c *Codec) metaSet(args [][]byte) protocol.Step {
 		c.req.Expiry = c.appendExpiry(args[2:])
 	}
 	c.meta.valueBytes = uint32(size)
+	if status, done := c.put(size); done {
+		return c.replyMetaStored(status, c.req.Key)
+	}
 	return c.allocate(size, cache.DropOldInAnyMode, (*Codec).finishMetaSet)
 }
 
@@ -169,7 +176,10 @@ func (c *Codec) finishMetaSet(received bool) protocol.Step {
 	if c.meta.given.has('k') {
 		key = append(c.scratch.key[:0], c.cache.Upload.Draft.Key...)
 	}
-	status := c.cache.Store(&c.req, &c.scratch.item)
+	return c.replyMetaStored(c.cache.Store(&c.req, &c.scratch.item), key)
+}
+
+func (c *Codec) replyMetaStored(status engine.Status, key []byte) protocol.Step {
 	if status == engine.NoMemory || status == engine.OnFlash {
 		return c.refuseStore(status)
 	}

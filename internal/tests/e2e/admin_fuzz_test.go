@@ -18,7 +18,7 @@ import (
 )
 
 var adminSeeds = []string{
-	"version|ready|help|help admin|help scan|verbosity 3 noreply|quit|",
+	"sasl mech|version|ready|help|help admin|help scan|verbosity 3 noreply|quit|",
 	"flush_all 5 noreply|flush_all|flush_prefix a 9|flush_prefix <null> noreply|",
 	"stats|stats " + strings.Join(report.Groups(), "|stats ") + "|stats cachedump 0 0|stats hotkeys 3|",
 	"stats detail on|get a:1|stats detail dump|stats prefixlist item a <null>|stats prefixlist operation|",
