@@ -80,7 +80,7 @@ type AttributeChange struct {
 
 // GetAttributes describes key's item, or returns [ErrNotFound].
 func (c *Client) GetAttributes(ctx context.Context, key string) (Attributes, error) {
-	return do(ctx, c, arcus("getattr", key, replyBlock).read().end(), parseAttributes)
+	return do(ctx, c, "GetAttributes", arcus("getattr", key, replyBlock).read().end(), parseAttributes)
 }
 
 // SetAttributes makes all the changes to key's item, or none. A value that does
@@ -99,7 +99,7 @@ func (c *Client) SetAttributes(ctx context.Context, key string, change Attribute
 	if change.MaxBKeyRange != nil {
 		cmd.word("maxbkeyrange=").bkeyText(*change.MaxBKeyRange)
 	}
-	return c.exec(ctx, cmd.wordIf(change.Readable, "readable=on").end())
+	return c.exec(ctx, "SetAttributes", cmd.wordIf(change.Readable, "readable=on").end())
 }
 
 func parseAttributes(in *reader) (a Attributes, err error) {

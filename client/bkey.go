@@ -20,10 +20,13 @@ type BKey struct {
 	number  uint64
 	bytes   string
 	isBytes bool
+	// given is negative zero in a bkey from UintBKey. That equals zero, so
+	// UintBKey(0) == BKey{}, and yet a Query can tell a bound of 0 from none.
+	given float32
 }
 
 // UintBKey returns a numeric bkey. The Java client reads only those below 2^63.
-func UintBKey(n uint64) BKey { return BKey{number: n} }
+func UintBKey(n uint64) BKey { return BKey{number: n, given: float32(math.Copysign(0, -1))} }
 
 // BytesBKey returns a bkey of 1 to 31 bytes, which sorts bytewise.
 func BytesBKey(b []byte) BKey { return BKey{bytes: string(b), isBytes: true} }
@@ -47,18 +50,10 @@ func (k BKey) String() string {
 	return strconv.FormatUint(k.number, 10)
 }
 
+func (k BKey) isGiven() bool { return k.isBytes || math.Signbit(float64(k.given)) }
+
 func (k BKey) compare(other BKey) int {
 	return cmp.Or(cmp.Compare(k.number, other.number), strings.Compare(k.bytes, other.bytes))
-}
-
-// A Query selects elements of a b+tree.
-type Query struct {
-	// From and To are inclusive, and of one kind. If From is the greater, the scan
-	// runs downwards. For one element, set both.
-	From, To BKey
-	Filter   *Filter // Optional.
-	Offset   int     // Matches to skip.
-	Count    int     // Matches to take; 0 is all.
 }
 
 // A Filter tests part of each element's eflag. It takes as many bytes as a value
@@ -120,21 +115,6 @@ func (c *command) bkeyText(k BKey) *command {
 }
 
 func (c *command) bkey(k BKey) *command { return c.text(" ").bkeyText(k) }
-
-// selection adds q's range and filter.
-func (c *command) selection(q Query) *command {
-	c.require(q.From.isBytes == q.To.isBytes, "From and To must be the same kind of bkey").bkey(q.From)
-	if q.To != q.From {
-		c.text("..").bkeyText(q.To)
-	}
-	if q.Filter != nil {
-		c.filter(q.Filter)
-	}
-	return c
-}
-
-// query adds all of q.
-func (c *command) query(q Query) *command { return c.selection(q).count(q.Offset).count(q.Count) }
 
 func (c *command) eflagOffset(offset, length int) *command {
 	return c.require(offset <= maxHexBytes-length, "an eflag has at most 31 bytes").count(offset)

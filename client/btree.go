@@ -65,28 +65,28 @@ func (c *command) order(o Order) *command {
 
 // BopCreate makes an empty b+tree, or returns [ErrExists].
 func (c *Client) BopCreate(ctx context.Context, key string, options CreateOptions) error {
-	return c.create(ctx, "bop create", key, options)
+	return c.create(ctx, "BopCreate", "bop create", key, options)
 }
 
 // BopInsert adds e to a b+tree, or returns [ErrElementExists].
 func (c *Client) BopInsert(ctx context.Context, key string, e Element, create *CreateOptions) error {
-	return c.exec(ctx, bopStore("bop insert", key, e, create).data(e.Value))
+	return c.exec(ctx, "BopInsert", bopStore("bop insert", key, e, create).data(e.Value))
 }
 
 // BopUpsert adds e to a b+tree, or replaces the element with its bkey.
 func (c *Client) BopUpsert(ctx context.Context, key string, e Element, create *CreateOptions) error {
-	return c.exec(ctx, bopStore("bop upsert", key, e, create).data(e.Value))
+	return c.exec(ctx, "BopUpsert", bopStore("bop upsert", key, e, create).data(e.Value))
 }
 
 // BopInsertGetTrimmed is BopInsert, and returns the element, if any, that was
 // trimmed from a full tree to make room.
 func (c *Client) BopInsertGetTrimmed(ctx context.Context, key string, e Element, create *CreateOptions) (Elements, error) {
-	return do(ctx, c, bopStore("bop insert", key, e, create).word("getrim").data(e.Value), parseTrimmed)
+	return do(ctx, c, "BopInsertGetTrimmed", bopStore("bop insert", key, e, create).word("getrim").data(e.Value), parseTrimmed)
 }
 
 // BopUpsertGetTrimmed is to BopUpsert as BopInsertGetTrimmed is to BopInsert.
 func (c *Client) BopUpsertGetTrimmed(ctx context.Context, key string, e Element, create *CreateOptions) (Elements, error) {
-	return do(ctx, c, bopStore("bop upsert", key, e, create).word("getrim").data(e.Value), parseTrimmed)
+	return do(ctx, c, "BopUpsertGetTrimmed", bopStore("bop upsert", key, e, create).word("getrim").data(e.Value), parseTrimmed)
 }
 
 func bopStore(verb, key string, e Element, create *CreateOptions) *command {
@@ -95,7 +95,7 @@ func bopStore(verb, key string, e Element, create *CreateOptions) *command {
 
 // BopUpdate alters the element with the given bkey, or returns [ErrElementNotFound].
 func (c *Client) BopUpdate(ctx context.Context, key string, bkey BKey, change ElementChange) error {
-	return c.exec(ctx, bopUpdate(key, bkey, change))
+	return c.exec(ctx, "BopUpdate", bopUpdate(key, bkey, change))
 }
 
 func bopUpdate(key string, bkey BKey, change ElementChange) *command {
@@ -118,7 +118,7 @@ func bopUpdate(key string, bkey BKey, change ElementChange) *command {
 // BopDelete removes the elements that q selects, or returns [ErrElementNotFound].
 // The query cannot have an Offset.
 func (c *Client) BopDelete(ctx context.Context, key string, q Query, ifEmpty IfEmpty) error {
-	return c.exec(ctx, bopDelete(key, q, ifEmpty))
+	return c.exec(ctx, "BopDelete", bopDelete(key, q, ifEmpty))
 }
 
 func bopDelete(key string, q Query, ifEmpty IfEmpty) *command {
@@ -129,12 +129,12 @@ func bopDelete(key string, q Query, ifEmpty IfEmpty) *command {
 // BopIncr adds delta, which cannot be 0, to an element's decimal number, and
 // returns the sum. With a nil initial, a missing element is [ErrElementNotFound].
 func (c *Client) BopIncr(ctx context.Context, key string, bkey BKey, delta uint64, initial *Initial) (uint64, error) {
-	return c.number(ctx, bopArithmetic("bop incr", key, bkey, delta, initial))
+	return c.number(ctx, "BopIncr", bopArithmetic("bop incr", key, bkey, delta, initial))
 }
 
 // BopDecr is like BopIncr, but subtracts and stops at 0.
 func (c *Client) BopDecr(ctx context.Context, key string, bkey BKey, delta uint64, initial *Initial) (uint64, error) {
-	return c.number(ctx, bopArithmetic("bop decr", key, bkey, delta, initial))
+	return c.number(ctx, "BopDecr", bopArithmetic("bop decr", key, bkey, delta, initial))
 }
 
 func bopArithmetic(verb, key string, bkey BKey, delta uint64, initial *Initial) *command {
@@ -147,24 +147,24 @@ func bopArithmetic(verb, key string, bkey BKey, delta uint64, initial *Initial) 
 
 // BopGet returns the elements that q selects.
 func (c *Client) BopGet(ctx context.Context, key string, q Query) (Elements, error) {
-	return do(ctx, c, arcus("bop get", key, replyBlock).query(q).read().end(), parseElements)
+	return do(ctx, c, "BopGet", arcus("bop get", key, replyBlock).query(q).read().end(), parseElements)
 }
 
 // BopTake is BopGet, and removes what it returns.
 func (c *Client) BopTake(ctx context.Context, key string, q Query, ifEmpty IfEmpty) (Elements, error) {
-	return do(ctx, c, arcus("bop get", key, replyBlock).query(q).taking(ifEmpty).end(), parseElements)
+	return do(ctx, c, "BopTake", arcus("bop get", key, replyBlock).query(q).taking(ifEmpty).end(), parseElements)
 }
 
 // BopCount counts the elements that q selects. It cannot have an Offset or a Count.
 func (c *Client) BopCount(ctx context.Context, key string, q Query) (int, error) {
-	n, err := c.number(ctx, arcus("bop count", key, replyCount).
+	n, err := c.number(ctx, "BopCount", arcus("bop count", key, replyCount).
 		require(q.Offset == 0 && q.Count == 0, "a count takes no Offset or Count").selection(q).read().end())
 	return int(n), err
 }
 
 // BopPosition returns the position of bkey in a b+tree, or [ErrElementNotFound].
 func (c *Client) BopPosition(ctx context.Context, key string, bkey BKey, order Order) (int, error) {
-	n, err := c.number(ctx, arcus("bop position", key, replyPosition).bkey(bkey).order(order).read().end())
+	n, err := c.number(ctx, "BopPosition", arcus("bop position", key, replyPosition).bkey(bkey).order(order).read().end())
 	return int(n), err
 }
 
@@ -172,13 +172,13 @@ func (c *Client) BopPosition(ctx context.Context, key string, bkey BKey, order O
 // and in that direction.
 func (c *Client) BopGetByPosition(ctx context.Context, key string, order Order, from, to int) (Elements, error) {
 	cmd := arcus("bop gbp", key, replyBlock).require(from >= 0 && to >= 0, "a position must not be negative")
-	return do(ctx, c, cmd.order(order).span(from, to).read().end(), parseElements)
+	return do(ctx, c, "BopGetByPosition", cmd.order(order).span(from, to).read().end(), parseElements)
 }
 
 // BopNeighbors returns the element with the given bkey and up to count, at most
 // 100, on each side of it; or [ErrElementNotFound].
 func (c *Client) BopNeighbors(ctx context.Context, key string, bkey BKey, order Order, count int) (Neighbors, error) {
-	return do(ctx, c, arcus("bop pwg", key, replyBlock).bkey(bkey).order(order).count(count).read().end(), parseNeighbors)
+	return do(ctx, c, "BopNeighbors", arcus("bop pwg", key, replyBlock).bkey(bkey).order(order).count(count).read().end(), parseNeighbors)
 }
 
 // element reads "<bkey> [<eflag>] <bytes> <data>".

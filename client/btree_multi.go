@@ -19,7 +19,9 @@ const (
 // BopGetMulti runs BopGet on many b+trees, with a Count of 1 to 50. Missing keys
 // are left out. For any other key that fails it returns a [CommandError], beside
 // the results for the rest.
-func (c *Client) BopGetMulti(ctx context.Context, keys []string, q Query) (map[string]Elements, error) {
+func (c *Client) BopGetMulti(ctx context.Context, keys []string, q Query) (_ map[string]Elements, err error) {
+	ctx, end := c.begin(ctx, callOn("BopGetMulti", keys...))
+	defer func() { end(err) }()
 	args := newCommand("", replyBlock).require(q.Count >= 1 && q.Count <= maxGetCount, "the Count must be 1 to 50").query(q)
 	list, err := newKeyList(keys)
 	if err = cmp.Or(args.err, err); err != nil {
@@ -122,7 +124,9 @@ type treeShare struct {
 // reversed for a downward range. It is the protocol's smget. The Count must be at
 // least 1, and with the Offset at most 2,000. If any node fails there is no
 // result, since the rest would not be the true first Count.
-func (c *Client) BopSortMerge(ctx context.Context, keys []string, q Query, duplicates Duplicates) (Merged, error) {
+func (c *Client) BopSortMerge(ctx context.Context, keys []string, q Query, duplicates Duplicates) (_ Merged, err error) {
+	ctx, end := c.begin(ctx, callOn("BopSortMerge", keys...))
+	defer func() { end(err) }()
 	// Any node may hold all the elements, the skipped ones too.
 	args := newCommand("", replyBlock).
 		require(q.Count >= 1 && q.Offset >= 0 && q.Count <= maxMergedCount-q.Offset, "the Count must be at least 1, and with the Offset at most 2,000").

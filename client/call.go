@@ -57,12 +57,16 @@ func (k *call) wait(ctx context.Context, left <-chan struct{}) (finished bool, e
 
 var errNoNodes = unavailable(errors.New("the cluster has no nodes"))
 
-// do runs a command on its key's owner, and follows refusals and redirects.
-func do[T any](ctx context.Context, c *Client, cmd *command, parse func(*reader) (T, error)) (T, error) {
-	return doOn(ctx, c, "", cmd, parse)
+// do is the whole of a method that sends one command. It tells the hook.
+func do[T any](ctx context.Context, c *Client, method string, cmd *command, parse func(*reader) (T, error)) (T, error) {
+	ctx, end := c.begin(ctx, callOn(method, cmd.key))
+	value, err := doOn(ctx, c, "", cmd, parse)
+	end(err)
+	return value, err
 }
 
-// doOn is do, starting at the named group if there is one.
+// doOn runs a command on its key's owner, or first on the named group if there
+// is one, and follows refusals and redirects.
 func doOn[T any](ctx context.Context, c *Client, named string, cmd *command, parse func(*reader) (T, error)) (T, error) {
 	var none T
 	if cmd.err != nil {
@@ -94,8 +98,36 @@ func doOn[T any](ctx context.Context, c *Client, named string, cmd *command, par
 	}
 }
 
-// exec runs a command whose reply is only a status.
-func (c *Client) exec(ctx context.Context, cmd *command) error {
-	_, err := do(ctx, c, cmd, cmd.parseStatus)
+// exec is do for a command whose reply is only a status.
+func (c *Client) exec(ctx context.Context, method string, cmd *command) error {
+	_, err := do(ctx, c, method, cmd, cmd.parseStatus)
 	return err
+}
+
+// send is exec for one step of a longer method, so it does not tell the hook.
+func (c *Client) send(ctx context.Context, cmd *command) error {
+	_, err := doOn(ctx, c, "", cmd, cmd.parseStatus)
+	return err
+}
+
+// together joins commands into one request, so that they reach the server at once.
+func together(commands ...*command) (req request) {
+	size := 0
+	for _, cmd := range commands {
+		size += len(cmd.wire)
+	}
+	req.wire = make([]byte, 0, size)
+	for _, cmd := range commands {
+		req.wire = append(req.wire, cmd.wire...)
+		req.needs |= cmd.needs
+		req.hasData = req.hasData || cmd.hasData
+	}
+	return req
+}
+
+// losesStep reports whether, having answered err, the server may take the
+// request's data for commands.
+func (r request) losesStep(err error) bool {
+	e, ok := errors.AsType[*ServerError](err)
+	return ok && r.hasData && e.leavesData()
 }

@@ -41,7 +41,8 @@ func New(ctx context.Context, config Config) (*Client, error) {
 }
 
 // Close ends the calls in progress with [ErrClosed], leaves ZooKeeper and drops
-// every connection. It may be called again, and always returns nil.
+// every connection. It first cancels the loaders of [Client.GetOrLoad], and takes
+// up to a second to give up their leases. It may be called again, and always returns nil.
 func (c *Client) Close() error {
 	c.router.close()
 	return nil
@@ -52,6 +53,9 @@ func (c *Client) Close() error {
 func (c *Client) WithReadPreference(p ReadPreference) *Client {
 	return &Client{router: c.router, preference: p}
 }
+
+// masters returns a client for reads on which a write will rest.
+func (c *Client) masters() *Client { return c.WithReadPreference(ReadMaster) }
 
 // Nodes returns the sorted addresses of the nodes now known, slaves included.
 func (c *Client) Nodes() []string {
@@ -69,13 +73,13 @@ func (c *Client) Owner(key string) string {
 
 // Ping checks that every master answers.
 func (c *Client) Ping(ctx context.Context) error {
-	return c.broadcast(ctx, newCommand("version", replyVersion).end(), nil)
+	return c.broadcast(ctx, "Ping", newCommand("version", replyVersion).end(), nil)
 }
 
 // FlushAll removes every item from every master. Each is asked, since only
 // the nodes of a Quiver cluster pass a flush on to the others.
 func (c *Client) FlushAll(ctx context.Context) error {
-	return c.broadcast(ctx, newCommand("flush_all", replyOK).end(), nil)
+	return c.broadcast(ctx, "FlushAll", newCommand("flush_all", replyOK).end(), nil)
 }
 
 // FlushPrefix removes from every master the items whose keys begin with prefix
@@ -86,14 +90,16 @@ func (c *Client) FlushPrefix(ctx context.Context, prefix string) error {
 	}
 	// The delay keeps a prefix named "noreply" from being the last word.
 	cmd := newCommand("flush_prefix", replyOK).need(arcusCommands).name("prefix", prefix).int(0).end()
-	return c.broadcast(ctx, cmd, ErrNotFound)
+	return c.broadcast(ctx, "FlushPrefix", cmd, ErrNotFound)
 }
 
 // broadcast runs cmd on every group at once, and ignores the harmless answer.
-func (c *Client) broadcast(ctx context.Context, cmd *command, harmless error) error {
+func (c *Client) broadcast(ctx context.Context, method string, cmd *command, harmless error) (err error) {
+	ctx, end := c.begin(ctx, Call{Method: method})
+	defer func() { end(err) }()
 	names := slices.Sorted(maps.Keys(c.router.view.Load().groups))
 	if len(names) == 0 {
-		return c.exec(ctx, cmd) // Fails as any call does.
+		return c.send(ctx, cmd) // Fails as any call does.
 	}
 	errs := make([]error, len(names))
 	var running sync.WaitGroup

@@ -34,18 +34,18 @@ func (c *command) taking(ifEmpty IfEmpty) *command {
 	return c.wordIf(ifEmpty == KeepEmpty, "delete").dropping(ifEmpty)
 }
 
-func (c *Client) create(ctx context.Context, verb, key string, options CreateOptions) error {
-	return c.exec(ctx, arcus(verb, key, replyCreated).attributes(options).end())
+func (c *Client) create(ctx context.Context, method, verb, key string, options CreateOptions) error {
+	return c.exec(ctx, method, arcus(verb, key, replyCreated).attributes(options).end())
 }
 
 // LopCreate makes an empty list, or returns [ErrExists].
 func (c *Client) LopCreate(ctx context.Context, key string, options CreateOptions) error {
-	return c.create(ctx, "lop create", key, options)
+	return c.create(ctx, "LopCreate", "lop create", key, options)
 }
 
 // LopInsert puts value at index in a list: 0 prepends, and -1 appends.
 func (c *Client) LopInsert(ctx context.Context, key string, index int, value []byte, create *CreateOptions) error {
-	return c.exec(ctx, lopInsert(key, index, value, create))
+	return c.exec(ctx, "LopInsert", lopInsert(key, index, value, create))
 }
 
 func lopInsert(key string, index int, value []byte, create *CreateOptions) *command {
@@ -54,7 +54,7 @@ func lopInsert(key string, index int, value []byte, create *CreateOptions) *comm
 
 // LopDelete removes the elements that LopGet would return, or returns [ErrElementNotFound].
 func (c *Client) LopDelete(ctx context.Context, key string, from, to int, ifEmpty IfEmpty) error {
-	return c.exec(ctx, lopDelete(key, from, to, ifEmpty))
+	return c.exec(ctx, "LopDelete", lopDelete(key, from, to, ifEmpty))
 }
 
 func lopDelete(key string, from, to int, ifEmpty IfEmpty) *command {
@@ -64,22 +64,22 @@ func lopDelete(key string, from, to int, ifEmpty IfEmpty) *command {
 // LopGet returns a list's elements from one index to another, inclusive and in
 // that direction. Negative indices count from the end, so 0 to -1 is everything.
 func (c *Client) LopGet(ctx context.Context, key string, from, to int) (Values, error) {
-	return do(ctx, c, arcus("lop get", key, replyBlock).span(from, to).read().end(), parseValues)
+	return do(ctx, c, "LopGet", arcus("lop get", key, replyBlock).span(from, to).read().end(), parseValues)
 }
 
 // LopTake is LopGet, and removes what it returns.
 func (c *Client) LopTake(ctx context.Context, key string, from, to int, ifEmpty IfEmpty) (Values, error) {
-	return do(ctx, c, arcus("lop get", key, replyBlock).span(from, to).taking(ifEmpty).end(), parseValues)
+	return do(ctx, c, "LopTake", arcus("lop get", key, replyBlock).span(from, to).taking(ifEmpty).end(), parseValues)
 }
 
 // SopCreate makes an empty set, or returns [ErrExists].
 func (c *Client) SopCreate(ctx context.Context, key string, options CreateOptions) error {
-	return c.create(ctx, "sop create", key, options)
+	return c.create(ctx, "SopCreate", "sop create", key, options)
 }
 
 // SopInsert adds value to a set, or returns [ErrElementExists].
 func (c *Client) SopInsert(ctx context.Context, key string, value []byte, create *CreateOptions) error {
-	return c.exec(ctx, sopInsert(key, value, create))
+	return c.exec(ctx, "SopInsert", sopInsert(key, value, create))
 }
 
 func sopInsert(key string, value []byte, create *CreateOptions) *command {
@@ -88,7 +88,7 @@ func sopInsert(key string, value []byte, create *CreateOptions) *command {
 
 // SopDelete removes value from a set, or returns [ErrElementNotFound].
 func (c *Client) SopDelete(ctx context.Context, key string, value []byte, ifEmpty IfEmpty) error {
-	return c.exec(ctx, sopDelete(key, value, ifEmpty))
+	return c.exec(ctx, "SopDelete", sopDelete(key, value, ifEmpty))
 }
 
 func sopDelete(key string, value []byte, ifEmpty IfEmpty) *command {
@@ -97,7 +97,7 @@ func sopDelete(key string, value []byte, ifEmpty IfEmpty) *command {
 
 // SopExist reports whether a set holds value.
 func (c *Client) SopExist(ctx context.Context, key string, value []byte) (bool, error) {
-	n, err := c.number(ctx, sopExist(key, value))
+	n, err := c.number(ctx, "SopExist", sopExist(key, value))
 	return n == 1, err
 }
 
@@ -108,28 +108,28 @@ func sopExist(key string, value []byte) *command {
 // SopGet returns count members of a set, at most 1,000, picked at random. A count
 // of 0 returns them all.
 func (c *Client) SopGet(ctx context.Context, key string, count int) (Values, error) {
-	return do(ctx, c, arcus("sop get", key, replyBlock).count(count).read().end(), parseValues)
+	return do(ctx, c, "SopGet", arcus("sop get", key, replyBlock).count(count).read().end(), parseValues)
 }
 
 // SopTake is SopGet, and removes what it returns.
 func (c *Client) SopTake(ctx context.Context, key string, count int, ifEmpty IfEmpty) (Values, error) {
-	return do(ctx, c, arcus("sop get", key, replyBlock).count(count).taking(ifEmpty).end(), parseValues)
+	return do(ctx, c, "SopTake", arcus("sop get", key, replyBlock).count(count).taking(ifEmpty).end(), parseValues)
 }
 
 // MopCreate makes an empty map, or returns [ErrExists].
 func (c *Client) MopCreate(ctx context.Context, key string, options CreateOptions) error {
-	return c.create(ctx, "mop create", key, options)
+	return c.create(ctx, "MopCreate", "mop create", key, options)
 }
 
 // MopInsert adds a field to a map, or returns [ErrElementExists]. A field is one
 // word of at most 250 bytes.
 func (c *Client) MopInsert(ctx context.Context, key, field string, value []byte, create *CreateOptions) error {
-	return c.exec(ctx, mopStore("mop insert", key, field, value, create))
+	return c.exec(ctx, "MopInsert", mopStore("mop insert", key, field, value, create))
 }
 
 // MopUpsert adds or replaces a field of a map.
 func (c *Client) MopUpsert(ctx context.Context, key, field string, value []byte, create *CreateOptions) error {
-	return c.exec(ctx, mopStore("mop upsert", key, field, value, create))
+	return c.exec(ctx, "MopUpsert", mopStore("mop upsert", key, field, value, create))
 }
 
 func mopStore(verb, key, field string, value []byte, create *CreateOptions) *command {
@@ -138,7 +138,7 @@ func mopStore(verb, key, field string, value []byte, create *CreateOptions) *com
 
 // MopUpdate replaces a field of a map, or returns [ErrElementNotFound].
 func (c *Client) MopUpdate(ctx context.Context, key, field string, value []byte) error {
-	return c.exec(ctx, mopUpdate(key, field, value))
+	return c.exec(ctx, "MopUpdate", mopUpdate(key, field, value))
 }
 
 func mopUpdate(key, field string, value []byte) *command {
@@ -148,12 +148,12 @@ func mopUpdate(key, field string, value []byte) *command {
 // MopDelete removes one or more fields from a map, or returns
 // [ErrElementNotFound] if it has none of them.
 func (c *Client) MopDelete(ctx context.Context, key string, fields []string, ifEmpty IfEmpty) error {
-	return c.exec(ctx, mopDelete(key, fields, ifEmpty).requireFields(fields))
+	return c.exec(ctx, "MopDelete", mopDelete(key, fields, ifEmpty).requireFields(fields))
 }
 
 // MopDeleteAll removes every field from a map.
 func (c *Client) MopDeleteAll(ctx context.Context, key string, ifEmpty IfEmpty) error {
-	return c.exec(ctx, mopDelete(key, nil, ifEmpty))
+	return c.exec(ctx, "MopDeleteAll", mopDelete(key, nil, ifEmpty))
 }
 
 func mopDelete(key string, fields []string, ifEmpty IfEmpty) *command {
@@ -165,17 +165,17 @@ func mopDelete(key string, fields []string, ifEmpty IfEmpty) *command {
 // MopGet returns those of the fields that a map has. With no fields it returns all.
 func (c *Client) MopGet(ctx context.Context, key string, fields ...string) (Fields, error) {
 	cmd := arcus("mop get", key, replyBlock).read()
-	return do(ctx, c, cmd.endWithList(cmd.fieldList(fields)), parseFields)
+	return do(ctx, c, "MopGet", cmd.endWithList(cmd.fieldList(fields)), parseFields)
 }
 
 // MopTake returns and removes one or more fields of a map.
 func (c *Client) MopTake(ctx context.Context, key string, fields []string, ifEmpty IfEmpty) (Fields, error) {
-	return do(ctx, c, mopTake(key, fields, ifEmpty).requireFields(fields), parseFields)
+	return do(ctx, c, "MopTake", mopTake(key, fields, ifEmpty).requireFields(fields), parseFields)
 }
 
 // MopTakeAll returns and removes every field of a map.
 func (c *Client) MopTakeAll(ctx context.Context, key string, ifEmpty IfEmpty) (Fields, error) {
-	return do(ctx, c, mopTake(key, nil, ifEmpty), parseFields)
+	return do(ctx, c, "MopTakeAll", mopTake(key, nil, ifEmpty), parseFields)
 }
 
 func mopTake(key string, fields []string, ifEmpty IfEmpty) *command {

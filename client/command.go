@@ -21,6 +21,10 @@ const (
 // server must speak the Arcus dialect and have memory set aside for such items.
 const Sticky time.Duration = math.MinInt64 + 1
 
+// Forever, as a TTL, makes an item that does not expire. Zero does so too, except
+// in [Client.CompareAndSwap].
+const Forever time.Duration = math.MinInt64 + 2
+
 // A command builds one command's bytes, a word at a time, and keeps the first
 // mistake. Whatever a server would call a bad command line must be caught here.
 type command struct {
@@ -154,17 +158,20 @@ func (c *command) expiry(ttl time.Duration) int {
 	case ttl == Sticky:
 		c.needs |= stickyItems
 		return -1
+	case ttl == 0 || ttl == Forever:
+		return 0
 	case ttl < 0:
 		return -2 // Already past, in both dialects.
-	case ttl == 0:
-		return 0
 	}
-	seconds := int64((ttl-1)/time.Second) + 1
+	seconds := wholeSeconds(ttl)
 	if seconds > maxRelativeSeconds {
 		seconds = min(time.Now().Unix()+seconds, math.MaxInt32)
 	}
 	return int(seconds)
 }
+
+// wholeSeconds rounds a positive duration up.
+func wholeSeconds(d time.Duration) int64 { return int64((d-1)/time.Second) + 1 }
 
 // end finishes the command line.
 func (c *command) end() *command {

@@ -18,9 +18,15 @@ func TestBadKeysAreRefusedBeforeConnecting(t *testing.T) {
 			errorOf(c.GetAndTouch(ctx, key, 0)),
 			errorOf(c.GetMulti(ctx, []string{"good", key})),
 			c.Set(ctx, Item{Key: key}),
+			c.SetMulti(ctx, []Item{{Key: "good"}, {Key: key}}),
+			errorOf(c.DeleteMulti(ctx, []string{"good", key})),
+			c.CompareAndSwap(ctx, Item{Key: key}),
+			errorOf(c.Update(ctx, key, appending("x"))),
+			errorOf(c.GetOrLoad(ctx, key, LoadOptions{}, giving("v"))),
+			c.Invalidate(ctx, key, time.Second),
 			c.LopInsert(ctx, key, 0, nil, &CreateOptions{}),
-			errorOf(c.BopGetMulti(ctx, []string{key}, Query{Count: 1})),
-			errorOf(c.BopSortMerge(ctx, []string{key}, Query{Count: 1}, KeepDuplicates)),
+			errorOf(c.BopGetMulti(ctx, []string{key}, Newest(1))),
+			errorOf(c.BopSortMerge(ctx, []string{key}, Newest(1), KeepDuplicates)),
 			errorOf(c.Pipeline().SopExist(key, nil).Execute(ctx)),
 		} {
 			matches(t, err, ErrInvalidKey)
@@ -34,7 +40,7 @@ func TestBadArgumentsAreRefusedBeforeConnecting(t *testing.T) {
 	a := replying(t)
 	c, ctx := connectTo(t, a), t.Context()
 	one, two, long := []byte{1}, []byte{1, 2}, make([]byte, 32)
-	filtered := func(f Filter) error { return errorOf(c.BopGet(ctx, "k", Query{Filter: &f})) }
+	filtered := func(f Filter) error { return errorOf(c.BopGet(ctx, "k", Query{To: UintBKey(9), Filter: &f})) }
 	for _, err := range []error{
 		c.FlushPrefix(ctx, "a b"),
 		c.LopInsert(ctx, "k", math.MaxInt32+1, nil, nil),
@@ -53,13 +59,25 @@ func TestBadArgumentsAreRefusedBeforeConnecting(t *testing.T) {
 		c.BopUpdate(ctx, "k", BKey{}, ElementChange{EFlag: one, RemoveEFlag: true}),
 		c.BopUpdate(ctx, "k", BKey{}, ElementChange{EFlag: two, Op: Or, Offset: 30}),
 		c.BopUpdate(ctx, "k", BKey{}, ElementChange{EFlag: one, Offset: 1}),
-		c.BopDelete(ctx, "k", Query{Offset: 1}, KeepEmpty),
+		c.BopDelete(ctx, "k", Query{To: UintBKey(9), Offset: 1}, KeepEmpty),
+		c.BopDelete(ctx, "k", Query{}, KeepEmpty),
+		c.BopDelete(ctx, "k", Oldest(0), KeepEmpty),
+		errorOf(c.BopGet(ctx, "k", Query{Count: 10})),
+		errorOf(c.BopGet(ctx, "k", Query{Count: 10}.OfBytes())),
+		errorOf(c.BopGet(ctx, "k", Newest(-1))),
+		errorOf(c.Update(ctx, "k", nil)),
+		errorOf(c.UpdateOrCreate(ctx, "k", 0, nil)),
+		errorOf(c.GetOrLoad(ctx, "k", LoadOptions{}, nil)),
+		errorOf(c.GetOrLoad(ctx, "k", LoadOptions{TTL: -1}, giving("v"))),
+		errorOf(c.GetOrLoad(ctx, "k", LoadOptions{Stale: 30 * day}, giving("v"))),
+		errorOf(c.GetOrLoad(ctx, "k", LoadOptions{Timeout: -1}, giving("v"))),
+		c.Invalidate(ctx, "k", 0),
 		errorOf(c.BopIncr(ctx, "k", BKey{}, 0, nil)),
 		errorOf(c.BopGet(ctx, "k", Query{To: BytesBKey(one)})),
-		errorOf(c.BopCount(ctx, "k", Query{Count: 1})),
+		errorOf(c.BopCount(ctx, "k", Oldest(1))),
 		errorOf(c.BopGetByPosition(ctx, "k", Ascending, 0, -1)),
-		errorOf(c.BopGetMulti(ctx, []string{"k"}, Query{Count: 51})),
-		errorOf(c.BopSortMerge(ctx, []string{"k"}, Query{Offset: 1, Count: 2000}, KeepDuplicates)),
+		errorOf(c.BopGetMulti(ctx, []string{"k"}, Newest(51))),
+		errorOf(c.BopSortMerge(ctx, []string{"k"}, Query{To: UintBKey(9), Offset: 1, Count: 2000}, KeepDuplicates)),
 		filtered(Filter{Compare: Equal}),
 		filtered(Filter{Compare: "==", Values: [][]byte{one}}),
 		filtered(Filter{Compare: Less, Values: [][]byte{one, one}}),

@@ -49,8 +49,11 @@ type Config struct {
 	// Username and Password, if set, log each connection in.
 	Username, Password string
 
-	// Logger, if set, is told of failed connections and of trouble with ZooKeeper.
+	// Logger, if set, is told of failed connections, of trouble with ZooKeeper, and
+	// of failures of [Client.GetOrLoad] that no caller hears of.
 	Logger *slog.Logger
+	// Hook, if set, is told of the start and end of every call, for tracing and metrics.
+	Hook Hook
 }
 
 // A ReadPreference says which members of a replication group serve reads.

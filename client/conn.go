@@ -286,7 +286,7 @@ func (c *conn) readReply(in *reader) {
 		c.node.router.refused(c.node, answer.successor)
 		in.err = answer
 	case *ServerError:
-		if k.hasData && answer.leavesData() {
+		if k.losesStep(answer) {
 			in.fail(errOutOfStep)
 		}
 	default:

@@ -5,6 +5,8 @@
 // places keys on the Arcus ketama ring and multiplexes all calls over a few
 // connections to each node. Methods whose names begin Lop, Sop, Mop and Bop work
 // on lists, sets, maps and b+trees, and a [Pipeline] sends many of them at once.
+// [Client.GetOrLoad] fills a missing key once for all processes, and
+// [Client.Update] changes a value without losing other clients' changes.
 //
 // # Errors
 //

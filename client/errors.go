@@ -94,6 +94,16 @@ func (e *ServerError) leavesData() bool {
 	return false
 }
 
+// A PanicError says that a [Loader] panicked, or ended its goroutine.
+type PanicError struct {
+	Value any // What it panicked with. It is nil after runtime.Goexit.
+	Stack []byte
+}
+
+func (e *PanicError) Error() string {
+	return fmt.Sprintf("quiver: the loader panicked: %v\n%s", e.Value, e.Stack)
+}
+
 // A NodeError names the node with which a call failed to get an answer.
 type NodeError struct {
 	Addr string

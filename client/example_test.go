@@ -10,21 +10,9 @@ import (
 	"github.com/quiver-cache/quiver/client"
 )
 
-// startServer runs a Quiver server for one example.
-func startServer() (addr string, stop func()) {
-	addr, stop, err := client.StartServer()
-	if err != nil {
-		log.Fatal(err)
-	}
-	return addr, stop
-}
-
 func Example() {
-	addr, stop := startServer()
-	defer stop()
-
 	ctx := context.Background()
-	c, err := client.New(ctx, client.Config{Servers: []string{addr}})
+	c, err := client.New(ctx, client.Config{Servers: []string{"127.0.0.1:11211"}})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -43,17 +31,14 @@ func Example() {
 			fmt.Println(key, "is", string(item.Value))
 		}
 	}
-	// Output:
+	// It prints:
 	// greeting is hello
 	// farewell is not cached
 }
 
 func ExamplePipeline() {
-	addr, stop := startServer()
-	defer stop()
-
 	ctx := context.Background()
-	c, err := client.New(ctx, client.Config{Servers: []string{addr}})
+	c, err := client.New(ctx, client.Config{Servers: []string{"127.0.0.1:11211"}})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -76,7 +61,7 @@ func ExamplePipeline() {
 	if failed, ok := errors.AsType[*client.CommandError](err); ok {
 		fmt.Println("first failure:", failed.Index, failed.Err)
 	}
-	// Output:
+	// It prints:
 	// 0 true 0
 	// 1 false 0
 	// 2 true 0
@@ -86,11 +71,8 @@ func ExamplePipeline() {
 }
 
 func ExampleClient_BopSortMerge() {
-	addr, stop := startServer()
-	defer stop()
-
 	ctx := context.Background()
-	c, err := client.New(ctx, client.Config{Servers: []string{addr}})
+	c, err := client.New(ctx, client.Config{Servers: []string{"127.0.0.1:11211"}})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -105,18 +87,82 @@ func ExampleClient_BopSortMerge() {
 		log.Fatal(err)
 	}
 
-	newest := client.Query{From: client.UintBKey(999), To: client.UintBKey(0), Count: 3}
-	feed, err := c.BopSortMerge(ctx, []string{"posts:ann", "posts:bob"}, newest, client.KeepDuplicates)
+	feed, err := c.BopSortMerge(ctx, []string{"posts:ann", "posts:bob"}, client.Newest(3), client.KeepDuplicates)
 	if err != nil {
 		log.Fatal(err)
 	}
 	for _, e := range feed.Elements {
 		fmt.Println(e.BKey, e.Key)
 	}
-	// Output:
+	// It prints:
 	// 103 posts:bob
 	// 102 posts:ann
 	// 101 posts:bob
+}
+
+func ExampleClient_GetOrLoad() {
+	ctx := context.Background()
+	c, err := client.New(ctx, client.Config{Servers: []string{"127.0.0.1:11211"}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer c.Close()
+
+	options := client.LoadOptions{TTL: time.Minute, Stale: 10 * time.Second}
+	for range 2 {
+		name, err := c.GetOrLoad(ctx, "name:42", options, func(context.Context) ([]byte, error) {
+			fmt.Println("asking the database")
+			return []byte("Ann"), nil
+		})
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(string(name))
+	}
+	// It prints:
+	// asking the database
+	// Ann
+	// Ann
+}
+
+func ExampleClient_Update() {
+	ctx := context.Background()
+	c, err := client.New(ctx, client.Config{Servers: []string{"127.0.0.1:11211"}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer c.Close()
+
+	if err := c.Set(ctx, client.Item{Key: "cart:42", Value: []byte("tea"), TTL: time.Hour}); err != nil {
+		log.Fatal(err)
+	}
+	cart, err := c.Update(ctx, "cart:42", func(cart []byte) ([]byte, error) {
+		return append(cart, ",milk"...), nil
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(string(cart))
+	// It prints:
+	// tea,milk
+}
+
+func ExampleHook() {
+	hook := func(ctx context.Context, call client.Call) (context.Context, func(error)) {
+		return ctx, func(err error) { fmt.Println(call.Method, call.Key, err) }
+	}
+	ctx := context.Background()
+	c, err := client.New(ctx, client.Config{Servers: []string{"127.0.0.1:11211"}, Hook: hook})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer c.Close()
+
+	if _, err := c.Get(ctx, "nothing"); !errors.Is(err, client.ErrNotFound) {
+		log.Fatal(err)
+	}
+	// It prints:
+	// Get nothing quiver: key not found
 }
 
 func ExampleNew_zooKeeper() {

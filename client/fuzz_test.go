@@ -55,6 +55,18 @@ var parsers = []struct {
 	{single(parseElements), "VALUE 0 2,0x01 0xFF 1 v,0x02 1 w,TRIMMED"},
 	{single(parseTrimmed), "VALUE 0 1,1 1 v,TRIMMED"},
 	{single(parseNeighbors), "VALUE 4 0 1 0,1 1 v,END"},
+	{single(parseMetaItem), "VA 1 c9 t-1 Z X,v"},
+	{single(parseMetaItem), "HD t30 W"},
+	{single(func(in *reader) (string, error) {
+		v, err := parseVersion(in, keyed("gets", "x", replyBlock), probe{})
+		return fmt.Sprint(v.item, v.found, v.life.left), err
+	}), "VALUE x 1 1 9,v,END,ATTR type=kv,ATTR expiretime=5,END"},
+	{single(func(in *reader) (probedSwap, error) {
+		return parseProbedSwap(in, probe{meta: true}, swapAt(Item{Key: "x"}, 0))
+	}), "HD t5,STORED,HD t6"},
+	{several(func(in *reader, _ []string, answers []answer[struct{}]) error {
+		return writeList{deletion("x"), deletion("y"), swapAt(Item{Key: "z"}, 0)}.parse(in, []int{0, 1, 2}, answers)
+	}), "DELETED,NOT_FOUND,SERVER_ERROR out of memory"},
 	{several(parseItems), "VALUE x 0 1 1,v,NOT_MY_KEY 1 2,y,END"},
 	{several(parseTrees), "VALUE x TRIMMED 0 1,ELEMENT 1 1 v,VALUE y UNREADABLE,VALUE z NOT_MY_KEY 1 2,END"},
 	{several(parseMerge), "ELEMENTS 1,x 0 1 1 v,MISSED_KEYS 1,y NOT_FOUND,TRIMMED_KEYS 1,x 1,DUPLICATED"},

@@ -3,10 +3,13 @@
 package client
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
@@ -35,4 +38,19 @@ func TestLoginToMemcached(t *testing.T) {
 	open := realServer(t, "memcached", "-u", "root")
 	matches(t, connect(t, Config{Servers: []string{open}, Username: "ann", Password: "secret"}).Ping(t.Context()), nil)
 	same(t, texttest.Dial(t, open).Stats().Get("cmd_set"), "0")
+}
+
+func TestLeasesOnMemcached(t *testing.T) {
+	addr := realServer(t, "memcached", "-u", "root")
+	var major, minor, patch int
+	_, err := fmt.Sscanf(texttest.Dial(t, addr).Ask("version"), "VERSION %d.%d.%d", &major, &minor, &patch)
+	matches(t, err, nil)
+	if slices.Compare([]int{major, minor, patch}, []int{1, 6, 27}) >= 0 {
+		runLeaseTests(t, addr)
+		return
+	}
+	c := connect(t, Config{Servers: []string{addr}})
+	of(c.GetOrLoad(t.Context(), "k", patient, never(t))).fails(t, ErrNotSupported)
+	valueOf(t, c, "k").fails(t, ErrNotFound)
+	matches(t, c.Invalidate(t.Context(), "k", time.Minute), ErrNotSupported)
 }

@@ -136,3 +136,17 @@ func TestOneGoroutineRedialsUntilTheNodeLeavesOrTheClientCloses(t *testing.T) {
 	c.Close()
 	eventually(t, "the last one ended", func() bool { return redialling() == 0 })
 }
+
+func TestARefusedConnectionIsReportedAsRefused(t *testing.T) {
+	// A port that is bound and does not listen refuses, and no other test can take it.
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	matches(t, err, nil)
+	defer syscall.Close(fd)
+	matches(t, syscall.Bind(fd, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}), nil)
+	bound, err := syscall.Getsockname(fd)
+	matches(t, err, nil)
+	c := connect(t, Config{Servers: []string{fmt.Sprint("127.0.0.1:", bound.(*syscall.SockaddrInet4).Port)}})
+	for range 2 { // The second call finds the node down already.
+		matches(t, c.Ping(t.Context()), syscall.ECONNREFUSED, ErrUnavailable, ErrNotExecuted)
+	}
+}

@@ -65,13 +65,15 @@ func (p *Pipeline) Len() int { return len(p.commands) }
 //
 // If a command had an invalid argument, or was one too many, Execute sends
 // nothing, and returns no results and that command's error.
-func (p *Pipeline) Execute(ctx context.Context) ([]Result, error) {
+func (p *Pipeline) Execute(ctx context.Context) (_ []Result, err error) {
 	commands, err := p.commands, p.err
 	p.commands, p.err = nil, nil
+	b := pipes(commands).batch()
+	ctx, end := p.client.begin(ctx, callOn("Pipeline", b.keys...))
+	defer func() { end(err) }()
 	if err != nil {
 		return nil, err
 	}
-	b := pipes(commands).batch()
 	results := make([]Result, len(commands))
 	var errs []error
 	for i, a := range b.scatter(ctx, p.client) {

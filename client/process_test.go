@@ -2,6 +2,7 @@ package client
 
 import (
 	"errors"
+	"log"
 	"net"
 	"os"
 	"os/exec"
@@ -17,13 +18,19 @@ import (
 // Quiver. It must speak the Arcus dialect, and take -l and -p.
 const serverVariable = "QUIVER_TEST_SERVER"
 
-func TestMain(m *testing.M) { quivertest.Main(m) }
+func TestMain(m *testing.M) {
+	if addr := os.Getenv(callersVariable); addr == "" {
+		quivertest.Main(m)
+	} else if err := runCallers(addr); err != nil {
+		log.Fatal(err)
+	}
+}
 
 func buildQuiver() (string, error) { return quivertest.Build("quiver") }
 
-// StartServer runs command on a free loopback port. With no command it runs
-// Quiver in the Arcus dialect. The examples use it too.
-func StartServer(command ...string) (addr string, stop func(), err error) {
+// startServer runs command on a free loopback port. With no command it runs
+// Quiver in the Arcus dialect.
+func startServer(command ...string) (addr string, stop func(), err error) {
 	if len(command) == 0 {
 		command = strings.Fields(os.Getenv(serverVariable))
 	}
@@ -60,7 +67,7 @@ func StartServer(command ...string) (addr string, stop func(), err error) {
 
 func realServer(t testing.TB, command ...string) string {
 	t.Helper()
-	addr, stop, err := StartServer(command...)
+	addr, stop, err := startServer(command...)
 	if err != nil {
 		t.Fatal(err)
 	}

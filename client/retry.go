@@ -30,6 +30,11 @@ func (e *refusal) Error() string {
 	return strings.TrimSpace("refused a write, as it is not the master " + e.successor)
 }
 
+func isRefusal(err error) bool {
+	_, ok := errors.AsType[*refusal](err)
+	return ok
+}
+
 // A redirect is NOT_MY_KEY: the key has migrated.
 type redirect struct {
 	moved ring.Span

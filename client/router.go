@@ -21,6 +21,7 @@ type router struct {
 	life     context.Context // Ends on Close.
 	end      context.CancelFunc
 	watcher  sync.WaitGroup
+	flights  *flights
 
 	mu   sync.Mutex // Orders changes of the view. Taken before a node's lock, and that before a conn's.
 	view atomic.Pointer[view]
@@ -37,13 +38,14 @@ type listing struct {
 }
 
 func newRouter(cfg *Config) *router {
-	r := &router{cfg: cfg, watched: len(cfg.ZooKeeper) > 0, attempts: maxAttempts}
+	r := &router{cfg: cfg, watched: len(cfg.ZooKeeper) > 0, attempts: maxAttempts, flights: newFlights()}
 	r.life, r.end = context.WithCancel(context.Background())
 	r.view.Store(&view{ring: ring.New(nil, false)})
 	return r
 }
 
 func (r *router) close() {
+	r.flights.close() // First, since giving up a lease needs a connection.
 	r.end()
 	r.watcher.Wait()
 }

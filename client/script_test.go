@@ -174,7 +174,7 @@ func readRequest(in *bufio.Reader) (commands []string) {
 		line, _ := in.ReadString('\n')
 		return strings.TrimSuffix(line, "\r\n")
 	}
-	withData := []string{"set ", "lop insert", "sop insert", "sop exist", "mop delete", "bop mget", "bop smget"}
+	withData := []string{"set ", "cas ", "lop insert", "sop insert", "sop exist", "mop delete", "bop mget", "bop smget"}
 	for piped := true; piped; {
 		command := readLine()
 		if command == "" {

@@ -36,7 +36,7 @@ func testTreeWrites(t *testing.T, c *Client) {
 	holds(nil, "v")
 	matches(t, c.BopUpdate(ctx, "b", k, ElementChange{}), ErrNothingToUpdate)
 	matches(t, c.BopDelete(ctx, "b", Query{From: k, To: k}, DropEmpty), nil)
-	matches(t, c.BopDelete(ctx, "b", Query{}, DropEmpty), ErrNotFound)
+	matches(t, c.BopDelete(ctx, "b", All(), DropEmpty), ErrNotFound)
 }
 
 func testTreeReads(t *testing.T, c *Client) {

@@ -1,7 +1,12 @@
 package client
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
 	"net"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -9,6 +14,7 @@ import (
 	"time"
 
 	"github.com/cloudwego/netpoll"
+	"golang.org/x/sys/unix"
 )
 
 // A socket is a netpoll connection that one goroutine may close while others use it.
@@ -32,12 +38,38 @@ func networkOf(addr string) string {
 	return "tcp"
 }
 
+// dialSocket dials with the standard library and hands the socket to netpoll,
+// whose own dialer reports a refused connection as one that the peer closed.
 func dialSocket(addr string, timeout time.Duration) (*socket, error) {
-	c, err := netpoll.DialConnection(networkOf(addr), addr, timeout)
+	dialed, err := net.DialTimeout(networkOf(addr), addr, timeout)
+	if errors.Is(err, context.DeadlineExceeded) { // It must not pass for the end of the caller's context.
+		return nil, fmt.Errorf("no connection within %v: %w", timeout, os.ErrDeadlineExceeded)
+	}
 	if err != nil {
 		return nil, err
 	}
+	defer dialed.Close()
+	fd, err := duplicate(dialed.(syscall.Conn))
+	if err != nil {
+		return nil, err
+	}
+	c, err := netpoll.NewFDConnection(fd)
+	if err != nil {
+		return nil, err // netpoll has closed the descriptor.
+	}
 	return &socket{Connection: c}, nil
+}
+
+// duplicate returns a second descriptor for c's socket, which the caller owns.
+func duplicate(c syscall.Conn) (fd int, err error) {
+	raw, err := c.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	var dupErr error
+	// netpoll never closes the descriptors 0 to 2.
+	err = raw.Control(func(old uintptr) { fd, dupErr = unix.FcntlInt(old, unix.F_DUPFD_CLOEXEC, 3) })
+	return fd, cmp.Or(err, os.NewSyscallError("dup", dupErr))
 }
 
 func (s *socket) Read(p []byte) (int, error) {

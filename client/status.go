@@ -24,13 +24,14 @@ const (
 	replyCount
 	replyPosition
 	replyVersion
+	replyMeta
 )
 
 var successes = map[string]replyKind{
 	"STORED": replyStored, "CREATED_STORED": replyStored, "REPLACED": replyStored,
 	"DELETED": replyDeleted, "DELETED_DROPPED": replyDeleted,
 	"CREATED": replyCreated, "UPDATED": replyUpdated, "TOUCHED": replyTouched, "OK": replyOK,
-	"EXIST": replyExist, "NOT_EXIST": replyExist,
+	"EXIST": replyExist, "NOT_EXIST": replyExist, "HD": replyMeta,
 }
 
 var failures = map[string]error{
@@ -47,6 +48,9 @@ var failures = map[string]error{
 	"OUT_OF_RANGE":      ErrOutOfRange,
 	"UNREADABLE":        ErrUnreadable,
 	"NOT_SUPPORTED":     ErrNotSupported,
+	"NF":                ErrNotFound,
+	"EN":                ErrNotFound,
+	"EX":                ErrExists,
 }
 
 func (c *command) parseStatus(in *reader) (uint64, error) { return in.status(in.line(), c.success) }

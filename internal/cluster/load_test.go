@@ -89,7 +89,7 @@ func (l *load) round(ctx context.Context, keys []string, version int) error {
 		item, found := items[key]
 		err = errors.Join(err, l.judge(key, item.Value, found, version))
 	}
-	tree, treeErr := l.client.BopGet(ctx, "tree-"+keys[0], client.Query{})
+	tree, treeErr := l.client.BopGet(ctx, "tree-"+keys[0], client.All())
 	if treeErr == nil {
 		treeErr = l.judge(keys[0], tree.Elements[0].Value, true, version)
 	}
