@@ -131,6 +131,9 @@ var errNoLease = fmt.Errorf("%w: the server gave no lease, as the key holds a co
 // lookUp reads the key, and takes its lease if that is free. Every caller asks the
 // server, so that none joins a load that began before its own Delete.
 func (l *loading) lookUp(lastRound bool) (lookup, error) {
+	if l.client.router.flights.closing.Err() != nil { // A lease won now would never be used.
+		return lookup{}, notExecuted(ErrClosed)
+	}
 	mine := newLeaseCAS()
 	cmd := keyed("mg", l.key, replyBlock).word("v c").flag("N", uint64(l.options.leaseSeconds())).flag("E", mine)
 	if l.options.expires() && l.options.Stale > 0 {

@@ -350,7 +350,7 @@ func TestAValueIsFreshThenStaleThenGone(t *testing.T) {
 }
 
 func TestServersThatCannotLeaseSaySo(t *testing.T) {
-	for _, reply := range []string{"ERROR unknown command", "ERROR", "CLIENT_ERROR invalid flag"} {
+	for _, reply := range []string{"ERROR unknown command", "ERROR", "CLIENT_ERROR invalid flag", "CLIENT_ERROR invalid or duplicate flag"} {
 		c := connectTo(t, always(t, reply))
 		loaded(t, c, "k", patient, never(t)).fails(t, ErrNotSupported)
 		matches(t, c.Invalidate(t.Context(), "k", time.Second), ErrNotSupported)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -85,10 +86,13 @@ func parseMetaTTL(in *reader, word []byte) time.Duration {
 	return time.Duration(seconds) * time.Second
 }
 
+// unknownFlagReplies are how memcached before 1.6.27 answers the flag E.
+var unknownFlagReplies = []string{"CLIENT_ERROR invalid flag", "CLIENT_ERROR invalid or duplicate flag"}
+
 // explainMeta says why a server did not understand a meta command.
 func explainMeta(err error) error {
-	if e, ok := errors.AsType[*ServerError](err); ok && (e.Is(ErrNotSupported) || e.Reply == "CLIENT_ERROR invalid flag") {
-		return fmt.Errorf("%w: leases need the meta commands of Quiver or a recent memcached: %w", ErrNotSupported, err)
+	if e, ok := errors.AsType[*ServerError](err); ok && (e.Is(ErrNotSupported) || slices.Contains(unknownFlagReplies, e.Reply)) {
+		return fmt.Errorf("%w: leases need the meta commands of Quiver, or of memcached 1.6.27 or later: %w", ErrNotSupported, err)
 	}
 	return err
 }
