@@ -22,6 +22,7 @@ type router struct {
 	life     context.Context // Ends on Close.
 	end      context.CancelFunc
 	watcher  sync.WaitGroup
+	flights  *flights
 
 	loginKeys textconn.KeyCache
 
@@ -40,13 +41,14 @@ type listing struct {
 }
 
 func newRouter(cfg *Config) *router {
-	r := &router{cfg: cfg, watched: len(cfg.ZooKeeper) > 0, attempts: maxAttempts}
+	r := &router{cfg: cfg, watched: len(cfg.ZooKeeper) > 0, attempts: maxAttempts, flights: newFlights()}
 	r.life, r.end = context.WithCancel(context.Background())
 	r.view.Store(&view{ring: ring.New(nil, false)})
 	return r
 }
 
 func (r *router) close() {
+	r.flights.close() // First, since giving up a lease needs a connection.
 	r.end()
 	r.watcher.Wait()
 }
