@@ -11,14 +11,14 @@ import (
 	"github.com/quiver-cache/quiver/internal/textconn"
 )
 
-func init() { register(topCommand, statsCommand, keysCommand) }
+func init() { register(topCommand, statsCommand, keysCommand, usageCommand) }
 
 func topCommand(a *app) *cobra.Command {
 	var top ctl.Top
 	var cluster bool
 	cmd := &cobra.Command{
 		Use:   "top",
-		Short: "Watch rates, hit ratio, memory, workers, hot keys and prefixes",
+		Short: "Watch rates, hit ratio, latency, memory, workers, hot keys and prefixes",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cluster {
@@ -60,6 +60,26 @@ func keysCommand(a *app) *cobra.Command {
 	})
 	cmd.Flags().StringVarP(&query.Prefix, "prefix", "p", "", "only keys with this `text` before their first colon; <null> for those with none")
 	cmd.Flags().UintVarP(&query.Limit, "limit", "n", 0, "stop after this many keys")
-	cmd.Flags().BoolVarP(&query.Long, "long", "l", false, "show each key's type and remaining lifetime")
+	cmd.Flags().BoolVarP(&query.Long, "long", "l", false, "show each key's type, remaining lifetime, memory and idle time")
+	return cmd
+}
+
+func usageCommand(a *app) *cobra.Command {
+	var usage ctl.Usage
+	cmd := &cobra.Command{
+		Use:     "usage [GLOB]",
+		Short:   "Show which kinds of key use the memory, and the largest keys",
+		Example: "  quiverctl usage\n  quiverctl usage 'views/*' --limit 50",
+		Args:    cobra.MaximumNArgs(1),
+	}
+	cmd.RunE = a.connected(func(c *textconn.Conn, args []string) error {
+		usage.Glob = "*"
+		if len(args) > 0 {
+			usage.Glob = args[0]
+		}
+		return usage.Print(c, a.out)
+	})
+	cmd.Flags().IntVar(&usage.Sample, "sample", 100_000, "look at about this many keys, from 1000 to 1000000")
+	cmd.Flags().IntVarP(&usage.Limit, "limit", "n", 20, "show this many patterns")
 	return cmd
 }

@@ -29,6 +29,8 @@ func register(makers ...func(*app) *cobra.Command) { commands = append(commands,
 type app struct {
 	ctl.Options
 	out ctl.Output
+	// fromPassword is the password for the server of restore --from, if it has its own login.
+	fromPassword string
 }
 
 // connected makes a command's RunE of work that needs a connection to --server.
@@ -51,13 +53,13 @@ func main() {
 			err = errors.New("interrupted")
 		}
 		fmt.Fprintln(os.Stderr, "quiverctl:", ctl.Text(err.Error()))
-		os.Exit(1)
+		os.Exit(ctl.ExitCode(err))
 	}
 }
 
 func run(ctx context.Context, args []string, getenv func(string) string, stdout io.Writer) error {
 	a := &app{out: ctl.Output{Writer: stdout}}
-	a.Password = getenv("QUIVERCTL_PASSWORD")
+	a.Password, a.fromPassword = getenv("QUIVERCTL_PASSWORD"), getenv("QUIVERCTL_FROM_PASSWORD")
 	root := &cobra.Command{
 		Use: "quiverctl", Short: "Inspect and administer a Quiver server", Version: version.String(),
 		Long: "Inspect and administer a Quiver server.\n\n" +

@@ -64,7 +64,7 @@ func TestAFrameFitsAnyTerminal(t *testing.T) {
 			}
 			requirePrintable(t, all)
 			complete := strings.Contains(all, "WORKER") && strings.Contains(all, "HOT KEY") && strings.Contains(all, "PREFIX")
-			if len(lines) > height || width >= 40 && height >= 17 && !complete {
+			if len(lines) > height || width >= 40 && height >= 18 && !complete {
 				t.Fatalf("in %dx%d:\n%s", width, height, all)
 			}
 		}

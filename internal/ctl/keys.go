@@ -3,47 +3,17 @@ package ctl
 import (
 	"bufio"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/textconn"
 	"github.com/quiver-cache/quiver/internal/wire/keytext"
 )
 
-// scanCount is the most that a server examines for one page.
-const scanCount = 2000
-
-// errEnough ends a scan early.
-var errEnough = errors.New("enough")
-
-// scanPage visits the words of each line of one page, and returns the next cursor.
-func scanPage(c *textconn.Conn, kind, cursor, glob string, visit func(words []string) error) (next string, err error) {
-	request := fmt.Sprintf("scan %s %s count %d", kind, cursor, scanCount)
-	if glob != "" {
-		request += " match " + glob
-	}
-	err = c.Each(request, func(line string) error {
-		words := strings.Split(line, " ")
-		switch {
-		case len(words) < 3:
-			return &textconn.ReplyError{Reply: line}
-		case next == "":
-			next = words[2]
-			return textconn.CheckWord("the server's cursor", next)
-		default:
-			return visit(words)
-		}
-	})
-	if err == nil && next == "" {
-		err = &textconn.ReplyError{Reply: "END"}
-	}
-	return next, err
-}
+var errBadGlob = errors.New(`a glob has 1 to 64 bytes and at most 4 stars, and \ goes only before *, ? or \`)
 
 // KeyQuery chooses keys, by a glob or by a prefix or neither.
 type KeyQuery struct {
@@ -52,19 +22,9 @@ type KeyQuery struct {
 	Prefix string
 	// Limit is the most keys to list, or 0 for all.
 	Limit uint
-	// Long adds each key's type and lifetime.
+	// Long adds each key's type, lifetime, memory and idle time.
 	Long bool
 }
-
-type listedKey struct {
-	Key string `json:"key"`
-	// Bytes is set for a key that is not UTF-8, which JSON would alter.
-	Bytes []byte      `json:"key_base64,omitempty"`
-	Type  string      `json:"type"`
-	TTL   json.Number `json:"ttl"`
-}
-
-var typeNames = map[string]string{"K": "kv", "L": "list", "S": "set", "M": "map", "B": "btree"}
 
 // PrintKeys lists keys as they arrive, one to a line.
 func PrintKeys(c *textconn.Conn, out Output, query KeyQuery) error {
@@ -75,14 +35,11 @@ func PrintKeys(c *textconn.Conn, out Output, query KeyQuery) error {
 	buffer := bufio.NewWriter(out.Writer)
 	out.Writer = buffer
 	var listed uint
-	visit := func(words []string) error {
-		if !wanted(words[0]) {
+	visit := func(key listedKey) error {
+		if !wanted(key.Key) {
 			return nil
 		}
-		if !textconn.IsNumber(words[2]) {
-			return &textconn.ReplyError{Reply: strings.Join(words, " ")}
-		}
-		if err := query.print(out, listedKey{Key: words[0], Type: typeNames[words[1]], TTL: json.Number(words[2])}); err != nil {
+		if err := query.print(out, key); err != nil {
 			return err
 		}
 		listed++
@@ -91,15 +48,21 @@ func PrintKeys(c *textconn.Conn, out Output, query KeyQuery) error {
 		}
 		return nil
 	}
+	scan := keyScan{count: scanCount, glob: glob, long: query.Long}
 	for cursor := "0"; ; {
-		cursor, err = scanPage(c, "key", cursor, glob, visit)
-		if errors.Is(err, errEnough) {
+		next, err := scan.page(c, cursor, visit)
+		switch {
+		case errors.Is(err, errEnough):
 			return buffer.Flush()
+		case scan.long && isBadFormat(err): // Arcus lists no sizes.
+			scan.long = false
+			continue
 		}
 		err = cmp.Or(err, buffer.Flush())
-		if err != nil || cursor == "0" {
+		if err != nil || next == "0" {
 			return err
 		}
+		cursor = next
 	}
 }
 
@@ -111,7 +74,7 @@ func (q KeyQuery) plan() (glob string, wanted func(key string) bool, err error) 
 		return "", nil, errors.New("give a glob or --prefix, not both")
 	case q.Glob != "":
 		if _, ok := keytext.ParseGlob([]byte(q.Glob)); !ok {
-			return "", nil, errors.New(`a glob has at most 64 bytes and 4 stars, and \ goes only before *, ? or \`)
+			return "", nil, errBadGlob
 		}
 		return q.Glob, all, textconn.CheckWord("the glob", q.Glob)
 	case q.Prefix == "":
@@ -140,21 +103,31 @@ func decodeKey(word string) []byte {
 func (q KeyQuery) print(out Output, key listedKey) (err error) {
 	switch {
 	case out.JSON:
-		if !utf8.ValidString(key.Key) {
-			key.Bytes = []byte(key.Key)
-		}
 		return out.Value(key)
 	case q.Long:
-		lifetime, special := map[json.Number]string{"0": "never", "-1": "sticky"}[key.TTL]
-		if !special {
-			lifetime = key.TTL.String() + "s"
+		memory, idle := "-", "-"
+		if key.KeyUse != nil {
+			memory, idle = size(float64(key.Bytes)), exactSeconds(key.IdleSeconds)
 		}
-		_, err = fmt.Fprintf(out, "%-5s %11s  %s\n", key.Type, lifetime, Text(key.Key))
+		_, err = fmt.Fprintf(out, "%-5s %11s %9s %9s  %s\n", key.Type, lifetime(key.TTL, exactSeconds), memory, idle, Text(key.Key))
 	default:
 		_, err = fmt.Fprintln(out, Text(key.Key))
 	}
 	return err
 }
+
+// lifetime spells the seconds that a listing gives.
+func lifetime(ttl int64, spell func(seconds int64) string) string {
+	switch ttl {
+	case 0:
+		return "never"
+	case -1:
+		return "sticky"
+	}
+	return spell(ttl)
+}
+
+func exactSeconds(seconds int64) string { return fmt.Sprint(seconds, "s") }
 
 // prefixName forgives a final colon. Any other would name a prefix that no key can have.
 func prefixName(typed string) (string, error) {

@@ -114,6 +114,7 @@ func summary(f *frame, width int) []line {
 			{"on flash", count(tier.Items)}, {"its hits/s", count(tier.Hits)}, {"wrote/s", size(tier.BytesWritten)}, {"I/O errors", count(tier.Errors)},
 		}...)
 	}
+	lines = append(lines, line{text: fmt.Sprintf("latency %s median, %s slowest", shortTime(f.Latency.Median), shortTime(f.Latency.Slowest))})
 	const cellWidth, gap = 17, 3
 	columns := max((width+gap)/(cellWidth+gap), 1)
 	for len(cells)%columns != 0 {
@@ -166,7 +167,28 @@ func withNote(list []string, note string) []string {
 
 func namedRow(name, first, second string, width int) string {
 	figures := fmt.Sprintf(" %6s %8s", first, second)
-	return fit(name, width-len(figures)) + figures
+	return fit(cutMiddle(name, width-len(figures)), width-len(figures)) + figures
+}
+
+// cutMiddle shortens text to at most width cells. Keys often share their start, and differ at their end.
+func cutMiddle(text string, width int) string {
+	total := uniseg.StringWidth(text)
+	if total <= width {
+		return text
+	}
+	head := (width - 1) / 2
+	tail := width - 1 - head
+	headEnd, tailStart, used := 0, len(text), 0
+	for clusters := uniseg.NewGraphemes(text); clusters.Next(); used += clusters.Width() {
+		start, end := clusters.Positions()
+		if used+clusters.Width() <= head {
+			headEnd = end
+		} else if total-used <= tail {
+			tailStart = start
+			break
+		}
+	}
+	return text[:headEnd] + "…" + text[tailStart:]
 }
 
 // fit pads or cuts text to exactly width cells.
@@ -202,6 +224,8 @@ func percent(ratio float64) string { return fmt.Sprintf("%.1f%%", 100*ratio) }
 func count(n float64) string { return scaled(n, 1000, "", "k", "M", "G", "T") }
 
 func size(n float64) string { return scaled(n, 1024, " B", " KiB", " MiB", " GiB", " TiB") }
+
+func shortTime(seconds float64) string { return scaled(seconds*1e6, 1000, " µs", " ms", " s") }
 
 // scaled writes at most three digits and a unit.
 func scaled(n, step float64, units ...string) string {

@@ -24,6 +24,8 @@ type sample struct {
 	general, workers, hot textconn.Stats
 	prefixes              []prefixRow
 	notes                 notes
+	// latency is that of the interval which ended with this sample.
+	latency latency
 }
 
 // frame is one view of top, and its JSON.
@@ -38,6 +40,7 @@ type frame struct {
 	// HitRatio is nil if nothing was read in the interval.
 	HitRatio *float64 `json:"hit_ratio"`
 	Rates    rates    `json:"per_second"`
+	Latency  latency  `json:"latency_seconds"`
 	Memory   memory   `json:"memory_bytes"`
 	// Flash is nil for a server without a flash tier.
 	Flash    *flashTier  `json:"flash,omitempty"`
@@ -133,7 +136,7 @@ func noteRefusal(note *string, err error) error {
 func (s *sample) readPrefixes(c *textconn.Conn) (err error) {
 	cursor := "0"
 	for range prefixPages {
-		cursor, err = scanPage(c, "prefix", cursor, "", func(words []string) error {
+		cursor, err = scanPage(c, fmt.Sprintf("scan prefix %s count %d", cursor, scanCount), func(words []string) error {
 			items, _ := strconv.ParseInt(words[1], 10, 64)
 			size, _ := strconv.ParseInt(words[2], 10, 64)
 			s.prefixes = append(s.prefixes, prefixRow{words[0], items, size})
@@ -178,7 +181,7 @@ func newFrame(server string, before, s *sample) *frame {
 			Limit: value("limit_maxbytes"), Items: cmp.Or(value("item_memory_bytes"), value("bytes")),
 			Index: value("index_memory_bytes"), Buffers: value("buffer_memory_bytes"),
 		},
-		Workers: []workerRow{}, HotKeys: hotRows(s.hot), Prefixes: append([]prefixRow{}, s.prefixes...), Notes: s.notes,
+		Workers: []workerRow{}, HotKeys: hotRows(s.hot), Prefixes: append([]prefixRow{}, s.prefixes...), Notes: s.notes, Latency: s.latency,
 	}
 	if hits, misses := perSecond("get_hits"), perSecond("get_misses"); hits+misses > 0 {
 		f.HitRatio = new(hits / (hits + misses))

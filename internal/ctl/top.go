@@ -78,12 +78,21 @@ func (t Top) follow(ctx context.Context, o *Options, show func(view) bool) error
 		return err
 	}
 	defer c.Close()
-	for before := (*sample)(nil); ; {
+	before, err := takeSample(c)
+	if err != nil {
+		return err
+	}
+	for {
+		measured, err := measureLatency(ctx, c, before.at.Add(t.Interval))
+		if err != nil {
+			return err
+		}
 		now, err := takeSample(c)
 		if err != nil {
 			return err
 		}
-		if before != nil && !show(newFrame(c.Addr, before, now)) || !sleep(ctx, t.Interval-time.Since(now.at)) {
+		now.latency = measured
+		if !show(newFrame(c.Addr, before, now)) {
 			return nil
 		}
 		before = now

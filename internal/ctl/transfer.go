@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,6 +25,10 @@ type Transfer struct {
 	Options  *Options
 	Out      Output
 	Progress *os.File
+	// AddOnly makes a restore leave alone the keys that the target has.
+	AddOnly bool
+	// CrawlerWait is how long a memcached may be too busy to list its keys.
+	CrawlerWait time.Duration
 }
 
 // Restored is what a server, or all members of a cluster, made of a stream.
@@ -33,15 +38,18 @@ type Restored struct {
 	Refused uint64 `json:"refused"`
 	// Evicted counts the server's evictions during the transfer, of old items and new alike.
 	Evicted uint64 `json:"evicted"`
+	// Kept counts the keys that an add-only restore found in the target.
+	Kept uint64 `json:"kept"`
+	Skipped
 }
 
 // DumpToFile replaces the file only by a whole dump. The path "-" is Out.
-func (t Transfer) DumpToFile(source *textconn.Conn, path string) error {
+func (t Transfer) DumpToFile(ctx context.Context, source *textconn.Conn, path string) error {
 	if path == "-" {
 		if isTerminal(t.Out.Writer) {
 			return errors.New("a dump is not text; name a file, or redirect the output")
 		}
-		_, err := t.dump(source, t.Out)
+		_, _, err := t.dump(ctx, source, t.Out)
 		return err
 	}
 	file, err := snapshot.Replace(path)
@@ -49,30 +57,77 @@ func (t Transfer) DumpToFile(source *textconn.Conn, path string) error {
 		return err
 	}
 	defer file.Discard()
-	items, err := t.dump(source, file)
+	items, skipped, err := t.dump(ctx, source, file)
 	if err == nil {
 		err = file.Commit()
 	}
 	if err != nil {
 		return err
 	}
-	return t.Out.Result(map[string]any{"items": items, "file": path}, []string{"items", fmt.Sprint(items)}, []string{"file", path})
+	result := struct {
+		File  string `json:"file"`
+		Items uint64 `json:"items"`
+		Skipped
+	}{path, items, skipped}
+	return t.Out.Result(result, append([][]string{countRow("items", items), {"file", path}}, skipped.rows()...)...)
 }
 
-func (t Transfer) dump(source *textconn.Conn, dst io.Writer) (items uint64, err error) {
-	if err := beginTransfer(source, "dump"); err != nil {
-		return 0, err
+func countRow(name string, n uint64) []string { return []string{name, strconv.FormatUint(n, 10)} }
+
+func (t Transfer) dump(ctx context.Context, source *textconn.Conn, dst io.Writer) (items uint64, skipped Skipped, err error) {
+	s, err := t.openServer(ctx, source, t.Options, func() (time.Time, error) { return time.Now(), nil })
+	if err != nil {
+		return 0, Skipped{}, err
 	}
-	return t.relay("dumping", dst, source, "the dump of "+source.Addr)
+	items, err = t.relay("dumping", dst, s, s.name)
+	return items, s.finish(), err
 }
 
-// Copy stores one server's items in another.
-func (t Transfer) Copy(ctx context.Context, source, target *textconn.Conn) error {
+// stream is a record stream from a file or a server.
+type stream struct {
+	io.Reader
+	name string
+	// finish must be called once, when no more will be read.
+	finish func() Skipped
+}
+
+func plainStream(r io.Reader, name string) stream {
+	return stream{r, name, func() Skipped { return Skipped{} }}
+}
+
+// openServer starts reading a Quiver or a memcached. Options are those that reached it.
+// A memcached's lifetimes become times on the clock, which is that of whoever will store them.
+func (t Transfer) openServer(ctx context.Context, source *textconn.Conn, o *Options, clock func() (time.Time, error)) (stream, error) {
+	stats, err := source.Stats()
+	if err != nil {
+		return stream{}, fmt.Errorf("%s: %w", source.Addr, err)
+	}
+	if stats.Get("quiver_version") == "" {
+		return t.openMemcached(ctx, source, o, clock)
+	}
+	return plainStream(source, "the dump of "+source.Addr), beginTransfer(source, "dump")
+}
+
+// serverTime reads a server's clock.
+func serverTime(c *textconn.Conn) (time.Time, error) {
+	stats, err := c.Stats()
+	if err == nil && stats.Number("time") <= 0 {
+		err = errors.New("its stats do not give the time")
+	}
+	if err != nil {
+		return time.Time{}, fmt.Errorf("%s: %w", c.Addr, err)
+	}
+	return time.Unix(int64(stats.Number("time")), 0), nil
+}
+
+// Copy stores one server's items in another. From are the options that reached the source.
+func (t Transfer) Copy(ctx context.Context, source *textconn.Conn, from *Options, target *textconn.Conn) error {
 	// The source may refuse, and then the target need never hear of it.
-	if err := beginTransfer(source, "dump"); err != nil {
+	s, err := t.openServer(ctx, source, from, func() (time.Time, error) { return serverTime(target) })
+	if err != nil {
 		return err
 	}
-	return t.restore(ctx, target, source, "the dump of "+source.Addr)
+	return t.restore(ctx, target, s)
 }
 
 // RestoreFromFile sends a dump or a snapshot. The path "-" is stdin. A regular
@@ -101,16 +156,18 @@ func (t Transfer) RestoreFromFile(ctx context.Context, target *textconn.Conn, pa
 			return err
 		}
 	}
-	return t.restore(ctx, target, bufio.NewReader(file), path)
+	return t.restore(ctx, target, plainStream(bufio.NewReader(file), path))
 }
 
-func (t Transfer) restore(ctx context.Context, target *textconn.Conn, source io.Reader, name string) error {
+func (t Transfer) restore(ctx context.Context, target *textconn.Conn, source stream) error {
 	owners, hangUp, err := t.owners(ctx, target)
 	if err != nil {
+		source.finish()
 		return err
 	}
 	defer hangUp()
-	r, err := t.send(owners, source, name)
+	r, err := t.send(owners, source, source.name)
+	r.Skipped = source.finish()
 	if err != nil {
 		return err
 	}
@@ -134,16 +191,27 @@ func (t Transfer) restore(ctx context.Context, target *textconn.Conn, source io.
 				o.Addr, evicted, after.Number("curr_items"))})
 		}
 	}
-	row := func(name string, n uint64) []string { return []string{name, strconv.FormatUint(n, 10)} }
-	rows := [][]string{row("items", r.Items), row("expired", r.Expired), row("refused", r.Refused), row("evicted", r.Evicted)}
-	return t.Out.Result(r, append(rows, warnings...)...)
+	if r.Refused > 0 {
+		warnings = append(warnings, []string{"warning", fmt.Sprintf(
+			"%d items were refused; the usual causes are -I, a full -M or -g, and the Arcus dialect's rule for prefixes", r.Refused)})
+	}
+	rows := [][]string{countRow("items", r.Items), countRow("expired", r.Expired), countRow("refused", r.Refused), countRow("evicted", r.Evicted)}
+	if t.AddOnly {
+		rows = append(rows, countRow("kept", r.Kept))
+	}
+	return t.Out.Result(r, slices.Concat(rows, r.rows(), warnings)...)
 }
 
 // send streams source to all the owners, and adds up their counts.
 func (t Transfer) send(owners []owner, source io.Reader, name string) (r Restored, err error) {
+	var own Restored
+	action, format, counts := "restore", "RESTORED %d %d %d", []any{&own.Items, &own.Expired, &own.Refused}
+	if t.AddOnly {
+		action, format, counts = "add", format+" %d", append(counts, &own.Kept)
+	}
 	var writers []io.Writer
 	for _, o := range owners {
-		if err := beginTransfer(o.Conn, "restore"); err != nil {
+		if err := beginTransfer(o.Conn, action); err != nil {
 			return r, err
 		}
 		writers = append(writers, restoreWriter{o.Conn})
@@ -161,13 +229,12 @@ func (t Transfer) send(owners []owner, source io.Reader, name string) (r Restore
 		if err != nil {
 			return r, err
 		}
-		var own Restored
-		if _, err := fmt.Sscanf(reply, "RESTORED %d %d %d", &own.Items, &own.Expired, &own.Refused); err != nil {
+		if _, err := fmt.Sscanf(reply, format, counts...); err != nil {
 			return r, fmt.Errorf("%s: %w", o.Addr, &textconn.ReplyError{Reply: reply})
 		}
-		r.Items, r.Expired = r.Items+own.Items, r.Expired+own.Expired
+		r.Items, r.Expired, r.Kept = r.Items+own.Items, r.Expired+own.Expired, r.Kept+own.Kept
 	}
-	r.Refused = items - min(r.Items+r.Expired, items) // Each owner counts the others' keys as refused.
+	r.Refused = items - min(r.Items+r.Expired+r.Kept, items) // Each owner counts the others' keys as refused.
 	return r, nil
 }
 
@@ -188,7 +255,7 @@ func (w restoreWriter) Write(b []byte) (int, error) {
 func beginTransfer(c *textconn.Conn, action string) error {
 	err := c.Expect("snapshot "+action, "OK")
 	if refusal, ok := errors.AsType[*textconn.ReplyError](err); ok && strings.HasPrefix(refusal.Reply, "ERROR") {
-		return fmt.Errorf("%s cannot %s, so it may not be Quiver: %w", c.Addr, action, err)
+		return fmt.Errorf("%s does not know \"snapshot %s\", so it may not be Quiver: %w", c.Addr, action, err)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.Addr, err)

@@ -24,6 +24,8 @@ type Counts struct {
 	Expired uint64
 	// Dropped counts the records, of any kind, that cost their key.
 	Dropped uint64
+	// Kept counts the items that AddOnly has left out because the engine had their keys.
+	Kept uint64
 }
 
 // Applier applies records to an engine. Whenever one cannot be applied exactly
@@ -53,6 +55,8 @@ type Applier struct {
 	Copying bool
 	// KeepOld leaves a value readable until the one that replaces it is whole, which takes memory for both.
 	KeepOld bool
+	// AddOnly leaves alone every key that the engine has, or gets from others meanwhile. It needs WholeOnly.
+	AddOnly bool
 	// Flushed is set by each flush, and never cleared here.
 	Flushed bool
 	Counts
@@ -84,6 +88,8 @@ type openItem struct {
 	key  []byte
 	// lost says that the key has been deleted, and the rest is only to be checked.
 	lost bool
+	// created says that the collection has been made in the engine.
+	created bool
 	// left counts bytes of a value, or elements.
 	left  int
 	cas   uint64
@@ -269,7 +275,14 @@ func (a *Applier) flushPrefixes() {
 	}
 }
 
+// remove deletes whatever is at a key, unless AddOnly protects it.
 func (a *Applier) remove(key []byte) {
+	if !a.AddOnly {
+		a.delete(key)
+	}
+}
+
+func (a *Applier) delete(key []byte) {
 	a.req = engine.Request{Key: key, Options: engine.AnyType}
 	a.handle.Delete(&a.req, &a.item)
 }
@@ -301,6 +314,11 @@ func (a *Applier) lose() {
 		a.open.lost = true
 		a.handle.Discard(&a.draft)
 		a.drop(a.open.key)
+		if a.AddOnly && a.open.created {
+			// The CAS value tells our unfinished collection from a client's own item.
+			a.req = engine.Request{Key: a.open.key, Options: engine.AnyType | engine.CompareCAS, CAS: a.open.cas}
+			a.handle.Delete(&a.req, &a.item)
+		}
 	}
 }
 
@@ -319,6 +337,11 @@ func (a *Applier) begin(key []byte, expiry *engine.Time, cas uint64) bool {
 	if expiry.Passed(a.Now) {
 		a.Expired++
 		a.remove(key)
+		return false
+	}
+	// Looking first saves evicting others to make room for an item that will not be stored.
+	if a.AddOnly && a.find(key, engine.KV, cas) != engine.NotFound {
+		a.Kept++
 		return false
 	}
 	return true
@@ -370,7 +393,14 @@ func (a *Applier) allocate(key []byte, flags uint32, expiry engine.Time, size in
 
 func (a *Applier) store(key []byte, cas uint64, stale bool) engine.Status {
 	a.req.Options, a.req.NewCAS = engine.SetCAS, cas
+	if a.AddOnly {
+		a.req.Mode = engine.ModeAdd
+	}
 	status := a.handle.Store(&a.req, &a.draft, &a.item)
+	if a.AddOnly && (status == engine.NotStored || status == engine.TypeMismatch) {
+		a.Kept++
+		return engine.OK
+	}
 	if status == engine.OK && stale {
 		a.req = engine.Request{Key: key, Options: engine.Invalidate | engine.CompareCAS | engine.SetCAS, CAS: cas, NewCAS: cas}
 		status = a.handle.Delete(&a.req, &a.item)

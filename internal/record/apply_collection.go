@@ -24,7 +24,13 @@ func (a *Applier) applyCollection(f *fields) {
 		req := a.openRequest(engine.OpCreate)
 		req.Attrs, req.NewCAS = open.attrs, cas
 		req.Attrs.Overflow, req.Attrs.Unreadable = engine.OverflowError, true
-		if a.handle.Collection(req, &a.result) != engine.OK {
+		switch status := a.handle.Collection(req, &a.result); {
+		case status == engine.OK:
+			open.created = true
+		case status == engine.Exists && a.AddOnly:
+			a.Kept++
+			open.lost = true
+		default:
 			a.lose()
 		}
 	}
@@ -40,6 +46,10 @@ func (a *Applier) openRequest(op engine.Op) *engine.CollectionRequest {
 func (a *Applier) applyElements(f *fields) {
 	open, req := &a.open, a.openRequest(engine.OpInsert)
 	f.require(open.next == kindElements)
+	if !f.bad && a.replaced() {
+		a.Kept++
+		open.lost = true
+	}
 	for len(f.rest) > 0 {
 		rest := len(f.rest)
 		switch req.Type {
@@ -56,15 +66,34 @@ func (a *Applier) applyElements(f *fields) {
 		if !open.lost && !a.widenForBytes(rest-len(f.rest)) {
 			a.lose()
 		}
-		// Another size means that a client has been at the key.
-		if !open.lost && (a.runWith(req, value) != engine.OK || a.result.Size != open.attrs.Count-open.left) {
-			a.lose()
+		if !open.lost {
+			a.insert(req, value)
 		}
 		open.left--
 	}
 	if !f.bad {
 		a.finishCollection()
 	}
+}
+
+// insert adds the next element to the open collection.
+func (a *Applier) insert(req *engine.CollectionRequest, value []byte) {
+	open := &a.open
+	status := a.runWith(req, value)
+	switch {
+	case status == engine.OK && a.replaced() && a.item.Type == req.Type:
+		// An insert cannot name a CAS value. A client has made a new collection since the
+		// last check, which may now have our element, and it must not be served like that.
+		a.lose()
+		a.delete(open.key)
+	case status != engine.OK || a.result.Size != open.attrs.Count-open.left: // Another size means that a client has been at the key.
+		a.lose()
+	}
+}
+
+// replaced reports whether a client has put an item that AddOnly protects in place of the open collection.
+func (a *Applier) replaced() bool {
+	return a.AddOnly && !a.open.lost && a.find(a.open.key, a.open.attrs.Type, a.open.cas) == engine.Exists
 }
 
 func (a *Applier) finishCollection() {

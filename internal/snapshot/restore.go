@@ -20,6 +20,9 @@ func NewRestore(store engine.Engine, handle engine.Handle, now engine.Time, want
 	return r
 }
 
+// AddOnly makes it leave alone the keys that the engine has. It must come before the first frame.
+func (r *Restore) AddOnly() { r.applier.AddOnly = true }
+
 // Apply applies the records of one frame.
 func (r *Restore) Apply(records []byte) error {
 	if err := r.outline.take(records); err != nil {

@@ -84,7 +84,7 @@ func (a *Admin) adminVerbs() []text.Verb {
 		{Name: "scan", Usage: scanUsage, MinArgs: 2, MaxArgs: 8, Strict: true, Run: a.scan},
 		{Name: "scrub", Usage: "[stale]", MaxArgs: 1, Admin: true, Run: a.scrub},
 		{Name: "dump", Usage: "start key [<prefix>] <path>\nstop", MinArgs: 1, MaxArgs: 4, Strict: true, Admin: true, Run: a.dump},
-		{Name: "snapshot", Usage: "dump|restore", MinArgs: 1, MaxArgs: 1, Strict: true, Run: a.snapshot},
+		{Name: "snapshot", Usage: "dump|restore|add", MinArgs: 1, MaxArgs: 1, Strict: true, Run: a.snapshot},
 		{Name: "cmdlog", Usage: cmdlogUsage, MaxArgs: 2, Strict: true, Admin: true, Run: a.cmdlog},
 		{Name: "lqdetect", Usage: lqdetectUsage, MaxArgs: 2, Strict: true, Admin: true, Run: a.lqdetect},
 		{Name: "watch", Usage: "[fetchers] [mutations] [evictions] [deletions] [connevents]", MaxArgs: -1, Admin: true, Run: a.watch},

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	scanUsage = "key <cursor> [count <n>] [match <glob>] [type A|K|L|S|M|B]\nprefix <cursor> [count <n>] [match <glob>]"
+	scanUsage = "key <cursor> [count <n>] [match <glob>] [type A|K|L|S|M|B] [format long]\nprefix <cursor> [count <n>] [match <glob>]"
 
 	// itemsPerStep bounds one step of a listing.
 	itemsPerStep = 16
@@ -37,6 +37,8 @@ type scanStream struct {
 	count int
 	glob  keytext.Glob
 	kind  engine.Type
+	// long adds each key's memory and idle time.
+	long bool
 
 	page  []byte
 	lines int
@@ -97,6 +99,8 @@ func (s *scanStream) setOption(name string, value []byte) (fault string) {
 		if kind < 0 || len(value) > 1 {
 			return "CLIENT_ERROR bad item type\r\n"
 		}
+	case name == "format" && !s.prefixes && string(value) == "long":
+		s.long = true
 	default:
 		return replyBadFormat
 	}
@@ -148,7 +152,13 @@ func (s *scanStream) matches(name []byte) bool {
 func (s *scanStream) addKey(item *engine.Item) {
 	if (s.kind == anyType || s.kind == item.Type) && s.matches(item.Key) {
 		s.page = append(keytext.AppendWord(s.page, item.Key), ' ', keytext.TypeLetters[item.Type], ' ')
-		s.page = append(strconv.AppendInt(s.page, keytext.Lifetime(item.Expiry, s.session.Cache.Now()), 10), crlf...)
+		now := s.session.Cache.Now()
+		s.page = strconv.AppendInt(s.page, keytext.Lifetime(item.Expiry, now), 10)
+		if s.long {
+			s.page = wire.AppendUint(append(s.page, ' '), uint64(item.Bytes))
+			s.page = wire.AppendUint(append(s.page, ' '), uint64(now-min(item.Accessed, now)))
+		}
+		s.page = append(s.page, crlf...)
 		s.lines++
 	}
 }

@@ -17,14 +17,15 @@ import (
 const dumpStateBytes = 512 << 10
 
 // snapshot sends the record stream of the whole cache after OK, or receives one.
+// The action "add" is a restore that replaces nothing.
 func (a *Admin) snapshot(c *text.Codec, args [][]byte) protocol.Step {
 	switch action := string(args[0]); {
-	case action != "dump" && action != "restore":
+	case action != "dump" && action != "restore" && action != "add":
 		return c.Reply(replyBadFormat)
 	case !c.Session().CanWait():
 		return c.Reply(replyCannotWait)
-	case action == "restore":
-		return a.startRestore(c)
+	case action != "dump":
+		return a.startRestore(c, action == "add")
 	case c.Session().Cache.Role != auth.Full:
 		return c.ReplyStatus(cache.Denied)
 	case a.Config.ForbidDump:
@@ -99,12 +100,14 @@ type restoreStream struct {
 	restore *snapshot.Restore
 	decoder *record.Decoder
 	buffer  []byte
+	addOnly bool
 }
 
-func (a *Admin) startRestore(c *text.Codec) protocol.Step {
+func (a *Admin) startRestore(c *text.Codec, addOnly bool) protocol.Step {
+	again := func(c *text.Codec) protocol.Step { return a.startRestore(c, addOnly) }
 	c.LongReply()
 	if c.Session().AwaitCalls() { // The dump must follow the client's earlier commands.
-		retry(c, a.startRestore)
+		retry(c, again)
 		return protocol.Next
 	}
 	if status := c.Session().Cache.AdmitWrite(); status != engine.OK {
@@ -113,12 +116,16 @@ func (a *Admin) startRestore(c *text.Codec) protocol.Step {
 	buffer := c.Session().Buffers.Get(record.MaxFrameBytes)
 	if buffer == nil {
 		if c.Session().AwaitBuffers(2 * record.MaxFrameBytes) {
-			return retry(c, a.startRestore)
+			return retry(c, again)
 		}
 		return thenClose(c, c.ReplyStatus(engine.NoMemory))
 	}
-	a.Hub.Log.Info().Stringer("peer", c.Session().Cache.Peer).Msg("restoring a dump from a client")
-	c.Session().Stream = &restoreStream{c.Session(), c, c.Session().Cache.NewRestore(), record.NewDecoder(buffer), buffer}
+	a.Hub.Log.Info().Stringer("peer", c.Session().Cache.Peer).Bool("add_only", addOnly).Msg("restoring a dump from a client")
+	restore := c.Session().Cache.NewRestore()
+	if addOnly {
+		restore.AddOnly()
+	}
+	c.Session().Stream = &restoreStream{c.Session(), c, restore, record.NewDecoder(buffer), buffer, addOnly}
 	return c.Reply(replyOK)
 }
 
@@ -155,7 +162,11 @@ func (r *restoreStream) Step() protocol.Step {
 	case r.restore.Done():
 		r.session.EndStream()
 		n := r.restore.Counts()
-		return c.Reply(fmt.Sprintf("RESTORED %d %d %d\r\n", n.Items-n.Expired-n.Dropped, n.Expired, n.Dropped))
+		reply := fmt.Sprintf("RESTORED %d %d %d", n.Items-n.Expired-n.Dropped-n.Kept, n.Expired, n.Dropped)
+		if r.addOnly {
+			reply += fmt.Sprintf(" %d", n.Kept)
+		}
+		return c.Reply(reply + crlf)
 	}
 	return protocol.Next
 }
