@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -32,15 +31,6 @@ func scriptedMember(t *testing.T, replies map[string]string) string {
 		}
 	}()
 	return listener.Addr().String()
-}
-
-func (s shell) matches(output string, patterns ...string) {
-	s.Helper()
-	for _, pattern := range patterns {
-		if !regexp.MustCompile(`(?m)^` + strings.ReplaceAll(pattern, " ", " +") + `$`).MatchString(output) {
-			s.Errorf("no line is %q in:\n%s", pattern, output)
-		}
-	}
 }
 
 func TestCluster(t *testing.T) {

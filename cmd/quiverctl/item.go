@@ -60,7 +60,7 @@ func setCommand(a *app) *cobra.Command {
 		if len(args) == 2 {
 			return set.Store(c, a.out, args[0], []byte(args[1]))
 		}
-		value, err := ctl.ReadValue(cmd.InOrStdin())
+		value, err := ctl.ReadValue(cmd.Context(), cmd.InOrStdin())
 		if err != nil {
 			return err
 		}

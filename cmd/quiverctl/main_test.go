@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -50,6 +51,15 @@ func (s shell) prints(line string, want ...string) {
 	}
 }
 
+func (s shell) matches(output string, patterns ...string) {
+	s.Helper()
+	for _, pattern := range patterns {
+		if !regexp.MustCompile(`(?m)^` + strings.ReplaceAll(pattern, " ", " +") + `$`).MatchString(output) {
+			s.Errorf("no line is %q in:\n%s", pattern, output)
+		}
+	}
+}
+
 func (s shell) fails(want string, args ...string) {
 	s.Helper()
 	if output, err := s.run(args...); err == nil || !strings.Contains(err.Error(), want) || output != "" {
@@ -73,6 +83,13 @@ func (s shell) store(keys ...string) {
 	s.send(request.String())
 }
 
+func numbered(prefix string, count int) (keys []string) {
+	for i := range count {
+		keys = append(keys, fmt.Sprint(prefix, i))
+	}
+	return keys
+}
+
 // send sends requests that have no reply.
 func (s shell) send(requests string) {
 	s.Helper()
@@ -90,7 +107,7 @@ func TestKeysAndFlushPrefixAgreeOnWhatAPrefixIs(t *testing.T) {
 	s.prints("keys --prefix "+long, long+":1")
 	s.prints("keys --prefix <null>", "user", ":x")
 	s.prints("keys user*:?", "user:1", "users:1")
-	s.prints("keys --long list*", "list        never  list:1")
+	s.matches(s.output("keys", "--long", "list*"), `list never \d+ B \d+s list:1`)
 	s.prints("keys --json list*", `{"key":"list:1","type":"list","ttl":0}`)
 
 	s.prints("flush-prefix user --delay 1h", "user will be flushed in 1h0m0s")
@@ -168,12 +185,14 @@ func TestStatsAndTopOverAUnixSocket(t *testing.T) {
 	}
 	var frame struct {
 		Items    int
+		Latency  struct{ Median, Slowest float64 } `json:"latency_seconds"`
 		Workers  []any
 		Prefixes []struct{ Prefix string }
 		Notes    map[string]string
 	}
 	s.decode(&frame, "top", "-n1", "-i10ms")
-	if frame.Items != 3 || len(frame.Workers) != 2 || fmt.Sprint(frame.Prefixes) != "[{big} {small}]" || frame.Notes != nil {
+	if frame.Items != 3 || frame.Latency.Median <= 0 || frame.Latency.Slowest < frame.Latency.Median ||
+		len(frame.Workers) != 2 || fmt.Sprint(frame.Prefixes) != "[{big} {small}]" || frame.Notes != nil {
 		t.Errorf("top: %+v", frame)
 	}
 	s.prints("stats reset", "result  RESET")

@@ -59,13 +59,6 @@ func awaitShares(t *testing.T, nodes ...*quivertest.Server) {
 	})
 }
 
-func numbered(prefix string, count int) (keys []string) {
-	for i := range count {
-		keys = append(keys, fmt.Sprint(prefix, i))
-	}
-	return keys
-}
-
 func TestCommandsOnAllMembers(t *testing.T) {
 	zooKeeper := zktest.Start(t)
 	start := func(t *testing.T, flags ...string) *quivertest.Server {
@@ -117,6 +110,20 @@ func TestCommandsOnAllMembers(t *testing.T) {
 			}
 		}
 		target.output("flush", "--cluster")
+		for _, key := range numbered("k", 30) {
+			target.output("set", key, "new")
+		}
+		var added ctl.Restored
+		target.decode(&added, "restore", path, "--add-only")
+		if added != (ctl.Restored{Items: 470, Refused: 1, Kept: 30}) {
+			t.Errorf("--add-only: %+v", added)
+		}
+		for _, key := range numbered("k", 30) {
+			target.prints("get "+key, "new")
+		}
+		target.output("flush", "--cluster")
+		importUnderLiveWrites(t, target)
+		target.output("flush", "--cluster")
 		a.Kill()
 		target.env["QUIVERCTL_TIMEOUT"] = "2s"
 		target.fails("the member "+a.Addr, "restore", path)
@@ -136,6 +143,12 @@ func TestCommandsOnAllMembers(t *testing.T) {
 		source.decode(&result, "dump", "--to", replica.Addr)
 		if result != (ctl.Restored{Items: 500}) || keysOn(t, replica, h) != 500 {
 			t.Errorf("%+v, and the groups hold %v items", result, keysOn(t, replica, h))
+		}
+		shellFor(t, g.Addr).output("set", "k0", "new")
+		shellFor(t, g.Addr).output("delete", "k1")
+		source.decode(&result, "dump", "--to", replica.Addr, "--add-only")
+		if result != (ctl.Restored{Items: 1, Kept: 499}) || shellFor(t, g.Addr).output("get", "k0") != "new" {
+			t.Errorf("--add-only: %+v", result)
 		}
 		shellFor(t, replica.Addr).fails("only a group's master", "drain")
 		shellFor(t, h.Addr).output("drain")

@@ -104,6 +104,7 @@ func FuzzNoReplyControlsTheTerminal(f *testing.F) {
 	f.Add("STAT a\x1b \x9b1\r\nSTAT n 007\r\nEND\r\n")
 	f.Add("KEYS 2 0\r\n\x1b[2J K 0\r\nk \x1b \x1b\r\nEND\r\n")
 	f.Add("STAT limit_maxbytes -5\nSTAT bytes NaN\nEND\nSTAT 0:operations 1\nEND\nERROR \x1b\nPREFIXES 1 0\n\a -1 x 0\nEND\n")
+	f.Add("STAT curr_items 1\nEND\nKEYS 1 0\n\x1b[2J:%0A \x1b -5 -9 -1\nEND\n")
 	f.Fuzz(func(t *testing.T, reply string) {
 		conn := func() *textconn.Conn {
 			return textconn.New(canned{reply: strings.NewReader(reply)}, time.Minute)
@@ -112,6 +113,7 @@ func FuzzNoReplyControlsTheTerminal(f *testing.F) {
 		out := Output{Writer: &output}
 		_ = PrintStats(conn(), out, nil)
 		_ = PrintKeys(conn(), out, KeyQuery{Long: true})
+		_ = Usage{Glob: "*", Sample: 1000, Limit: 1}.Print(conn(), out)
 		_, _ = discover(conn())
 		if s, err := takeSample(conn()); err == nil {
 			f := newFrame("", &sample{}, s)

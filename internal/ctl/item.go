@@ -1,6 +1,7 @@
 package ctl
 
 import (
+	"context"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -113,7 +114,7 @@ func Get(c *textconn.Conn, out Output, key string, long bool) error {
 	if err != nil {
 		return err
 	}
-	line, err := c.Ask(named.getRequest())
+	line, err := c.Ask("mg " + named.String() + " " + getAll)
 	if err != nil {
 		return err
 	}
@@ -172,11 +173,24 @@ func forTerminal(value []byte) string {
 }
 
 // ReadValue reads all of a value from the standard input.
-func ReadValue(stdin io.Reader) ([]byte, error) {
+func ReadValue(ctx context.Context, stdin io.Reader) ([]byte, error) {
 	if isTerminal(stdin) {
 		return nil, errors.New("give a value, or redirect the input")
 	}
-	value, err := io.ReadAll(io.LimitReader(stdin, maxValueBytes+1))
+	var value []byte
+	var err error
+	done := make(chan struct{})
+	go func() { // A read of a pipe cannot be interrupted.
+		defer close(done)
+		value, err = io.ReadAll(io.LimitReader(stdin, maxValueBytes+1))
+	}()
+	select {
+	case <-ctx.Done():
+	case <-done:
+	}
+	if ctx.Err() != nil { // The same signal may have cut the input short.
+		return nil, ctx.Err()
+	}
 	if len(value) > maxValueBytes {
 		return nil, errors.New("the value is longer than 1 GiB, which no server takes")
 	}

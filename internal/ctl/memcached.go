@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"math"
 	"time"
@@ -12,10 +13,6 @@ import (
 	"github.com/quiver-cache/quiver/internal/snapshot"
 	"github.com/quiver-cache/quiver/internal/textconn"
 )
-
-// batchBytes bounds the requests that are sent before any reply is read. They must fit in
-// the socket's buffers, since memcached stops reading while its replies are not taken.
-const batchBytes = 16 << 10
 
 // Skipped counts the keys that a memcached listed, but that were not copied.
 type Skipped struct {
@@ -35,7 +32,8 @@ func (s Skipped) rows() (rows [][]string) {
 	return rows
 }
 
-// memcachedReader turns a live memcached's items into a dump. One goroutine owns it.
+// memcachedReader turns a live memcached's items into a dump.
+// A goroutine that writes the dump owns it until stop has returned.
 type memcachedReader struct {
 	conn   *textconn.Conn
 	binary binaryReader
@@ -43,10 +41,12 @@ type memcachedReader struct {
 	// sourceTime and targetTime are what the two clocks showed at began.
 	began, sourceTime, targetTime time.Time
 
-	// batch has the keys whose requests have yet to be sent.
-	batch    []string
-	requests []byte
-	skipped  Skipped
+	pipe *io.PipeReader
+	done chan struct{}
+
+	// copied lists what went into the dump.
+	copied  *keyList
+	skipped Skipped
 }
 
 // openMemcached lists the keys, and then reads the items as fast as the stream is read.
@@ -54,91 +54,59 @@ func (t Transfer) openMemcached(ctx context.Context, c *textconn.Conn, o *Option
 	if err := c.Expect("mn", "MN"); err != nil {
 		return stream{}, fmt.Errorf("%s is neither Quiver nor memcached 1.6: %w", c.Addr, err)
 	}
-	keys, err := t.listKeys(ctx, c)
+	listed, err := t.listKeys(ctx, c)
 	if err != nil {
 		return stream{}, fmt.Errorf("listing the keys of %s: %w", c.Addr, err)
 	}
-	m := &memcachedReader{conn: c, began: time.Now()}
+	m := &memcachedReader{conn: c, began: time.Now(), done: make(chan struct{})}
 	if m.sourceTime, err = serverTime(c); err == nil {
 		m.targetTime, err = clock()
 	}
+	if err == nil {
+		m.copied, err = newKeyList()
+	}
 	if err != nil {
-		_ = keys.file.Close()
+		listed.close()
 		return stream{}, err
 	}
-	ctx, hangUp := context.WithCancel(ctx)
 	withoutLogin := *o // A memcached that asks for a text login does not speak the binary protocol.
 	withoutLogin.User, withoutLogin.Password, withoutLogin.PasswordFile = "", "", ""
 	m.binary.dial = func() (*textconn.Conn, error) { return withoutLogin.DialServer(ctx, c.Addr) }
 
-	r, w := io.Pipe()
-	m.dump = snapshot.NewWriter(w, engine.Time(m.targetTime.Unix()), keys.count)
-	done := make(chan struct{})
+	var w *io.PipeWriter
+	m.pipe, w = io.Pipe()
+	m.dump = snapshot.NewWriter(w, engine.Time(m.targetTime.Unix()), listed.count)
 	go func() {
-		defer close(done)
-		defer keys.file.Close()
-		w.CloseWithError(m.copyAll(keys))
+		defer close(m.done)
+		defer listed.close()
+		err := listed.eachBatch(m.copyBatch, m.copyInBinary)
+		if err == nil {
+			err = m.dump.End()
+		}
+		w.CloseWithError(err)
 	}()
-	finish := func() Skipped {
-		_ = r.Close()
-		hangUp()
-		<-done
-		return m.skipped
-	}
-	return stream{r, "the memcached at " + c.Addr, finish}, nil
+	return stream{Reader: m.pipe, name: "the memcached at " + c.Addr, memcached: m}, nil
 }
 
-func (m *memcachedReader) copyAll(keys *keyList) error {
-	err := keys.each(func(k crawledKey) error {
-		named := metaKeyOf(k.key)
-		if len(named.word) > memcachedKeyBytes {
-			return m.copyInBinary(k)
-		}
-		m.batch, m.requests = append(m.batch, k.key), append(append(m.requests, named.getRequest()...), "\r\n"...)
-		if len(m.requests) < batchBytes {
-			return nil
-		}
-		return m.copyBatch()
-	})
-	if err == nil {
-		err = m.copyBatch()
+// stop ends the goroutine that writes the dump, and returns its counts.
+func (m *memcachedReader) stop() Skipped {
+	_ = m.pipe.Close()
+	<-m.done
+	return m.skipped
+}
+
+func (m *memcachedReader) close() {
+	m.stop()
+	m.copied.close()
+	if m.binary.conn != nil {
+		m.binary.conn.Close()
 	}
-	if err != nil {
-		return err
-	}
-	return m.dump.End()
 }
 
 // copyBatch reads each value together with its flags and lifetime, so the three always belong to one write.
-func (m *memcachedReader) copyBatch() error {
+func (m *memcachedReader) copyBatch(keys []crawledKey) error {
 	asked := time.Since(m.began)
-	if _, err := m.conn.Write(m.requests); err != nil {
-		return err
-	}
-	won := map[string]uint64{}
-	for _, key := range m.batch {
-		line, err := m.conn.Line()
-		if err != nil {
-			return err
-		}
-		item, err := readMetaItem(m.conn, line)
-		if err != nil {
-			return err
-		}
-		if item != nil && item.won {
-			won[key] = item.cas
-		}
-		if err := m.add(key, item, asked); err != nil {
-			return err
-		}
-	}
-	m.batch, m.requests = m.batch[:0], m.requests[:0]
-	for key, cas := range won {
-		if err := releaseClaim(m.conn, metaKeyOf(key), cas); err != nil {
-			return err
-		}
-	}
-	return nil
+	return getEach(m.conn, keys, getAll, func(k crawledKey, item *metaItem) error { return m.add(k.key, item, asked) })
 }
 
 // copyInBinary is for a key that no text command can name. The binary protocol gives
@@ -171,6 +139,11 @@ func (m *memcachedReader) add(key string, item *metaItem, asked time.Duration) e
 	if item.ttl != noExpiry {
 		expiry = engine.Time(min(m.targetTime.Add(asked).Unix()+item.ttl, int64(engine.Sticky-1)))
 	}
-	// A memcached with -C has no CAS values, and clients take 0 to mean that there is none.
-	return m.dump.Add(&engine.Item{Key: []byte(key), Flags: uint32(item.flags), Expiry: expiry, CAS: cmp.Or(item.cas, 1)}, item.value)
+	if err := m.copied.add(crawledKey{key: key, cas: item.cas, sum: crc32.ChecksumIEEE(item.value)}); err != nil {
+		return err
+	}
+	return m.dump.Add(&engine.Item{Key: []byte(key), Flags: uint32(item.flags), Expiry: expiry, CAS: importedCAS(item.cas)}, item.value)
 }
+
+// importedCAS allows for a memcached with -C, which has no CAS values. Clients take 0 to mean that there is none.
+func importedCAS(cas uint64) uint64 { return cmp.Or(cas, 1) }

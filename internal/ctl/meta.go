@@ -39,12 +39,18 @@ func metaKeyOf(key string) metaKey {
 	return metaKey{base64.StdEncoding.EncodeToString([]byte(key)), " b"}
 }
 
+// hasTextName reports whether memcached's text protocol can name a key.
+func hasTextName(key string) bool { return len(metaKeyOf(key).word) <= memcachedKeyBytes }
+
 func (k metaKey) String() string { return k.word + k.flag }
 
-// getRequest reads an item without counting as a use of it.
-func (k metaKey) getRequest() string { return "mg " + k.String() + " v f t c u" }
+// The flags of an mg. With u, it does not count as a use of the item.
+const (
+	getAll = "v f t c u"
+	getCAS = "c u"
+)
 
-// metaItem is a hit of a getRequest.
+// metaItem is a hit of an mg.
 type metaItem struct {
 	value      []byte
 	flags, cas uint64
@@ -54,18 +60,23 @@ type metaItem struct {
 	stale, claimed, won bool
 }
 
-// readMetaItem reads the rest of the reply to a getRequest. It returns nil for a miss.
+// readMetaItem reads the rest of the reply to an mg. It returns nil for a miss.
 func readMetaItem(c *textconn.Conn, line string) (*metaItem, error) {
 	words := strings.Fields(line)
 	if len(words) > 0 && words[0] == "EN" {
 		return nil, nil
 	}
-	if len(words) < 2 || words[0] != "VA" {
+	var length uint64
+	var err error
+	hasValue := len(words) >= 2 && words[0] == "VA"
+	if hasValue {
+		words = words[1:]
+		length, err = strconv.ParseUint(words[0], 10, 32)
+	} else if len(words) == 0 || words[0] != "HD" {
 		return nil, &textconn.ReplyError{Reply: line}
 	}
 	item := &metaItem{ttl: noExpiry}
-	length, err := strconv.ParseUint(words[1], 10, 32)
-	for _, word := range words[2:] {
+	for _, word := range words[1:] {
 		if err != nil {
 			break
 		}
@@ -87,6 +98,9 @@ func readMetaItem(c *textconn.Conn, line string) (*metaItem, error) {
 	if err != nil || length > maxValueBytes {
 		return nil, &textconn.ReplyError{Reply: line}
 	}
+	if !hasValue {
+		return item, nil
+	}
 	data, err := readBytes(c, int(length)+len("\r\n"))
 	if err != nil {
 		return nil, err
@@ -96,6 +110,41 @@ func readMetaItem(c *textconn.Conn, line string) (*metaItem, error) {
 		return nil, errors.New("a value is longer than the server said")
 	}
 	return item, nil
+}
+
+// getEach sends an mg for each key at once, and visits the items, or nil for a miss.
+// The requests must fit in the socket's buffers, since no reply is read until all are sent.
+func getEach(c *textconn.Conn, keys []crawledKey, flags string, visit func(crawledKey, *metaItem) error) error {
+	var requests []byte
+	for _, k := range keys {
+		requests = fmt.Appendf(requests, "mg %s %s\r\n", metaKeyOf(k.key), flags)
+	}
+	if _, err := c.Write(requests); err != nil {
+		return err
+	}
+	won := map[string]uint64{}
+	for _, k := range keys {
+		line, err := c.Line()
+		if err != nil {
+			return err
+		}
+		item, err := readMetaItem(c, line)
+		if err != nil {
+			return err
+		}
+		if item != nil && item.won {
+			won[k.key] = item.cas
+		}
+		if err := visit(k, item); err != nil {
+			return err
+		}
+	}
+	for key, cas := range won {
+		if err := releaseClaim(c, metaKeyOf(key), cas); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // readBytes takes memory for a long value only as the value arrives.
@@ -113,7 +162,7 @@ func readBytes(r io.Reader, n int) (data []byte, err error) {
 	return data, nil
 }
 
-// releaseClaim undoes the one effect of a getRequest. The first reader of a stale item is
+// releaseClaim undoes the one effect of an mg. The first reader of a stale item is
 // chosen to refill it, and no client would while we held that claim. Invalidating the item
 // again frees the claim. A refusal means that the item has changed, or that we may not write.
 func releaseClaim(c *textconn.Conn, key metaKey, cas uint64) error {

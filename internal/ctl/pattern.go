@@ -7,8 +7,8 @@ import (
 
 const (
 	// separators end the segments of a key, and joiners the words of a segment.
-	separators = ":/.|=?&,;@# "
-	joiners    = "-_+"
+	separators = ":/.|=?&;@# "
+	joiners    = "-_+,"
 	// maxSegments bounds the depth of the grouping. The rest of a key becomes one star.
 	maxSegments = 16
 
@@ -84,7 +84,14 @@ func collapseIDs(segment string) string {
 	if first < 0 {
 		return segment
 	}
-	return segment[:first] + "*" + segment[last:]
+	before, after := segment[:first], segment[last:]
+	if strings.Trim(before, joiners) == "" { // A token may begin or end with a joiner.
+		before = ""
+	}
+	if strings.Trim(after, joiners) == "" {
+		after = ""
+	}
+	return before + "*" + after
 }
 
 // splitID reports whether a word is a number, a hash or a token, or ends in a number as user42 does.

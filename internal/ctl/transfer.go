@@ -41,6 +41,7 @@ type Restored struct {
 	// Kept counts the keys that an add-only restore found in the target.
 	Kept uint64 `json:"kept"`
 	Skipped
+	Rechecked
 }
 
 // DumpToFile replaces the file only by a whole dump. The path "-" is Out.
@@ -79,20 +80,22 @@ func (t Transfer) dump(ctx context.Context, source *textconn.Conn, dst io.Writer
 	if err != nil {
 		return 0, Skipped{}, err
 	}
+	if s.memcached != nil {
+		defer s.memcached.close()
+	}
 	items, err = t.relay("dumping", dst, s, s.name)
-	return items, s.finish(), err
+	if s.memcached != nil {
+		skipped = s.memcached.stop()
+	}
+	return items, skipped, err
 }
 
 // stream is a record stream from a file or a server.
 type stream struct {
 	io.Reader
 	name string
-	// finish must be called once, when no more will be read.
-	finish func() Skipped
-}
-
-func plainStream(r io.Reader, name string) stream {
-	return stream{r, name, func() Skipped { return Skipped{} }}
+	// memcached is nil for any other source. The stream's reader must close it.
+	memcached *memcachedReader
 }
 
 // openServer starts reading a Quiver or a memcached. Options are those that reached it.
@@ -105,7 +108,7 @@ func (t Transfer) openServer(ctx context.Context, source *textconn.Conn, o *Opti
 	if stats.Get("quiver_version") == "" {
 		return t.openMemcached(ctx, source, o, clock)
 	}
-	return plainStream(source, "the dump of "+source.Addr), beginTransfer(source, "dump")
+	return stream{Reader: source, name: "the dump of " + source.Addr}, beginTransfer(source, "dump")
 }
 
 // serverTime reads a server's clock.
@@ -126,6 +129,9 @@ func (t Transfer) Copy(ctx context.Context, source *textconn.Conn, from *Options
 	s, err := t.openServer(ctx, source, from, func() (time.Time, error) { return serverTime(target) })
 	if err != nil {
 		return err
+	}
+	if s.memcached != nil {
+		defer s.memcached.close()
 	}
 	return t.restore(ctx, target, s)
 }
@@ -156,22 +162,30 @@ func (t Transfer) RestoreFromFile(ctx context.Context, target *textconn.Conn, pa
 			return err
 		}
 	}
-	return t.restore(ctx, target, plainStream(bufio.NewReader(file), path))
+	return t.restore(ctx, target, stream{Reader: bufio.NewReader(file), name: path})
 }
 
 func (t Transfer) restore(ctx context.Context, target *textconn.Conn, source stream) error {
 	owners, hangUp, err := t.owners(ctx, target)
 	if err != nil {
-		source.finish()
 		return err
 	}
 	defer hangUp()
 	r, err := t.send(owners, source, source.name)
-	r.Skipped = source.finish()
 	if err != nil {
 		return err
 	}
 	var warnings [][]string
+	if source.memcached != nil {
+		r.Skipped = source.memcached.stop()
+		if r.Rechecked, err = t.recheck(source.memcached, owners[0].Conn); err != nil {
+			return fmt.Errorf("%d items were stored, but some may be out of date, since checking them again failed: %w", r.Items, err)
+		}
+	}
+	if r.Outdated > 0 {
+		warnings = append(warnings, []string{"warning", fmt.Sprintf(
+			"%d items changed in the source, and may be out of date in the target, where no text command can name their keys", r.Outdated)})
+	}
 	for _, o := range owners {
 		after, err := o.Stats()
 		if err != nil {
@@ -198,6 +212,9 @@ func (t Transfer) restore(ctx context.Context, target *textconn.Conn, source str
 	rows := [][]string{countRow("items", r.Items), countRow("expired", r.Expired), countRow("refused", r.Refused), countRow("evicted", r.Evicted)}
 	if t.AddOnly {
 		rows = append(rows, countRow("kept", r.Kept))
+	}
+	if source.memcached != nil {
+		rows = append(rows, countRow("changed", r.Changed))
 	}
 	return t.Out.Result(r, slices.Concat(rows, r.rows(), warnings)...)
 }
