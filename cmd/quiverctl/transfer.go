@@ -69,6 +69,9 @@ func restoreCommand(a *app) *cobra.Command {
 		Args:    fileOrServer(&other),
 	}
 	cmd.RunE = a.connected(func(target *textconn.Conn, args []string) error {
+		if other == "" && own != (ctl.Options{}) {
+			return errors.New("the flags that begin with --from- need --from")
+		}
 		if other == "" {
 			return a.transfer(flags).RestoreFromFile(cmd.Context(), target, args[0], os.Stdin)
 		}

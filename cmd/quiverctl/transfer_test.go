@@ -38,6 +38,15 @@ func TestDumpAndRestoreMoveEveryItem(t *testing.T) {
 		}
 		target.prints("keys", "a", "b:1", "own")
 	}
+	target.output("set", "a", "new")
+	target.output("set", "large", "new")
+	for _, args := range [][]string{{"restore", path}, {"restore", "--from", source.env["QUIVERCTL_SERVER"]}} {
+		target.output("delete", "b:1")
+		target.prints(strings.Join(args, " ")+" --add-only", "items    1", "expired  0", "refused  0", "evicted  0", "kept     2")
+		target.prints("get a", "new")
+	}
+	target.fails("needs --to", "dump", path, "--add-only")
+	target.fails("need --from", "restore", path, "--from-tls")
 	shellFor(t, quivertest.Start(t, "-e", path).Addr).prints("keys", "a", "b:1", "large")
 }
 

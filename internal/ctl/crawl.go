@@ -16,14 +16,14 @@ var errCrawlerBusy = errors.New("its LRU crawler is busy")
 //
 // The whole listing is read before any value. While its reader lags, memcached cannot
 // grow its hash table or sweep expired items, and the target may be slow to take values.
-func (t Transfer) listKeys(ctx context.Context, c *textconn.Conn) (*keyList, error) {
+func (t Transfer) listKeys(ctx context.Context, c *textconn.Conn, expected uint64) (*keyList, error) {
 	for deadline := time.Now().Add(t.CrawlerWait); ; {
 		list, err := newKeyList()
 		if err != nil {
 			return nil, err
 		}
 		progress, done := t.bar("listing")
-		err = crawl(c, list, progress)
+		err = crawl(c, list, func() { progress(list.count, expected) })
 		done()
 		if err == nil {
 			return list, nil
@@ -39,7 +39,7 @@ func (t Transfer) listKeys(ctx context.Context, c *textconn.Conn) (*keyList, err
 }
 
 // crawl walks the hash table. A walk of the LRU lists would miss the items that clients move meanwhile.
-func crawl(c *textconn.Conn, list *keyList, progress func(items, of uint64)) error {
+func crawl(c *textconn.Conn, list *keyList, progress func()) error {
 	line, err := c.Exchange("lru_crawler metadump hash")
 	if line == "OK" { // Only later releases send it.
 		line, err = c.Line()
@@ -58,7 +58,7 @@ func crawl(c *textconn.Conn, list *keyList, progress func(items, of uint64)) err
 		if err != nil {
 			return err
 		}
-		progress(list.count, 0)
+		progress()
 	}
 	return err
 }

@@ -148,3 +148,12 @@ func TestAFrameShowsAFlashTierIfThereIsOne(t *testing.T) {
 		t.Errorf("without a tier:\n%s", shown)
 	}
 }
+
+func TestALongListingDoesWithoutSizesOnArcus(t *testing.T) {
+	var output strings.Builder
+	c := textconn.New(canned{reply: strings.NewReader("CLIENT_ERROR bad command line format\r\nKEYS 1 0\r\nk B -1\r\nEND\r\n")}, time.Minute)
+	must.Succeed(t, PrintKeys(c, Output{Writer: &output}, KeyQuery{Long: true}))
+	if got := strings.Join(strings.Fields(output.String()), " "); got != "btree sticky - - k" {
+		t.Error(got)
+	}
+}

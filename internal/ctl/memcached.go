@@ -50,11 +50,11 @@ type memcachedReader struct {
 }
 
 // openMemcached lists the keys, and then reads the items as fast as the stream is read.
-func (t Transfer) openMemcached(ctx context.Context, c *textconn.Conn, o *Options, clock func() (time.Time, error)) (stream, error) {
+func (t Transfer) openMemcached(ctx context.Context, c *textconn.Conn, o *Options, expected uint64, clock func() (time.Time, error)) (stream, error) {
 	if err := c.Expect("mn", "MN"); err != nil {
 		return stream{}, fmt.Errorf("%s is neither Quiver nor memcached 1.6: %w", c.Addr, err)
 	}
-	listed, err := t.listKeys(ctx, c)
+	listed, err := t.listKeys(ctx, c, expected)
 	if err != nil {
 		return stream{}, fmt.Errorf("listing the keys of %s: %w", c.Addr, err)
 	}

@@ -106,7 +106,7 @@ func (t Transfer) openServer(ctx context.Context, source *textconn.Conn, o *Opti
 		return stream{}, fmt.Errorf("%s: %w", source.Addr, err)
 	}
 	if stats.Get("quiver_version") == "" {
-		return t.openMemcached(ctx, source, o, clock)
+		return t.openMemcached(ctx, source, o, uint64(max(stats.Number("curr_items"), 0)), clock)
 	}
 	return stream{Reader: source, name: "the dump of " + source.Addr}, beginTransfer(source, "dump")
 }
@@ -204,6 +204,9 @@ func (t Transfer) restore(ctx context.Context, target *textconn.Conn, source str
 				"%s was full and evicted %d items during the transfer, so the copy may be incomplete; it now holds %.0f items",
 				o.Addr, evicted, after.Number("curr_items"))})
 		}
+	}
+	if t.AddOnly && r.Evicted > 0 {
+		warnings = append(warnings, []string{"warning", "if a client's value was among those evicted, the source's older one may have taken its place"})
 	}
 	if r.Refused > 0 {
 		warnings = append(warnings, []string{"warning", fmt.Sprintf(

@@ -54,9 +54,10 @@ type patternUsage struct {
 // Print takes the sample, and writes the report.
 func (u Usage) Print(c *textconn.Conn, out Output) error {
 	r, err := u.measure(c)
+	refusal, refused := errors.AsType[*textconn.ReplyError](err)
 	switch {
-	case isBadFormat(err):
-		return fmt.Errorf("%s does not list the sizes of its keys: %w", c.Addr, err)
+	case isBadFormat(err), refused && refusal.Reply == "ERROR":
+		return fmt.Errorf("%s does not list the sizes of its keys, so it may not be Quiver: %w", c.Addr, err)
 	case err != nil:
 		return err
 	case out.JSON:
