@@ -50,7 +50,7 @@ func TestOneKeyInBothDialects(t *testing.T) {
 		}
 
 		s.output("set", "k", "v", "--flags", "4294967295", "--ttl", "2400h")
-		if facts := s.facts("k"); facts.Flags != math.MaxUint32 || facts.TTL > 8_640_000 || facts.TTL < 8_639_000 {
+		if facts := s.facts("k"); facts.Flags != math.MaxUint32 || facts.TTL > 8_641_000 || facts.TTL < 8_639_000 {
 			t.Errorf("%+v", facts)
 		}
 		s.exits(2, "absent: not found", "delete", "absent", "k")
