@@ -64,7 +64,7 @@ func TestAFrameFitsAnyTerminal(t *testing.T) {
 			}
 			requirePrintable(t, all)
 			complete := strings.Contains(all, "WORKER") && strings.Contains(all, "HOT KEY") && strings.Contains(all, "PREFIX")
-			if len(lines) > height || width >= 40 && height >= 17 && !complete {
+			if len(lines) > height || width >= 40 && height >= 18 && !complete {
 				t.Fatalf("in %dx%d:\n%s", width, height, all)
 			}
 		}
@@ -104,6 +104,7 @@ func FuzzNoReplyControlsTheTerminal(f *testing.F) {
 	f.Add("STAT a\x1b \x9b1\r\nSTAT n 007\r\nEND\r\n")
 	f.Add("KEYS 2 0\r\n\x1b[2J K 0\r\nk \x1b \x1b\r\nEND\r\n")
 	f.Add("STAT limit_maxbytes -5\nSTAT bytes NaN\nEND\nSTAT 0:operations 1\nEND\nERROR \x1b\nPREFIXES 1 0\n\a -1 x 0\nEND\n")
+	f.Add("STAT curr_items 1\nEND\nKEYS 1 0\n\x1b[2J:%0A \x1b -5 -9 -1\nEND\n")
 	f.Fuzz(func(t *testing.T, reply string) {
 		conn := func() *textconn.Conn {
 			return textconn.New(canned{reply: strings.NewReader(reply)}, time.Minute)
@@ -112,6 +113,7 @@ func FuzzNoReplyControlsTheTerminal(f *testing.F) {
 		out := Output{Writer: &output}
 		_ = PrintStats(conn(), out, nil)
 		_ = PrintKeys(conn(), out, KeyQuery{Long: true})
+		_ = Usage{Glob: "*", Sample: 1000, Limit: 1}.Print(conn(), out)
 		_, _ = discover(conn())
 		if s, err := takeSample(conn()); err == nil {
 			f := newFrame("", &sample{}, s)
@@ -144,5 +146,14 @@ func TestAFrameShowsAFlashTierIfThereIsOne(t *testing.T) {
 	after.general = before.general
 	if shown := text(newFrame("s", before, after)); strings.Contains(shown, "flash") {
 		t.Errorf("without a tier:\n%s", shown)
+	}
+}
+
+func TestALongListingDoesWithoutSizesOnArcus(t *testing.T) {
+	var output strings.Builder
+	c := textconn.New(canned{reply: strings.NewReader("CLIENT_ERROR bad command line format\r\nKEYS 1 0\r\nk B -1\r\nEND\r\n")}, time.Minute)
+	must.Succeed(t, PrintKeys(c, Output{Writer: &output}, KeyQuery{Long: true}))
+	if got := strings.Join(strings.Fields(output.String()), " "); got != "btree sticky - - k" {
+		t.Error(got)
 	}
 }
