@@ -176,7 +176,7 @@ type Handle interface {
 	// Scan examines about count items and returns the next cursor, with the
 	// number of expired or flushed items that it reclaimed on the way. A scan
 	// begins and ends at cursor 0, and visits exactly once every item that exists
-	// throughout. Any cursor is safe to pass. The item, key and value included,
+	// throughout. Cursors grow on the way, and any is safe to pass. The item, key and value included,
 	// is valid only during visit, which may call nothing but NextChunk.
 	// A call stops at about [MaxScanCount] items or at [MaxScanLocks] locks, so it
 	// may visit nothing and still return a cursor.
