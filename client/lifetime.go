@@ -17,7 +17,12 @@ const maxCorrections = 8
 // A probe is a command that reads an item's lifetime.
 type probe struct {
 	*command
-	meta bool
+	client *Client
+	meta   bool
+}
+
+func (c *Client) metaProbe(key string) probe {
+	return probe{command: keyed("mg", key, replyBlock).word("t c").read().end(), client: c, meta: true}
 }
 
 // A lifetime is a probe's answer, and the probe that this server understands.
@@ -29,10 +34,10 @@ type lifetime struct {
 
 // withProbe calls use with getattr, which knows of sticky items. memcached lacks
 // that, and is sent nothing until the second call, with mg.
-func withProbe[T any](key string, use func(probe) (T, error)) (T, error) {
+func withProbe[T any](c *Client, key string, use func(probe) (T, error)) (T, error) {
 	value, err := use(probe{command: arcus("getattr", key, replyBlock).word("type expiretime").read().end()})
 	if errors.Is(err, ErrNotSupported) && errors.Is(err, ErrNotExecuted) {
-		return use(probe{command: keyed("mg", key, replyBlock).word("t").read().end(), meta: true})
+		return use(c.metaProbe(key))
 	}
 	return value, err
 }
@@ -43,6 +48,9 @@ func (p probe) parse(in *reader) (life lifetime, err error) {
 		var item metaItem
 		item, err = parseMetaItem(in)
 		life.left = item.ttl
+		if item.won {
+			go p.returnLease(item.cas) // The connection's goroutine must not block.
+		}
 	} else {
 		var a Attributes
 		a, err = parseAttributes(in)
@@ -55,8 +63,14 @@ func (p probe) parse(in *reader) (life lifetime, err error) {
 	return life, err
 }
 
+// returnLease gives back the lease that any mg wins on a stale value, for which
+// GetOrLoad would wait in vain. It keeps the CAS value, on which a swap may rest.
+func (p probe) returnLease(cas uint64) {
+	_ = p.client.send(p.client.router.life, keyed("md", p.key, replyMeta).word("I").flag("C", cas).flag("E", cas).end())
+}
+
 func (c *Client) readLifetime(ctx context.Context, key string) (lifetime, error) {
-	return withProbe(key, func(p probe) (lifetime, error) { return doOn(ctx, c.masters(), "", p.command, p.parse) })
+	return withProbe(c, key, func(p probe) (lifetime, error) { return doOn(ctx, c.masters(), "", p.command, p.parse) })
 }
 
 // A probedSwap is the time left just before and just after a swap.

@@ -103,11 +103,25 @@ func (c *Client) GetOrLoad(ctx context.Context, key string, options LoadOptions,
 // [Client.GetOrLoad] loads it again, and for at most staleFor those that allow a
 // stale value get the old one meanwhile. Other reads by this package miss. A load
 // in progress is not stored. It needs the same servers as GetOrLoad.
-func (c *Client) Invalidate(ctx context.Context, key string, staleFor time.Duration) error {
-	cmd := keyed("md", key, replyMeta).
-		require(staleFor > 0 && staleFor <= maxLoadDuration, "staleFor must be positive and at most 29 days; Delete leaves no stale value").
-		word("I").flag("T", uint64(wholeSeconds(staleFor))).flag("E", newLeaseCAS()).end()
-	return explainMeta(c.exec(ctx, "Invalidate", cmd))
+//
+// The value never lives longer for being invalidated, so a key that is invalidated
+// more often than it can be loaded still loses its old value in time.
+func (c *Client) Invalidate(ctx context.Context, key string, staleFor time.Duration) (err error) {
+	ctx, end := c.begin(ctx, callOn("Invalidate", key))
+	defer func() { end(err) }()
+	if staleFor <= 0 || staleFor > maxLoadDuration {
+		return invalid("staleFor must be positive and at most 29 days; Delete leaves no stale value")
+	}
+	// A missing key is sent the md too, so that a server that lacks it says so.
+	life, err := c.readLifetime(ctx, key)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return explainMeta(beforeWrite(err))
+	}
+	cmd := keyed("md", key, replyMeta).word("I").flag("E", newLeaseCAS())
+	if expiresInTime := err == nil && life.left > 0 && life.left <= staleFor; !expiresInTime {
+		cmd.flag("T", uint64(wholeSeconds(staleFor)))
+	}
+	return explainMeta(c.send(ctx, cmd.end()))
 }
 
 // A loading is one call of GetOrLoad. It does not change, since the flights that

@@ -127,6 +127,8 @@ var leaseTests = map[string]func(*testing.T, site){
 	"a loader may not overrun":        testLoaderOverruns,
 	"close gives the lease up":        testCloseReleases,
 	"an invalidated value":            testInvalidate,
+	"invalidating adds no lifetime":   testInvalidateAddsNoLifetime,
+	"a probe keeps no lease":          testProbeKeepsNoLease,
 	"a failed refresh":                testFailedRefresh,
 	"an overdue lease is ended":       testOverdueLeases,
 	"a value too large is returned":   testValueTooLarge,
@@ -271,6 +273,22 @@ func testInvalidate(t *testing.T, s site) {
 	loaded(t, s.b, s.key, lenient, never(t)).is(t, "old")
 	s.gate.next <- giving("new")
 	of(strict()).is(t, "new")
+}
+
+func testInvalidateAddsNoLifetime(t *testing.T, s site) {
+	s.invalidateOld(t)
+	same(t, timeLeft(t, s.a, s.key).Round(time.Hour), time.Hour)
+	matches(t, s.a.Invalidate(t.Context(), s.key, day), nil)
+	same(t, timeLeft(t, s.a, s.key).Round(time.Hour), time.Hour)
+}
+
+func testProbeKeepsNoLease(t *testing.T, s site) {
+	s.invalidateOld(t)
+	p := s.a.metaProbe(s.key)
+	matches(t, errorOf(doOn(t.Context(), s.a, "", p.command, p.parse)), nil)
+	other := texttest.Dial(t, s.addr)
+	eventually(t, "the lease was free", func() bool { return strings.Contains(other.Ask("mg "+s.key), "W") })
+	valueOf(t, s.a, s.key).fails(t, ErrNotFound)
 }
 
 func testFailedRefresh(t *testing.T, s site) {

@@ -97,7 +97,7 @@ type version struct {
 
 func (c *Client) readForUpdate(ctx context.Context, key string) (version, error) {
 	get := keyed("gets", key, replyBlock).end()
-	return withProbe(key, func(p probe) (version, error) {
+	return withProbe(c, key, func(p probe) (version, error) {
 		// The value comes first, so a write between the two makes the swap fail.
 		both := &command{request: together(get, p.command), key: key, readOnly: true, err: get.err}
 		return doOn(ctx, c.masters(), "", both, func(in *reader) (version, error) { return parseVersion(in, get, p) })
