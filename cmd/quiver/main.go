@@ -12,6 +12,10 @@ import (
 	"github.com/quiver-cache/quiver/internal/server"
 )
 
+// strictExit names a variable that makes an unknown option exit as a bad value does. Otherwise
+// it exits 1, as in memcached, and a supervisor cannot tell it from a failure that may pass.
+const strictExit = "QUIVER_STRICT_EXIT"
+
 func main() {
 	err := run()
 	if err != nil {
@@ -21,8 +25,10 @@ func main() {
 }
 
 func run() error {
+	strict := os.Getenv(strictExit) == "1"
+	_ = os.Unsetenv(strictExit) // The parser would warn of a variable that is not a setting.
 	command, err := config.Parse(os.Args[1:], os.Environ())
-	if errors.Is(err, config.ErrUnknownOption) {
+	if errors.Is(err, config.ErrUnknownOption) && !strict {
 		return err
 	}
 	if err != nil {

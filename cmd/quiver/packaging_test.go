@@ -161,6 +161,25 @@ func TestTheUnitKeepsTryingWhileANameDoesNotResolve(t *testing.T) {
 	}
 }
 
+func TestTheUnitGivesUpOnATypingError(t *testing.T) {
+	const unit = "quiver.service"
+	variable, final := find(t, unit, `^Environment=(.*)`), find(t, unit, `^RestartPreventExitStatus=(.*)`)
+	for _, flag := range []string{"--memroy=64", "-ono_such_option", "-mmany"} {
+		q := prepare(t, "-p", "-1", flag)
+		q.Env = append(q.Env, variable)
+		q.Launch()
+		if code := q.Wait(); strconv.Itoa(code) != final {
+			t.Errorf("%s: exit code %d, want %s", flag, code, final)
+		}
+	}
+	q := prepare(t, "-p", "-1", "-t", "1")
+	q.Env = append(q.Env, variable)
+	q.start().Stop()
+	if strings.Contains(q.Log(), strictExit) {
+		t.Errorf("the log has a warning:\n%s", q.Log())
+	}
+}
+
 func TestThePackagesDefaultsStayOnLoopback(t *testing.T) {
 	command, err := config.Parse(strings.Fields(find(t, "debian/default", `^OPTIONS="(.*)"`)), nil)
 	must.Succeed(t, err)
