@@ -23,17 +23,17 @@ func (h *Handle) sample(kind sizing.Kind, key []byte, item *engine.Item) {
 }
 
 func (h *Handle) sampleGet(req *engine.Request, item *engine.Item, status engine.Status) {
+	// A placeholder that Vivify has made counts as a miss, and the store that follows it as the answer.
 	found := status == engine.OK && item.Marks&engine.Created == 0
-	switch {
-	case req.Has(engine.Touch):
+	switch touch := req.Has(engine.Touch); {
+	case touch && found:
+		h.sample(sizing.Changed, req.Key, item)
+	case touch:
+		h.sample(sizing.MissedTouch, req.Key, &engine.Item{Hash: item.Hash, Expiry: req.Expiry})
 	case found:
 		h.sample(sizing.Hit, req.Key, item)
 	default:
 		h.sample(sizing.Miss, req.Key, item)
-	}
-	// A placeholder that Vivify has made is left out: the store that follows it is the answer to the miss.
-	if found && req.Has(engine.Touch) {
-		h.sample(sizing.Changed, req.Key, item)
 	}
 }
 

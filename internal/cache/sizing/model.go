@@ -113,7 +113,7 @@ func (m *model) thin() {
 
 func (m *model) apply(e *event) {
 	k := m.keys.find(e.id)
-	if k == 0 && e.kind != Miss && e.kind != Removed {
+	if k == 0 && (e.kind == Hit || e.kind == Stored || e.kind == Changed) {
 		m.thin()
 	}
 	if e.hash >= m.threshold {
@@ -126,6 +126,8 @@ func (m *model) apply(e *event) {
 		if k != 0 {
 			m.remove(k)
 		}
+	case e.kind == MissedTouch:
+		m.touch(k, e.expiry)
 	case k != 0:
 		m.access(k, e)
 	case m.keys.count < maxKeys:
@@ -152,6 +154,17 @@ func (m *model) miss(k ref, e *event) {
 	}
 	if k == 0 {
 		m.keysSeen++
+	}
+}
+
+// touch sets the expiry in each miniature that has the key.
+func (m *model) touch(k ref, expiry engine.Time) {
+	key := m.keys.at(k) // No miniature holds the key 0.
+	for size := range key.places {
+		if place := &key.places[size]; place.held() {
+			place.use()
+			key.expiries[size] = expiry
+		}
 	}
 }
 

@@ -17,6 +17,8 @@ const (
 	Stored
 	// Changed is any other write. A cache that lacked the key would still lack it.
 	Changed
+	// MissedTouch is a new expiry for a key that the cache lacks. A larger cache may have it, and would obey.
+	MissedTouch
 	// Removed says that the key is absent, and would be with any memory.
 	Removed
 )
@@ -61,7 +63,7 @@ func (s *Sampler) Count(hit bool) {
 func (s *Sampler) Wants(hash uint32) bool { return hash < s.threshold }
 
 // Add notes a command on a key that the sampler wants. Item is the key's after the
-// command. Only its hash is read for Miss and Removed.
+// command. Only its hash is read for Miss and Removed, and its expiry too for MissedTouch.
 func (s *Sampler) Add(kind Kind, key []byte, item *engine.Item, now engine.Time) {
 	e := event{kind: kind, hash: item.Hash, id: uint32(maphash.Bytes(s.estimator.seed, key))}
 	if kind == Miss {

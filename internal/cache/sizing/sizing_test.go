@@ -58,6 +58,16 @@ func TestOnlyEvictionsAreBlamedOnMemory(t *testing.T) {
 				r.note(Removed, id, 0, 0)
 			}
 		}, 0},
+		"shortened by a touch": {0, func(r *rig) {
+			for id := range keys {
+				r.note(MissedTouch, id, 0, r.now+5)
+			}
+		}, 0},
+		"lengthened by a touch": {5, func(r *rig) {
+			for id := range keys {
+				r.note(MissedTouch, id, 0, engine.Never)
+			}
+		}, 1},
 		// A larger cache would have hit, so its items would not have been stored again.
 		"expired after a refill": {15, func(r *rig) {
 			r.now += 10

@@ -23,6 +23,7 @@ func TestTheEstimateFollowsTheCommands(t *testing.T) {
 		"items":       {"set k:%d 0 0 900 noreply", "", "mg k:%d q", true},
 		"collections": {"lop insert k:%d 0 900 create 0 0 0 noreply", "", "lop get k:%d 5", true},
 		"expiry":      {"set k:%d 0 2 900 noreply", "", "mg k:%d q", false},
+		"touch":       {"set k:%d 0 0 900 noreply", "touch k:%d 2 noreply", "mg k:%d q", false},
 		"flush":       {"set k:%d 0 0 900 noreply", "flush_all", "mg k:%d q", false},
 		"prefix":      {"set k:%d 0 0 900 noreply", "flush_prefix k", "mg k:%d q", false},
 	} {
@@ -45,7 +46,9 @@ func TestTheEstimateFollowsTheCommands(t *testing.T) {
 			if got := conn.Stats().Get("estimate_state"); got != "too_few_reads" {
 				t.Errorf("the state is %q before any read", got)
 			}
-			if c.between != "" {
+			if strings.Contains(c.between, "%d") {
+				each(c.between + "\r\n")
+			} else if c.between != "" {
 				conn.Ask(c.between)
 			}
 			each(c.read + "\r\n")
