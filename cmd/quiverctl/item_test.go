@@ -54,6 +54,8 @@ func TestOneKeyInBothDialects(t *testing.T) {
 			t.Errorf("%+v", facts)
 		}
 		s.exits(2, "absent: not found", "delete", "absent", "k")
+		s.exits(2, "--base64 YSBi", "get", "a%20b")
+		s.exits(2, "--base64 YSBi", "delete", "a%20b")
 		s.exits(1, "--ttl", "set", "k", "v", "--ttl", "1.5s")
 		s.exits(1, "a key has", "get", "")
 		s.exits(1, "base64", "get", "--base64", "!")

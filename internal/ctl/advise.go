@@ -69,9 +69,9 @@ func Advise(ctx context.Context, c *textconn.Conn, out Output, interval time.Dur
 func readEstimates(stats textconn.Stats) []estimate {
 	estimates := []estimate{}
 	for _, factor := range sizing.Factors {
-		if name := fmt.Sprint("estimate_hit_ratio_", 100*factor); stats.Get(name) != "" {
-			mib := int64(math.Ceil(factor * stats.Number("limit_maxbytes") / (1 << 20)))
-			estimates = append(estimates, estimate{factor, mib, stats.Number(name)})
+		name, mib := fmt.Sprint("estimate_hit_ratio_", 100*factor), factor*stats.Number("limit_maxbytes")/(1<<20)
+		if stats.Get(name) != "" && (mib >= 1 || factor >= 1) { // No -m is less than 1.
+			estimates = append(estimates, estimate{factor, int64(math.Ceil(mib)), stats.Number(name)})
 		}
 	}
 	return estimates

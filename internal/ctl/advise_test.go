@@ -1,10 +1,12 @@
 package ctl
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/quiver-cache/quiver/internal/cache/sizing"
+	"github.com/quiver-cache/quiver/internal/textconn"
 )
 
 func TestMemoryAdvice(t *testing.T) {
@@ -22,6 +24,16 @@ func TestMemoryAdvice(t *testing.T) {
 		if got := memoryAdvice(nil, estimates); !strings.Contains(got, want) {
 			t.Errorf("%v: got %q, want %q", ratios, got, want)
 		}
+	}
+}
+
+func TestNoEstimateIsForLessThanOneMiB(t *testing.T) {
+	stats := textconn.Stats{{Name: "limit_maxbytes", Value: "2097152"}}
+	for _, factor := range sizing.Factors {
+		stats = append(stats, textconn.Stat{Name: fmt.Sprint("estimate_hit_ratio_", 100*factor), Value: "1"})
+	}
+	if got := readEstimates(stats); got[0] != (estimate{0.5, 1, 1}) {
+		t.Errorf("got %v", got)
 	}
 }
 

@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -82,6 +83,16 @@ func attributes(c *textconn.Conn, key metaKey) (map[string]string, error) {
 	return attrs, err
 }
 
+// notFound gives a hint for a key that may have been copied from a listing, which percent-encodes
+// some. It does not try the decoded key itself, since that may be another item.
+func notFound(key string) error {
+	if decoded := decodeKey(key); string(decoded) != key {
+		return fmt.Errorf("%s: %w; a listing also spells the key %q that way, which is --base64 %s",
+			Text(key), ErrNotFound, decoded, base64.StdEncoding.EncodeToString(decoded))
+	}
+	return fmt.Errorf("%s: %w", Text(key), ErrNotFound)
+}
+
 // explainMiss tells a missing key from a collection, which a get also misses.
 func explainMiss(c *textconn.Conn, key string) error {
 	attrs, err := attributes(c, metaKeyOf(key))
@@ -90,7 +101,7 @@ func explainMiss(c *textconn.Conn, key string) error {
 	}
 	reader, isCollection := map[string]string{"list": "lop", "set": "sop", "map": "mop", "b+tree": "bop"}[attrs["type"]]
 	if !isCollection {
-		return fmt.Errorf("%s: %w", Text(key), ErrNotFound)
+		return notFound(key)
 	}
 	return fmt.Errorf("%s: %w, but a %s with a count of %s, which `%s get` reads", Text(key), ErrCollection, attrs["type"], attrs["count"], reader)
 }
@@ -282,7 +293,7 @@ func Delete(c *textconn.Conn, out Output, keys []string) error {
 	case 0:
 		return nil
 	case 1:
-		return fmt.Errorf("%s: %w", Text(missing[0]), ErrNotFound)
+		return notFound(missing[0])
 	}
 	return fmt.Errorf("%s and %d more: %w", Text(missing[0]), len(missing)-1, ErrNotFound)
 }
