@@ -57,12 +57,15 @@ func TestAddingSparesWhatAClientWritesInTheMiddleOfAnItem(t *testing.T) {
 	recordtest.Fill(source.Engine.NewHandle(), "k", engine.List, 90, 10_000)
 	list := dump(t, source)
 
-	for _, stream := range [][]byte{value, list} {
+	for kind, stream := range map[string][]byte{"value": value, "list": list} {
 		for write, want := range map[string]string{"set k 0 0 1\r\nv": "ATTR type=kv", "lop create k 0 0 0": "ATTR type=list"} {
 			for _, breaksOff := range []bool{false, true} {
 				target := startWith(t, "default")
 				conn, client := add(target, stream[:500_000]), target.Dial()
 				target.Settle()
+				if kind == "list" { // Or it might be begun between the client's two commands.
+					wait.Until(t, "the list is begun", func() bool { return client.Ask("lop get k 0") == "UNREADABLE" })
+				}
 				client.Ask("delete k")
 				client.Ask(write)
 				before := fmt.Sprint(client.Lines("getattr k"))
