@@ -109,6 +109,9 @@ type Handle interface {
 	// a hint, and replaces the last.
 	Prefetch(keys [][]byte)
 
+	// Expect is the like for a key that will be used after the next two calls of Expect, or sooner.
+	Expect(key []byte)
+
 	// Get fills item and returns OK, or returns NotFound. A collection gives
 	// TypeMismatch unless the request has [AnyType].
 	//

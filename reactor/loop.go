@@ -65,7 +65,8 @@ type Loop struct {
 	slots  []slot
 	unused []Watch
 	events [eventsPerWait]unix.EpollEvent
-	ready  int
+	// Of the first ready events, those from next on have yet to be dispatched.
+	ready, next int
 
 	pipe   [2]int
 	onWake func()
@@ -160,14 +161,18 @@ func (l *Loop) Wait(timeout time.Duration) error {
 
 // Dispatch calls the handlers of the events that Wait collected.
 func (l *Loop) Dispatch() {
-	for i := range l.ready {
-		event := &l.events[i]
+	for l.next < l.ready {
+		event := &l.events[l.next]
+		l.next++
 		if s := &l.slots[event.Fd]; s.generation == event.Pad {
 			s.handler.Ready(Events(event.Events))
 		}
 	}
-	l.ready = 0
+	l.ready, l.next = 0, 0
 }
+
+// Undispatched returns how many of those events have yet to reach their handlers.
+func (l *Loop) Undispatched() int { return l.ready - l.next }
 
 // Wake makes the loop call onWake. Calls merge, so the pipe never fills.
 func (l *Loop) Wake() {

@@ -70,6 +70,8 @@ type conn struct {
 	drained bool
 	// yielded says that the connection is in its worker's list of those to resume.
 	yielded bool
+	// early says that its turn has begun with a read, and is about to go on.
+	early bool
 	// parked says that the codec waits for Wake.
 	parked bool
 	// confirming says that the connection is in its worker's list of those whose replies wait.
@@ -136,7 +138,7 @@ func (c *conn) Ready(events reactor.Events) {
 		c.closeNow()
 		return
 	}
-	if c.yielded {
+	if c.yielded || c.early {
 		return
 	}
 	if c.waitsForOthers() {
@@ -147,7 +149,9 @@ func (c *conn) Ready(events reactor.Events) {
 	if events&reactor.Broken != 0 && (c.parked || c.need.suspends()) {
 		c.state = c.abort(nil)
 	}
-	c.drive()
+	if !c.readEarly(events) {
+		c.drive()
+	}
 }
 
 // waitsForServer reports whether the connection will be resumed whatever its peer does.
@@ -176,8 +180,10 @@ func (c *conn) drive() {
 		steps = 0 // A long command sends what it has, and yields.
 	}
 	c.session.Cache.BeginTurn(steps)
-	c.bytes, c.drained = turnBytes, false
-	c.sent, c.need = 0, needNothing
+	if !c.early {
+		c.bytes, c.drained = turnBytes, false
+	}
+	c.early, c.sent, c.need = false, 0, needNothing
 	if box := c.session.Outbox; box != nil && box.Epoch != c.worker.handle.Epoch() { // A later command must not overtake its calls by another way.
 		c.session.AwaitCalls()
 	}

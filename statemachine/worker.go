@@ -73,6 +73,8 @@ type Worker struct {
 	roundSteps int
 	// yielded connections have work left, and resume after the next poll.
 	yielded, resuming []*conn
+	// early connections have been read, and wait for the rest of their turns.
+	early []*conn
 	// confirming connections have replies that wait for the replicas. Confirmed is a copy, to go through.
 	confirming, confirmed []*conn
 	// mostConfirming is the most that have waited at once in this second, and in the last.
@@ -211,6 +213,7 @@ func (w *Worker) round(now engine.Time) {
 		w.handle.AwaitCommit(false) // This round looks at them anyway.
 	}
 	w.loop.Dispatch()
+	w.driveEarly(len(w.early))
 	w.resumeYielded()
 	w.recorder.EndRound()
 	if w.wantsSurvey() {

@@ -35,6 +35,8 @@ type draft struct {
 
 func (h *handle) Prefetch([][]byte) {}
 
+func (h *handle) Expect([]byte) {}
+
 func (h *handle) newPin() engine.Pin {
 	h.pins.Add(1)
 	for {

@@ -18,6 +18,7 @@ type handle struct {
 	maintained, picked int
 
 	forecast forecast
+	expected comingKey
 
 	scanned engine.Item
 	entries []entry

@@ -45,12 +45,7 @@ func (h *handle) Prefetch(keys [][]byte) {
 	f := &h.forecast
 	f.count, f.slots, f.items, f.served = min(len(keys), len(f.keys)), 0, 0, 0
 	for i, key := range keys[:f.count] {
-		s, tag := h.locate(key)
-		k := &f.keys[i]
-		k.shard, k.tag, k.address, k.index, k.indexTag, k.item = s, tag, addressOfBytes(key), &s.items, tag, 0
-		if s.mostlyLoners.Load() {
-			k.index, k.indexTag = &s.loners, h.tagOf(engine.PrefixOf(key))
-		}
+		h.foresee(&f.keys[i], key)
 		if i < slotsAhead {
 			f.fetchSlots()
 		}
@@ -58,6 +53,25 @@ func (h *handle) Prefetch(keys [][]byte) {
 	for range itemsAhead {
 		h.fetchAhead()
 	}
+}
+
+func (h *handle) foresee(k *comingKey, key []byte) {
+	s, tag := h.locate(key)
+	k.shard, k.tag, k.address, k.index, k.indexTag, k.item = s, tag, addressOfBytes(key), &s.items, tag, 0
+	if s.mostlyLoners.Load() {
+		k.index, k.indexTag = &s.loners, h.tagOf(engine.PrefixOf(key))
+	}
+}
+
+// Expect fetches the slots of this key, and the item of the last.
+func (h *handle) Expect(key []byte) {
+	if underRaceDetector {
+		return
+	}
+	k := &h.expected
+	h.prefetchItem(k.slots, k.indexTag)
+	h.foresee(k, key)
+	k.slots = k.index.prefetch(k.indexTag)
 }
 
 // arrive is locate for a key that is about to be served.

@@ -90,6 +90,9 @@ func (c *Client) Limits() engine.Limits { return c.cache.Limits() }
 // Prefetch says that these keys are about to be used, in this order.
 func (c *Client) Prefetch(keys [][]byte) { c.handle.engine.Prefetch(keys) }
 
+// Expect says that a key will be used after those of about two other clients.
+func (c *Client) Expect(key []byte) { c.handle.engine.Expect(key) }
+
 // Values returns what reads and releases the values that the client is given.
 func (c *Client) Values() engine.ValueReader { return c.handle.engine }
 

@@ -166,6 +166,10 @@ func readBytes(r io.Reader, n int) (data []byte, err error) {
 // chosen to refill it, and no client would while we held that claim. Invalidating the item
 // again frees the claim. A refusal means that the item has changed, or that we may not write.
 func releaseClaim(c *textconn.Conn, key metaKey, cas uint64) error {
-	_, err := c.Exchange(fmt.Sprintf("md %s I C%d", key, cas))
+	// The Go client tells an invalidated item by its CAS value, so E keeps that. memcached has E from 1.6.27 on.
+	reply, err := c.Exchange(fmt.Sprintf("md %s I C%d E%[2]d", key, cas))
+	if strings.HasPrefix(reply, "CLIENT_ERROR") {
+		_, err = c.Exchange(fmt.Sprintf("md %s I C%d", key, cas))
+	}
 	return err
 }

@@ -42,6 +42,8 @@ const (
 type Codec interface {
 	// Parse takes one command from the session's input.
 	Parse() Step
+	// FirstKey guesses the key of the command that Parse would take, or returns nil.
+	FirstKey() []byte
 	// Finish ends a command that asked to Receive. If memory ran out instead,
 	// received is false: the codec gives up the upload, and the rest of it will be swallowed.
 	Finish(received bool) Step

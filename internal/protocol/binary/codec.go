@@ -127,21 +127,35 @@ func (c *Codec) Parse() protocol.Step {
 // that their cache misses overlap instead of coming one after another.
 func (c *Codec) lookAhead(input []byte) {
 	keys := c.scratch.keys[:0]
-	for len(keys) < keysAhead && len(input) >= headerBytes {
-		h := (*header)(input)
-		keyStart := headerBytes + h.extrasBytes()
-		keyEnd := keyStart + h.keyBytes()
-		if keyEnd == keyStart || keyEnd > len(input) || h.keyBytes() > c.dialect.MaxKeyBytes {
+	for len(keys) < keysAhead {
+		key := c.keyOf(input)
+		if len(key) == 0 {
 			break
 		}
-		keys = append(keys, input[keyStart:keyEnd])
-		input = input[min(headerBytes+h.bodyBytes(), int64(len(input))):]
+		keys = append(keys, key)
+		input = input[min(headerBytes+(*header)(input).bodyBytes(), int64(len(input))):]
 	}
 	if len(keys) > 1 {
 		c.cache.Prefetch(keys)
 		c.ahead = len(keys) - 1
 	}
 }
+
+// keyOf returns the key of the request at the start of input, if all of it has come.
+func (c *Codec) keyOf(input []byte) []byte {
+	if len(input) < headerBytes {
+		return nil
+	}
+	h := (*header)(input)
+	start := headerBytes + h.extrasBytes()
+	if end := start + h.keyBytes(); end <= len(input) && h.keyBytes() <= c.dialect.MaxKeyBytes {
+		return input[start:end]
+	}
+	return nil
+}
+
+// FirstKey implements [protocol.Codec].
+func (c *Codec) FirstKey() []byte { return c.keyOf(c.in.Bytes()) }
 
 func (c *Codec) logRequest(key []byte) {
 	c.session.Hub.Log.Debug().Int("conn", c.cache.ID).Str("opcode", c.command.name).Bytes("key", key[:min(len(key), 512)]).Msg("command")

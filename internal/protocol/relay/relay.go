@@ -93,6 +93,9 @@ func (c *Codec) Parse() protocol.Step {
 	return c.endChunk(start, step)
 }
 
+// FirstKey implements [protocol.Codec]. Calls come in batches, which lookAhead sees to.
+func (c *Codec) FirstKey() []byte { return nil }
+
 // Finish implements [protocol.Codec].
 func (c *Codec) Finish(received bool) protocol.Step {
 	start := c.beginChunk()

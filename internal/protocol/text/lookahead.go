@@ -40,6 +40,16 @@ func (c *Codec) prefetchCommands(keys [][]byte, rest []byte) {
 	}
 }
 
+// FirstKey implements [protocol.Codec].
+func (c *Codec) FirstKey() []byte {
+	input := c.in.Bytes()
+	start := spaceAfter(input[:min(len(input), len("replace "))], 0) + 1
+	if start >= len(input) || input[1] == 'o' { // No guess is made about collections.
+		return nil
+	}
+	return input[start:plainKeyEnd(input[:min(len(input), start+c.dialect.MaxKeyBytes+len(crlf))], start)]
+}
+
 // guessCommand returns where the key of a common command lies, and the length of
 // the command with its data line.
 func guessCommand(input []byte) (start, end, length int) {
