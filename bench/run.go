@@ -73,11 +73,11 @@ func runCommand() *cobra.Command {
 }
 
 func (r *run) fill(ctx context.Context) error {
-	if r.spec.Btree {
-		if has, err := r.target.HasCollections(ctx); err != nil {
+	if r.spec.Needs != "" {
+		if has, err := r.target.Has(ctx, r.spec.Needs); err != nil {
 			return err
 		} else if !has {
-			return fmt.Errorf("%s has no collections, which the btree workload needs", r.target.Address)
+			return fmt.Errorf("%s has no %s, which the %s workload needs", r.target.Address, r.spec.Needs, r.spec.Name)
 		}
 	}
 	if r.noFill {

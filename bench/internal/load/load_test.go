@@ -35,10 +35,10 @@ func TestRightServersPass(t *testing.T) {
 		spec   workload.Spec
 		chatty bool
 	}{
-		"mixed":                  {spec: small},
+		"gets and sets":          {spec: small},
 		"noreply is ignored":     {spec: small, chatty: true},
 		"values fill the socket": {spec: workload.Spec{Keys: 3, Sizes: workload.Size(workload.MaxValueBytes), SetPercent: 70, KeysPerGet: 1}},
-		"btree":                  {spec: workload.Spec{Keys: 2, Sizes: workload.Size(32), SetPercent: 30, KeysPerGet: 20, Btree: true}},
+		"btree":                  {spec: workload.Spec{Keys: 2, Sizes: workload.Size(32), SetPercent: 30, KeysPerGet: 20, Needs: workload.Btrees}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			target := Target{(&fake.Server{Chatty: c.chatty}).Start(t), patience}

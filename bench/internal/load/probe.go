@@ -7,25 +7,36 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
+
+	"github.com/quiver-cache/quiver/bench/internal/workload"
 )
 
-// ask sends a command on a new connection, and returns its reply up to the
-// first line that is not a statistic.
-func (t Target) ask(ctx context.Context, command string) ([]string, error) {
+// request sends text on a new connection, and lets read take the reply.
+func (t Target) request(ctx context.Context, text string, read func(io.Reader) error) error {
 	conn, err := t.dial(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	if err := conn.SetDeadline(time.Now().Add(t.Timeout)); err != nil {
-		return nil, err
+		return err
 	}
-	if _, err := io.WriteString(conn, command+"\r\n"); err != nil {
-		return nil, err
+	if _, err := io.WriteString(conn, text); err != nil {
+		return err
 	}
-	return readLines(conn)
+	return read(conn)
+}
+
+// ask returns a command's reply up to the first line that is not a statistic.
+func (t Target) ask(ctx context.Context, command string) (lines []string, err error) {
+	err = t.request(ctx, command+"\r\n", func(r io.Reader) (err error) {
+		lines, err = readLines(r)
+		return err
+	})
+	return lines, err
 }
 
 func readLines(r io.Reader) (lines []string, err error) {
@@ -48,10 +59,23 @@ func (t Target) Ping(ctx context.Context) error {
 	return err
 }
 
-// HasCollections reports whether the server knows Arcus's collection commands.
-func (t Target) HasCollections(ctx context.Context) (bool, error) {
-	lines, err := t.ask(ctx, "bop count bench:absent 0..1")
-	return err == nil && lines[0] == "NOT_FOUND", err
+// Has reports whether the server has a feature.
+func (t Target) Has(ctx context.Context, feature workload.Feature) (has bool, err error) {
+	request, want := feature.Probe()
+	err = t.request(ctx, request, func(r io.Reader) error {
+		in := bufio.NewReader(r)
+		for i := range len(want) {
+			if b, err := in.ReadByte(); err != nil || b != want[i] {
+				return err
+			}
+		}
+		has = true
+		return nil
+	})
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
+		return false, nil // Some servers hang up on a protocol that they do not speak.
+	}
+	return has, err
 }
 
 // ReportedCPU returns the CPU time in the server's stats, or 0 if they give none.

@@ -90,7 +90,7 @@ func (lab *Lab) elementDensity(ctx context.Context) (*report.Table, error) {
 	count := lab.Density.Collections
 	t.Notef("The rise in RSS over %d collections of %d elements of %d bytes. Map fields have 8 bytes.",
 		count, workload.CollectionElements, workload.ElementBytes)
-	able, err := lab.withCollections(ctx, t)
+	able, err := lab.serversWith(ctx, workload.Btrees, t)
 	if err != nil {
 		return nil, err
 	}

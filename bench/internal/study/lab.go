@@ -5,6 +5,7 @@
 package study
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -117,12 +118,12 @@ func (lab *Lab) require(placeholder string) error {
 	return nil
 }
 
-// withCollections returns the servers that have collections, and notes the others in t.
-func (lab *Lab) withCollections(ctx context.Context, t *report.Table) (able []server.Command, err error) {
+// serversWith returns the servers that have a feature, and notes the others in t.
+func (lab *Lab) serversWith(ctx context.Context, feature workload.Feature, t *report.Table) (able []server.Command, err error) {
 	for _, c := range lab.Servers {
 		var has bool
 		err := lab.withServer(ctx, c, server.Settings{MiB: 64}, func(p *server.Process) (err error) {
-			has, err = p.HasCollections(ctx)
+			has, err = p.Has(ctx, feature)
 			return err
 		})
 		switch {
@@ -131,7 +132,7 @@ func (lab *Lab) withCollections(ctx context.Context, t *report.Table) (able []se
 		case has:
 			able = append(able, c)
 		default:
-			t.Notef("%s has no collections.", c.Name)
+			t.Notef("%s has no %s.", c.Name, feature)
 		}
 	}
 	return able, nil
@@ -155,7 +156,7 @@ func (all *subjects) stop() {
 // prepare adds a subject to all. With threads 0 it has the usual number of workers.
 func (lab *Lab) prepare(ctx context.Context, all *subjects, c server.Command, spec workload.Spec, threads int) error {
 	lab.stepf("filling %s with %d keys", c.Name, spec.Keys)
-	p, err := lab.start(ctx, c, server.Settings{Threads: threads, MiB: max(1024, spec.MiB()), Connections: spec.Connections})
+	p, err := lab.start(ctx, c, server.Settings{Threads: threads, MiB: cmp.Or(spec.CacheMiB, max(1024, spec.MiB())), Connections: spec.Connections})
 	if err != nil {
 		return err
 	}

@@ -2,8 +2,9 @@ package study
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/quiver-cache/quiver/bench/internal/load"
 	"github.com/quiver-cache/quiver/bench/internal/report"
@@ -29,11 +30,9 @@ func (lab *Lab) Compare(ctx context.Context) ([]*report.Table, error) {
 	speed.Chart.Bars = true
 	for _, spec := range lab.Workloads {
 		speed.Notef("%s: %v.", spec.Name, spec)
-		commands, err := lab.Servers, error(nil)
-		if spec.Btree {
-			if commands, err = lab.withCollections(ctx, speed); err != nil {
-				return nil, err
-			}
+		commands, err := lab.serversFor(ctx, spec, speed)
+		if err != nil {
+			return nil, err
 		}
 		err = lab.saturate(ctx, commands, spec, func(name string, r round) {
 			speed.Add(spec.Name, 0, name, r.perCPUSecond())
@@ -46,11 +45,26 @@ func (lab *Lab) Compare(ctx context.Context) ([]*report.Table, error) {
 		}
 	}
 	if len(speed.Rows) == 0 {
-		return nil, errors.New("none of the servers has collections")
+		return nil, fmt.Errorf("none of the servers can run the workloads: %s", strings.Join(speed.Notes, " "))
 	}
 	lab.notePlacement(speed)
 	busy.Notef("Well under 100 for each worker, the generator or another process set the throughput.")
 	return []*report.Table{speed, rate, tail, busy}, nil
+}
+
+// serversFor returns the servers that can run a workload, and notes the others in t.
+func (lab *Lab) serversFor(ctx context.Context, spec workload.Spec, t *report.Table) (able []server.Command, err error) {
+	if spec.Needs != "" {
+		return lab.serversWith(ctx, spec.Needs, t)
+	}
+	for _, c := range lab.Servers {
+		if spec.CacheMiB > 0 && c.Require("{memory}") != nil {
+			t.Notef("%s has no {memory} in its command, so its cache cannot be made small.", c.Name)
+			continue
+		}
+		able = append(able, c)
+	}
+	return able, nil
 }
 
 func (lab *Lab) saturate(ctx context.Context, commands []server.Command, spec workload.Spec, record func(name string, r round)) error {

@@ -24,11 +24,17 @@ type Exchange struct {
 	next  int // parts[:next] have arrived.
 }
 
-// A part is a stretch of a reply: its head, then any body and a CRLF.
+// maxHeadBytes is the length of the longest head, which is a VALUE line.
+const maxHeadBytes = len("VALUE  0 1048576\r\n") + maxWebKeyBytes
+
+// A part is a stretch of a reply: its head, then any body. In text, a CRLF ends the body.
 type part struct {
-	head    [40]byte
+	head    [maxHeadBytes]byte
 	headLen uint8
 	role    role
+	packet  bool   // The part is a binary packet.
+	orNext  bool   // Either this part or the next one arrives, never both.
+	misses  uint16 // Keys that the request found absent, if it ends with this part.
 	body    []byte
 	due     time.Duration
 	id      int
@@ -38,9 +44,10 @@ type part struct {
 type role uint8
 
 const (
-	closing  role = iota // The part completes a request.
-	item                 // The part is a hit.
-	unwanted             // Some servers send the part in spite of noreply.
+	closing     role = iota // The part completes a request.
+	item                    // The part is a hit.
+	closingItem             // The part is a hit that completes a request.
+	unwanted                // Some servers send the part in spite of noreply.
 )
 
 // A Tally counts verified replies.
@@ -65,8 +72,18 @@ func (e *Exchange) expect(r role, head string) *part {
 	e.parts = slices.Grow(e.parts, 1)[:len(e.parts)+1]
 	p := &e.parts[len(e.parts)-1]
 	p.role, p.due, p.body, p.onMiss = r, e.Due, nil, nil
+	p.packet, p.orNext, p.misses = false, false, 0
 	p.headLen = uint8(copy(p.head[:], head))
 	return p
+}
+
+// extend adds to the part's head.
+func (p *part) extend(b []byte) { p.headLen += uint8(copy(p.head[p.headLen:], b)) }
+
+// orElse lets another reply end the request in place of the last part.
+func (e *Exchange) orElse(head string) *part {
+	e.parts[len(e.parts)-1].orNext = true
+	return e.expect(closing, head)
 }
 
 // Verify checks data, read at time now, against what is owed, and returns how
@@ -79,7 +96,7 @@ func (e *Exchange) Verify(data []byte, now time.Duration, tally *Tally) (used in
 		}
 		p := &e.parts[e.next]
 		head := p.head[:p.headLen]
-		if n := min(len(head), len(rest)); !bytes.Equal(rest[:n], head[:n]) {
+		if !p.headMatches(rest) {
 			if err := p.skip(rest, tally); err != nil {
 				return used, err
 			}
@@ -90,19 +107,35 @@ func (e *Exchange) Verify(data []byte, now time.Duration, tally *Tally) (used in
 		if len(rest) < size {
 			break
 		}
-		if p.body != nil && (!bytes.Equal(rest[len(head):size-2], p.body) || string(rest[size-2:size]) != "\r\n") {
+		if p.body != nil && !p.bodyMatches(rest[len(head):size]) {
 			return used, fmt.Errorf("wrong reply: the data after %q is not what was stored", head)
 		}
 		p.count(now, tally)
 		used += size
 		e.next++
+		if p.orNext {
+			e.next++
+		}
 	}
 	return used, nil
 }
 
+// headMatches reports whether got agrees with the head, as far as both go.
+func (p *part) headMatches(got []byte) bool {
+	n := min(int(p.headLen), len(got))
+	if p.packet && n > casStart { // The server chooses CAS values, so any is right.
+		copy(p.head[casStart:headerBytes], got[casStart:])
+	}
+	return bytes.Equal(got[:n], p.head[:n])
+}
+
+func (p *part) bodyMatches(got []byte) bool {
+	return bytes.HasPrefix(got, p.body) && (p.packet || string(got[len(p.body):]) == "\r\n")
+}
+
 func (p *part) size() int {
-	if p.body == nil {
-		return int(p.headLen)
+	if p.body == nil || p.packet {
+		return int(p.headLen) + len(p.body)
 	}
 	return int(p.headLen) + len(p.body) + 2
 }
@@ -113,8 +146,8 @@ func (p *part) skip(got []byte, tally *Tally) error {
 	case p.onMiss != nil:
 		tally.Misses++
 		p.onMiss(p.id)
-	case p.role != unwanted:
-		if end := bytes.IndexByte(got, '\n'); end >= 0 {
+	case p.role != unwanted && !p.orNext:
+		if end := bytes.IndexByte(got, '\n'); end >= 0 && !p.packet {
 			got = got[:end+1]
 		}
 		return fmt.Errorf("wrong reply: got %.80q, want %q", got, p.head[:p.headLen])
@@ -123,10 +156,11 @@ func (p *part) skip(got []byte, tally *Tally) error {
 }
 
 func (p *part) count(now time.Duration, tally *Tally) {
-	switch p.role {
-	case item:
+	if p.role == item || p.role == closingItem {
 		tally.Hits++
-	case closing:
+	}
+	if p.role == closing || p.role == closingItem {
+		tally.Misses += int64(p.misses)
 		tally.Requests++
 		_ = tally.Latency.RecordValue(int64(now - p.due)) // No run outlasts the histogram's range.
 	}

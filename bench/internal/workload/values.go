@@ -13,12 +13,15 @@ import (
 )
 
 const (
-	// KeyBytes is the length of every key.
+	// KeyBytes is the length of every key, except in the mixed workload.
 	KeyBytes = 20
 	// MaxValueBytes bounds a value.
 	MaxValueBytes = 1 << 20
 	// MaxKeys bounds a key space, and leaves numbers above it for other uses.
 	MaxKeys = 1_000_000_000
+
+	// lifetime is the seconds that an item lives, in the workloads where it expires.
+	lifetime = "3600"
 
 	keyPrefix = "bench:"
 	absentKey = keyPrefix + "absent"
@@ -42,7 +45,11 @@ func value(id, size int) []byte {
 func Key(id int) string { return string(appendKey(nil, id)) }
 
 func appendKey(b []byte, id int) []byte {
-	b = append(b, keyPrefix+"00000000000000"...)
+	return overwriteZeros(append(b, keyPrefix+"00000000000000"...), id)
+}
+
+// overwriteZeros writes a number over the zeros that end b.
+func overwriteZeros(b []byte, id int) []byte {
 	for i, rest := len(b)-1, uint64(id); rest > 0; i, rest = i-1, rest/10 {
 		b[i] = '0' + byte(rest%10)
 	}
