@@ -248,10 +248,15 @@ type Config struct {
 	// Evicted, if set, is told of each live item that is evicted. It runs under
 	// the engine's lock, so it must be quick and must not call the engine.
 	Evicted func(*Item)
+	// Watched, if set, is asked before each such call, and can spare the engine the work of it.
+	Watched func() bool
 
 	// Flash is nil unless the engine is [Tiered] and has a flash tier.
 	Flash *Flash
 }
+
+// ReportsEviction reports whether Evicted is to be called for the next eviction.
+func (c *Config) ReportsEviction() bool { return c.Evicted != nil && (c.Watched == nil || c.Watched()) }
 
 // Limits are the settings that may change while an engine runs.
 type Limits struct {

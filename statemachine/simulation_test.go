@@ -187,6 +187,7 @@ func TestInterruptionsReachEveryStateThatCanMeetOne(t *testing.T) {
 type parker struct{ parses, resets int }
 
 func (p *parker) Parse() protocol.Step      { p.parses++; return protocol.Park }
+func (p *parker) FirstKey() []byte          { return nil }
 func (p *parker) Finish(bool) protocol.Step { return protocol.Close }
 func (p *parker) Reset()                    { p.resets++ }
 

@@ -68,9 +68,9 @@ func TestOneKeyInBothDialects(t *testing.T) {
 		s.prints("delete tree", "deleted  tree")
 		s.prints("keys", "witness")
 
-		conn.Expect("md witness I", "HD")
+		conn.Expect("md witness I E77", "HD")
 		s.matches(s.output("get", "witness", "--long"), "stale true")
-		conn.Expect("mg witness", "HD X W") // A client can still win the refill.
+		conn.Expect("mg witness c", "HD c77 X W") // A client can still win the refill.
 	}
 }
 

@@ -23,6 +23,8 @@ const (
 	comparedShards = 4
 	// handTolerance is how far another shard's hand may lag before it is made to turn.
 	handTolerance = 2 * push
+	// batchBytes is about how much one step evicts from probation.
+	batchBytes = 2 << 10
 )
 
 // use notes an access to an item.
@@ -49,11 +51,22 @@ func (s *shard) evictDue(hurried bool) bool {
 	case s.hand.position.Load() < s.handTarget.Load():
 		s.turnHand(hurried)
 	case s.aged(s.probation.oldestEnd.Load()):
-		s.endProbation(hurried)
+		s.endProbations(hurried)
 	default:
 		return false
 	}
 	return true
+}
+
+// endProbations is endProbation for a few small items of one segment, which spares the next stores their search.
+func (s *shard) endProbations(hurried bool) {
+	for segment, enough := s.probation.oldest, s.freedBytes+batchBytes; ; {
+		before := s.freedBytes
+		s.endProbation(hurried)
+		if s.freedBytes == before || s.freedBytes >= enough || s.probation.oldest != segment {
+			return
+		}
+	}
 }
 
 // endProbation evicts the oldest item on probation, or promotes it if it has been used.
@@ -154,7 +167,8 @@ func (c *cache) pushTarget(position int64) {
 
 // discard removes an item to make room, and counts it as reclaimed if it was dead, or else as evicted.
 func (s *shard) discard(e entry) {
-	s.freedBytes += s.itemBytes(e.item)
+	bytes := s.itemBytes(e.item)
+	s.freedBytes += bytes
 	if s.dead(e.item) {
 		s.reclaim(e)
 		return
@@ -169,7 +183,7 @@ func (s *shard) discard(e entry) {
 	if h.word&fetched == 0 {
 		stats.EvictedUnfetched++
 	}
-	if s.config.Evicted != nil {
+	if s.config.ReportsEviction() {
 		s.expose(e.item, &s.evicted)
 		s.config.Evicted(&s.evicted)
 	}
@@ -178,6 +192,6 @@ func (s *shard) discard(e entry) {
 		keyTag = s.tagOf(s.key(e.item))
 	}
 	s.addGhost(keyTag, h.stage())
-	s.noteEviction(h.stage(), s.itemBytes(e.item))
+	s.noteEviction(h.stage(), bytes)
 	s.unlink(e)
 }

@@ -21,11 +21,31 @@ const (
 	ghostsPerPage = pageBytes / 2
 )
 
-func (s *shard) ghostSlot(tag uint64) (slot *ghost, fingerprint ghost) {
-	g := &s.ghosts
+// locate needs a table that has a size.
+func (g *ghosts) locate(tag uint64) (slot ref, fingerprint ghost) {
 	mixed := tag >> 32 * 0x9e3779b97f4a7c15
 	i := mixed >> 24 & (g.size - 1)
-	return at[ghost](s.memory, g.pages[i/ghostsPerPage].start()+ref(i%ghostsPerPage)*2), max(ghost(mixed>>50), 1)
+	return g.pages[i/ghostsPerPage].start() + ref(i%ghostsPerPage)*2, max(ghost(mixed>>50), 1)
+}
+
+func (s *shard) ghostSlot(tag uint64) (*ghost, ghost) {
+	slot, fingerprint := s.ghosts.locate(tag)
+	return at[ghost](s.memory, slot), fingerprint
+}
+
+// ghostAddress is where to prefetch a key's ghost, or 0. It needs no lock.
+func (s *shard) ghostAddress(tag uint64) uintptr {
+	g := s.publishedGhosts.Load()
+	if g == nil {
+		return 0
+	}
+	slot, _ := g.locate(tag)
+	return s.address(slot)
+}
+
+func (s *shard) resizeGhosts(size uint64) {
+	s.ghosts.size = size
+	s.publishedGhosts.Store(new(s.ghosts))
 }
 
 // addGhost remembers a key that is being evicted.
@@ -83,7 +103,7 @@ func (s *shard) fitGhosts() {
 	case s.shrinkGhosts():
 	case g.size > 0 && 5*g.size >= 3*items:
 	case uint64(len(g.pages))*ghostsPerPage >= wanted:
-		g.size = wanted
+		s.resizeGhosts(wanted)
 	case len(s.spare) > operationPages:
 		p := s.takeSpare()
 		clear(s.bytes(p.start(), pageBytes))
@@ -97,7 +117,7 @@ func (s *shard) shrinkGhosts() bool {
 	if g.size <= max(minGhosts, 2*uint64(s.itemCount())) {
 		return false
 	}
-	g.size /= 2
+	s.resizeGhosts(g.size / 2)
 	kept := int((g.size + ghostsPerPage - 1) / ghostsPerPage)
 	s.spare, g.pages = append(s.spare, g.pages[kept:]...), g.pages[:kept]
 	return true

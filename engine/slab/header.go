@@ -16,20 +16,15 @@ const (
 	prefixHighMask = stubMark - 1
 )
 
-func newHeader(w word, expiry engine.Time, withoutExpiry bool) header {
-	if withoutExpiry {
-		return header{word: w, accessed: noExpiry}
+// setSmall begins the header of a small item, which has no prefix yet. Without an expiry, what follows it stays.
+func (h *header) setSmall(w word, expiry engine.Time, withoutExpiry bool) {
+	h.word, h.casLow, h.casMiddle, h.prefixLow, h.accessed = w, 0, 0, 0, noExpiry
+	if !withoutExpiry {
+		h.accessed, h.expiry = 0, expiry
 	}
-	return header{word: w, expiry: expiry}
 }
 
-// set copies a small item's header. Without an expiry, what follows it stays.
-func (h *header) set(from *header) {
-	h.word, h.casLow, h.casMiddle, h.prefixLow, h.accessed = from.word, from.casLow, from.casMiddle, from.prefixLow, from.accessed
-	h.setExpires(from.expiry)
-}
-
-// copySmall is the opposite. The copy has no prefix.
+// copySmall copies a small item's header, but for its prefix.
 func (h *header) copySmall() header {
 	return header{word: h.word, casLow: h.casLow, casMiddle: h.casMiddle, accessed: h.accessed, expiry: h.expiry}
 }

@@ -103,11 +103,14 @@ func (x *index) tableOf(tag uint64) *table {
 // seek returns the first slot that is empty or has at least this tag.
 func (x *index) seek(tag uint64) probe {
 	t := x.tableOf(tag)
-	i := t.home(tag)
-	for *t.slot(i)-1 < tag { // An empty slot wraps around, and stops the loop too.
-		i++
+	for i := t.home(tag); ; {
+		for _, slot := range t.rest(i) {
+			if slot-1 >= tag { // An empty slot wraps around.
+				return probe{t, i}
+			}
+			i++
+		}
 	}
-	return probe{t, i}
 }
 
 // match returns the chunk at p if it has the tag, or 0.
@@ -139,8 +142,10 @@ func (x *index) replace(p probe, r ref) {
 }
 
 // insert adds a chunk, or reports that the index is full, or that the run has reached its last page.
-func (x *index) insert(tag uint64, r ref) bool {
-	p := x.seek(tag)
+func (x *index) insert(tag uint64, r ref) bool { return x.insertAt(x.seek(tag), tag, r) }
+
+// insertAt is insert at a place that seek has given, or behind other chunks with the same tag.
+func (x *index) insertAt(p probe, tag uint64, r ref) bool {
 	t, run := p.table, p.table.rest(p.at)
 	inPage := slices.Index(run, 0)
 	end := p.at + uint64(max(inPage, 0))
@@ -170,8 +175,12 @@ func (x *index) insert(tag uint64, r ref) bool {
 func (x *index) remove(p probe) {
 	t, i := p.table, p.at
 	// The first loop is the quicker. The second goes on into the next page.
-	for run := t.rest(i); len(run) > 1 && run[1] != 0 && t.home(run[1]&x.tagMask) <= i; run = run[1:] {
-		run[0] = run[1]
+	run, mask, homes := t.rest(i), x.tagMask, t.homes
+	for n := 1; n < len(run) && run[n] != 0; n++ {
+		if home, _ := bits.Mul64(run[n]&mask, homes); home > i {
+			break
+		}
+		run[n-1] = run[n]
 		i++
 	}
 	for next := *t.slot(i + 1); next != 0 && t.home(next&x.tagMask) <= i; next = *t.slot(i + 1) {

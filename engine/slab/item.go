@@ -48,14 +48,6 @@ func largeShape(kind word, keyLen, valueLen int, flags uint32) shape {
 	return shape{kind: kind, flags: flags, size: largeBytes + keyLen + inlineLen, keyLen: keyLen, valueLen: valueLen, inlineLen: inlineLen}
 }
 
-func (s *shape) smallHeader(expiry engine.Time) header {
-	w := kindSmall | word(s.keyLen)<<countShift | word(s.valueLen)<<valueLenShift
-	if s.flags != 0 {
-		w |= hasFlags
-	}
-	return newHeader(w, expiry, s.withoutExpiry)
-}
-
 // pages returns how many spare pages it may take to allocate the whole.
 func (s *shape) pages() int { return 2 + s.valueLen/pagePayload }
 
@@ -63,20 +55,26 @@ func (s *shape) pages() int { return 2 + s.valueLen/pagePayload }
 func (s *shard) newItem(shape *shape, key []byte, expiry engine.Time) (r ref, ownKey, space []byte) {
 	r = s.alloc(shape.class)
 	if shape.kind == kindSmall {
-		head := shape.smallHeader(expiry)
-		s.header(r).set(&head)
-		if shape.flags != 0 {
-			binary.NativeEndian.PutUint32(s.memory[r+ref(head.smallFlagsOffset()):], shape.flags)
-		}
+		s.beginSmall(r, shape, expiry)
 	} else {
 		*s.large(r) = large{
-			header: newHeader(shape.kind, expiry, false), flags: shape.flags, itemType: shape.itemType,
+			header: header{word: shape.kind, expiry: expiry}, flags: shape.flags, itemType: shape.itemType,
 			keyLen: uint16(shape.keyLen), valueLen: uint32(shape.valueLen), inlineLen: uint16(shape.inlineLen),
 		}
 	}
 	rest := s.bytes(r+ref(shape.size-shape.keyLen-shape.inlineLen), shape.keyLen+shape.inlineLen)
 	n := copy(rest, key)
 	return r, rest[:n:n], rest[n:]
+}
+
+// beginSmall writes all that comes before a small item's key.
+func (a *arena) beginSmall(r ref, shape *shape, expiry engine.Time) {
+	h := a.header(r)
+	h.setSmall(kindSmall|word(shape.keyLen)<<countShift|word(shape.valueLen)<<valueLenShift, expiry, shape.withoutExpiry)
+	if shape.flags != 0 {
+		h.word |= hasFlags
+		binary.NativeEndian.PutUint32(a.memory[r+ref(h.smallFlagsOffset()):], shape.flags)
+	}
 }
 
 // fragmentClass returns the class of the next fragment, when this many bytes have none yet.

@@ -110,7 +110,9 @@ func (h *handle) fetchAhead() {
 		f.fetchSlots()
 	}
 	k := &f.keys[f.items]
-	k.item = h.prefetchItem(k.slots, k.indexTag)
+	if k.item = h.prefetchItem(k.slots, k.indexTag); k.item == 0 {
+		k.shard.prefetchTurnover(k.slots, k.tag)
+	}
 	f.items++
 }
 
@@ -156,6 +158,13 @@ func (c *cache) prefetchItem(slots []uint64, tag uint64) (item ref) {
 		break
 	}
 	return item
+}
+
+// prefetchTurnover fetches what else is read when a key comes or goes: its ghost, and more of its run of slots.
+func (s *shard) prefetchTurnover(slots []uint64, tag uint64) {
+	if len(slots) > 0 {
+		prefetchTwo(s.ghostAddress(tag), addressOf(&slots[0])+88)
+	}
 }
 
 // prefetchHand runs ahead of the hand: two steps for the index, one for the items.

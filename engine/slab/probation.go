@@ -205,7 +205,9 @@ func (s *shard) popProbation() entry {
 		s.likelyIndex().prefetch(tag)
 	}
 	if tag, ok := s.peekTag(&q.tags, 4); ok {
-		s.prefetchItem(s.likelyIndex().nearHome(tag), tag)
+		slots := s.likelyIndex().nearHome(tag)
+		s.prefetchItem(slots, tag)
+		s.prefetchTurnover(slots, tag)
 	}
 	tag, _ := s.peekTag(&q.tags, 0)
 	s.dropTags(1)

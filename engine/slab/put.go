@@ -1,10 +1,6 @@
 package slab
 
-import (
-	"encoding/binary"
-
-	"github.com/quiver-cache/quiver/engine"
-)
+import "github.com/quiver-cache/quiver/engine"
 
 func (h *handle) Put(req *engine.Request, value []byte, item *engine.Item) engine.Status {
 	if len(req.Key)+len(value) > h.limits.Load().MaxItemBytes {
@@ -49,16 +45,13 @@ func (s *shard) mayOverwrite(req *engine.Request, old ref, shape *shape) bool {
 func (s *shard) overwrite(req *engine.Request, e entry, shape *shape, value []byte, item *engine.Item) {
 	h := s.header(e.item)
 	prior, oldSize := h.expires(), h.smallItemBytes()
-	head := shape.smallHeader(req.Expiry)
-	head.word |= h.word & (stageMask | usesMask)
-	head.succeed(h, s.time())
-	head.setSmallCAS(s.freshCAS())
-	h.set(&head)
-	chunk := s.bytes(e.item, shape.size)
-	if shape.flags != 0 {
-		binary.NativeEndian.PutUint32(chunk[head.smallFlagsOffset():], shape.flags)
-	}
-	copy(chunk[shape.size-len(value):], value)
+	kept, prefix := h.word&(stageMask|usesMask), h.prefixNumber()
+	s.beginSmall(e.item, shape, req.Expiry)
+	h.word |= kept
+	h.setPrefixNumber(prefix)
+	h.setLastAccess(s.time())
+	h.setSmallCAS(s.freshCAS())
+	copy(s.bytes(e.item+ref(shape.size-len(value)), len(value)), value)
 	if shape.size != oldSize {
 		s.account(e.item, 0, int64(shape.size-oldSize))
 	}

@@ -21,6 +21,8 @@ type shard struct {
 	id    int
 	// mostlyLoners says which index Prefetch should read.
 	mostlyLoners atomic.Bool
+	// publishedGhosts is a copy of ghosts, as of their last resize.
+	publishedGhosts atomic.Pointer[ghosts]
 	// items has the items by the tags of their keys, and loners by those of their prefixes.
 	items, loners index
 
@@ -137,7 +139,8 @@ func (s *shard) returnSpare() {
 	}
 }
 
-// entry is where a key is indexed. If it is not, the item is 0 and the tag is the key's.
+// entry is where a key is indexed. If it is not, the item is 0, the tag is the key's,
+// and the place, unless it is zero, is where the index of items would take it.
 type entry struct {
 	item  ref
 	tag   uint64
@@ -202,11 +205,14 @@ func (s *shard) link(e entry, item ref) (entry, engine.Status) {
 		s.freeItem(item)
 		return e, status
 	}
-	number, x, tag := s.prefix(record).number, &s.items, e.tag
+	number, x, tag, place := s.prefix(record).number, &s.items, e.tag, e.place
 	if e.item == 0 && *s.word(record)&shared != 0 {
-		x, tag = &s.loners, s.tagOf(engine.PrefixOf(s.key(item)))
+		x, tag, place = &s.loners, s.tagOf(engine.PrefixOf(s.key(item))), probe{}
 	}
-	if !s.canEnqueue() || e.item == 0 && !x.insert(tag, item) && !s.insertAtEnd(x, tag, item) {
+	if place.table == nil {
+		place = x.seek(tag)
+	}
+	if !s.canEnqueue() || e.item == 0 && !x.insertAt(place, tag, item) && !s.insertAtEnd(x, tag, item) {
 		s.dropPrefixIfUnused(number)
 		s.freeItem(item)
 		return e, engine.NoMemory

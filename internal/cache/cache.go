@@ -21,6 +21,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/cache/sizing"
 	"github.com/quiver-cache/quiver/internal/config"
 	"github.com/quiver-cache/quiver/internal/observe"
+	"github.com/quiver-cache/quiver/internal/observe/events"
 )
 
 // Rules are the points on which the dialects disagree about what a command means.
@@ -71,12 +72,12 @@ func New(cfg *config.Config, rules Rules, hub *observe.Hub, newEngine func(engin
 		Limits: cfg.Limits, Now: hub.Now(), Workers: cfg.Workers, NoEviction: cfg.NoEviction, StrictPrefixes: rules.StrictPrefixes,
 	}
 	if !cfg.ForbidWatch {
-		settings.Evicted = hub.Evicted
+		settings.Evicted, settings.Watched = hub.Evicted, func() bool { return hub.Events.Wants(events.Evictions) }
 	}
 	c := &Cache{config: cfg, rules: rules, hub: hub, estimator: sizing.New(cfg.Limits, hub.Now())}
 	inGroup := cfg.Cluster.Group != ""
 	if inGroup {
-		settings.Evicted, c.ship, c.flushes.stopped = c.noteEviction, func(bool) {}, true
+		settings.Evicted, settings.Watched, c.ship, c.flushes.stopped = c.noteEviction, nil, func(bool) {}, true
 		c.following.Store(true)
 	}
 	if len(cfg.Flash.Files) > 0 {
