@@ -8,6 +8,9 @@ import "github.com/quiver-cache/quiver/engine"
 const (
 	slotsAhead = 8
 	itemsAhead = 3
+
+	// An item's first itemHeadBytes are fetched blindly. One key ahead, more follows, up to maxItemPrefetch.
+	itemHeadBytes, maxItemPrefetch = 192, 1024
 )
 
 // location is where a key belongs.
@@ -24,6 +27,8 @@ type forecast struct {
 	// Of the count keys, the first slots have had their slots fetched, the first items
 	// their items too, and the first served have been asked for.
 	count, slots, items, served int
+	// end is a ref below which any item's header can be read.
+	end ref
 }
 
 type comingKey struct {
@@ -44,6 +49,7 @@ func (h *handle) Prefetch(keys [][]byte) {
 	}
 	f := &h.forecast
 	f.count, f.slots, f.items, f.served = min(len(keys), len(f.keys)), 0, 0, 0
+	f.end = page(h.pool.highest.Load()).start()
 	for i, key := range keys[:f.count] {
 		h.foresee(&f.keys[i], key)
 		if i < slotsAhead {
@@ -98,6 +104,9 @@ func (h *handle) advance() *comingKey {
 	}
 	h.fetchAhead()
 	f.served++
+	if f.served < f.count {
+		h.prefetchValue(f.keys[f.served].item)
+	}
 	return &f.keys[f.served-1]
 }
 
@@ -158,6 +167,20 @@ func (c *cache) prefetchItem(slots []uint64, tag uint64) (item ref) {
 		break
 	}
 	return item
+}
+
+// prefetchValue fetches more of an item whose first lines have come. The ref may be garbage.
+func (h *handle) prefetchValue(item ref) {
+	if item == 0 || item >= h.forecast.end {
+		return
+	}
+	size := h.header(item).smallItemBytes()
+	if !h.isSmall(item) {
+		size = maxItemPrefetch
+	}
+	if size > itemHeadBytes {
+		prefetchRange(h.address(item+itemHeadBytes), size-itemHeadBytes)
+	}
 }
 
 // prefetchTurnover fetches what else is read when a key comes or goes: its ghost, and more of its run of slots.

@@ -109,8 +109,10 @@ func (c *Codec) Parse() protocol.Step {
 		return protocol.NeedInput
 	}
 	c.noreply = false
-	if c.undisturbed() && c.scratch.run[0].parse(input, c.dialect.MaxKeyBytes) {
-		return c.servePlain(input)
+	if c.undisturbed() {
+		if run := c.planRun(input); len(run) > 0 {
+			return c.servePlain(run, input)
+		}
 	}
 	return c.parseLine(input)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/security/auth"
 )
 
-// Most traffic is get, gets, mg and set in their plain form: single spaces, one key
+// Most traffic is get, gets, mg and set in their plain form: single spaces, keys
 // without control bytes, and CRLF. A run of those is read in one pass, with no words
 // and no table. Whatever is not recognised here takes the general way, which alone
 // reports errors.
@@ -25,10 +25,12 @@ const (
 	plainSet
 )
 
-// plainCommand is a command in its plain form. The offsets count from its first byte.
+// plainCommand is a command in its plain form, or one key of a get that has several.
+// The offsets count from its first byte.
 type plainCommand struct {
-	verb                      plainVerb
-	noreply                   bool
+	verb plainVerb
+	// more says that another key of the same get follows. The line then ends with the space before that.
+	more, noreply             bool
 	keyStart, keyEnd, lineEnd int
 	// end is behind the data of a set, which may not have come yet.
 	end int
@@ -43,7 +45,7 @@ func (c *Codec) undisturbed() bool {
 	return c.cache.Role != auth.None && c.pipe.state == pipeClosed && !c.commandsObserved() && c.cache.MayRead()
 }
 
-// parse reports whether input begins with the whole line of a plain command.
+// parse reports whether input begins with the whole line of a plain command, or with the first key of a get.
 func (p *plainCommand) parse(input []byte, maxKeyBytes int) bool {
 	switch {
 	case len(input) < len("get k\r\n"):
@@ -59,11 +61,19 @@ func (p *plainCommand) parse(input []byte, maxKeyBytes int) bool {
 	default:
 		return false
 	}
+	return p.parseFromKey(input, maxKeyBytes)
+}
+
+func (p *plainCommand) parseFromKey(input []byte, maxKeyBytes int) bool {
 	at := plainKeyEnd(input, p.keyStart)
 	if at == p.keyStart || at-p.keyStart > maxKeyBytes {
 		return false
 	}
-	p.keyEnd = at
+	p.keyEnd, p.more = at, p.verb <= plainGets && input[at] == ' '
+	if p.more {
+		p.lineEnd, p.end = at+1, at+1
+		return true
+	}
 	dataBytes := 0
 	switch p.verb {
 	case plainSet:
@@ -128,33 +138,47 @@ func (p *plainCommand) parseMetaFlags(input []byte, at int) int {
 	return at
 }
 
-// planRun parses the plain commands at the start of input, as far as the turn allows. The first
-// has been parsed. In a group each write is a step of its own, and so is any command of another node.
+// planRun parses the whole plain commands at the start of input, as far as the turn allows.
+// In a group each write is a step of its own, and so is any command of another node.
 func (c *Codec) planRun(input []byte) []plainCommand {
 	run, keys := c.scratch.run[:], c.scratch.keys[:0]
-	most, inGroup := min(len(run), 1+c.cache.StepsLeft()), c.cache.InGroup()
-	if c.cache.Relayed || inGroup && run[0].verb == plainSet {
-		most = 1
+	commands, inGroup := 1+max(c.cache.StepsLeft(), 0), c.cache.InGroup()
+	if c.cache.Relayed {
+		commands = 1
 	}
-	for p := &run[0]; ; {
+	whole, rest := 0, input
+	for commands > 0 && len(keys) < len(run) {
+		p := &run[len(keys)]
+		if whole < len(keys) {
+			p.verb, p.keyStart = run[whole].verb, 0
+			if !p.parseFromKey(input, c.dialect.MaxKeyBytes) {
+				break
+			}
+		} else if !p.parse(input, c.dialect.MaxKeyBytes) || p.more && c.cache.InCluster() {
+			break
+		}
+		if inGroup && p.verb == plainSet {
+			if whole > 0 {
+				break
+			}
+			commands = 1
+		}
 		keys, input = append(keys, input[p.keyStart:p.keyEnd]), input[min(p.end, len(input)):]
-		if len(keys) >= most {
-			break
-		}
-		if p = &run[len(keys)]; !p.parse(input, c.dialect.MaxKeyBytes) || inGroup && p.verb == plainSet {
-			break
+		if !p.more {
+			whole, rest, commands = len(keys), input, commands-1
 		}
 	}
-	c.lookAhead(keys, input)
-	return run[:len(keys)]
+	if whole > 0 {
+		c.lookAhead(keys[:whole], rest)
+	}
+	return run[:whole]
 }
 
 // servePlain answers a run of plain commands. It stops early at one that has to wait.
-func (c *Codec) servePlain(input []byte) protocol.Step {
-	run := c.planRun(input)
+func (c *Codec) servePlain(run []plainCommand, input []byte) (step protocol.Step) {
 	c.repeating = false
 	for i := range run {
-		p, step := &run[i], protocol.Next
+		p := &run[i]
 		key := input[p.keyStart:p.keyEnd]
 		c.in.Consume(p.lineEnd)
 		switch p.verb {
@@ -169,23 +193,33 @@ func (c *Codec) servePlain(input []byte) protocol.Step {
 			c.out.String(c.session.Line)
 			step = protocol.Next
 		}
-		if step != protocol.Next || c.session.Skip > 0 || i == len(run)-1 || c.out.Full() {
-			c.cache.Charge(i)
-			return step
+		if step != protocol.Next || c.session.Skip > 0 || c.session.Stream != nil || i == len(run)-1 || c.out.Full() {
+			break
+		}
+		if !p.more {
+			c.cache.Charge(1)
 		}
 		input = input[p.end:]
 	}
-	return protocol.Next
+	return step
 }
 
 func (c *Codec) servePlainGet(p *plainCommand, key []byte) protocol.Step {
 	c.req.Options = 0
-	switch status := c.answerKey(key, p.verb == plainGets); status {
-	case engine.OK:
+	withCAS := p.verb == plainGets
+	switch status := c.answerKey(key, withCAS); {
+	case status == engine.OK && !p.more:
 		c.out.String(replyEnd)
-	case cache.Elsewhere:
-		c.forwardKey(&getStream{withCAS: p.verb == plainGets}, key, true)
-	case engine.OnFlash:
+	case status == engine.OK:
+		if c.out.Full() {
+			c.resumeGet(withCAS)
+		}
+	case p.more || p.keyStart == 0: // The stream asks for the key again, and deals with the outcome.
+		c.in.Unconsume(p.lineEnd - p.keyStart)
+		c.resumeGet(withCAS)
+	case status == cache.Elsewhere:
+		c.forwardKey(&getStream{withCAS: withCAS}, key, true)
+	case status == engine.OnFlash:
 		rest := c.in.Bytes()
 		c.in.Unconsume(p.lineEnd)
 		return c.awaitValues(append(c.scratch.keys[:0], key), rest)
@@ -193,6 +227,12 @@ func (c *Codec) servePlainGet(p *plainCommand, key []byte) protocol.Step {
 		c.out.String(statusReplies[status])
 	}
 	return protocol.Next
+}
+
+// resumeGet leaves the rest of a get's line to a stream.
+func (c *Codec) resumeGet(withCAS bool) {
+	c.get, c.req = getStream{codec: c, withCAS: withCAS, resumed: true}, engine.Request{}
+	c.session.Stream = &c.get
 }
 
 func (c *Codec) servePlainMetaGet(p *plainCommand, key, input []byte) protocol.Step {

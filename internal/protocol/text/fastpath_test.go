@@ -31,7 +31,7 @@ func nearlyPlain(random *rand.Rand) string {
 		return "mg" + key + flag() + flag() + pick("", flag()) + end
 	}
 	if random.IntN(3) > 0 {
-		return pick("get", "gets", "gat") + key + end
+		return pick("get", "gets", "gat") + key + strings.Repeat(space()+"kk", random.IntN(2)*random.IntN(40)) + end
 	}
 	return "set" + key + number("5") + number("0") + space() + pick("3", "", "0", "4", "-3", "3x", "00000000003") + end + "abc\r\n"
 }
@@ -75,5 +75,19 @@ func TestARunOfGetsKeepsToTheTurnAndTheReply(t *testing.T) {
 			t.Errorf("%q with %d more steps: served %d, leaving %d steps", c.command, c.steps, served, r.cache.StepsLeft())
 		}
 		r.flush()
+	}
+}
+
+func TestAGetOfManyKeysGoesOnAfterAFullReply(t *testing.T) {
+	r := newRig(t, config.Memcached, simple.New)
+	defer r.close()
+	value := strings.Repeat("v", 1000)
+	r.feed(wireForm("set k 0 0 1000 noreply|" + value + "|"))
+	for keys := 28; keys <= 33; keys++ {
+		r.output = nil
+		r.feed(wireForm("get" + strings.Repeat(" k", keys) + "|mn|"))
+		if want := wireForm(strings.Repeat("VALUE k 0 1000|"+value+"|", keys) + "END|MN|"); !bytes.Equal(r.output, want) {
+			t.Errorf("%d keys: got %d bytes, want %d", keys, len(r.output), len(want))
+		}
 	}
 }

@@ -19,7 +19,7 @@ func (c *Codec) lookAhead(keys [][]byte, rest []byte) {
 func (c *Codec) prefetchCommands(keys [][]byte, rest []byte) {
 	for len(keys) < keysPerStep && len(rest) > 0 {
 		var p plainCommand
-		if p.parse(rest, c.dialect.MaxKeyBytes) {
+		if p.parse(rest, c.dialect.MaxKeyBytes) && !p.more {
 			keys, rest = append(keys, rest[p.keyStart:p.keyEnd]), rest[min(len(rest), p.end):]
 			continue
 		}

@@ -26,7 +26,7 @@ func FuzzWords(f *testing.F) {
 			if got := splitWords(make([][]byte, 0, 4), text); !slices.EqualFunc(got, want, bytes.Equal) {
 				t.Fatalf("the words of %q are %q, want %q", text, got, want)
 			}
-			if p := new(plainCommand); p.parse(text, 250) && p.verb <= plainGets {
+			if p := new(plainCommand); p.parse(text, 250) && p.verb <= plainGets && !p.more {
 				start, end := p.keyStart, p.keyEnd
 				line, _, _ := bytes.Cut(text, []byte(crlf))
 				name, key, _ := bytes.Cut(line, []byte(" "))
