@@ -81,8 +81,21 @@ func (c *Codec) Finish(received bool) protocol.Step {
 	return c.finishStore(received)
 }
 
-// Parse implements [protocol.Codec].
+// Parse implements [protocol.Codec]. It goes on with the next requests as far as the turn
+// allows, except in a group or for another node, where each is a step of its own.
 func (c *Codec) Parse() protocol.Step {
+	s, step := c.session, c.parseRequest()
+	if c.cache.InGroup() || c.cache.Relayed {
+		return step
+	}
+	for step == protocol.Next && c.in.Len() > 0 && c.cache.StepsLeft() > 0 && s.Skip == 0 && s.Stream == nil && !c.out.Full() {
+		c.cache.Charge(1)
+		step = c.parseRequest()
+	}
+	return step
+}
+
+func (c *Codec) parseRequest() protocol.Step {
 	input := c.in.Bytes()
 	if len(input) > 0 && input[0] != Magic {
 		return c.session.HangUp("not a binary request")

@@ -50,7 +50,7 @@ type reply struct {
 }
 
 func (e echo) appendHeader(dst []byte, r reply) []byte {
-	dst = append(dst, replyMagic, e.opcode, byte(r.key>>8), byte(r.key), byte(r.extras), 0, byte(r.status>>8), byte(r.status))
+	dst = bigEndian.AppendUint64(dst, replyMagic<<56|uint64(e.opcode)<<48|uint64(r.key)<<32|uint64(r.extras)<<24|uint64(r.status))
 	dst = bigEndian.AppendUint64(dst, uint64(r.extras+r.key+r.value)<<32|uint64(e.opaque))
 	return bigEndian.AppendUint64(dst, r.cas)
 }

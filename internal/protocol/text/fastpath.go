@@ -11,7 +11,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/security/auth"
 )
 
-// Most traffic is get, gets, mg and set in their plain form: single spaces, keys
+// Most traffic is get, gets, mg, set and ms in their plain form: single spaces, keys
 // without control bytes, and CRLF. A run of those is read in one pass, with no words
 // and no table. Whatever is not recognised here takes the general way, which alone
 // reports errors.
@@ -22,7 +22,9 @@ const (
 	plainGet plainVerb = iota
 	plainGets
 	plainMetaGet
+	// The rest are stores.
 	plainSet
+	plainMetaSet
 )
 
 // plainCommand is a command in its plain form, or one key of a get that has several.
@@ -56,6 +58,8 @@ func (p *plainCommand) parse(input []byte, maxKeyBytes int) bool {
 		p.verb, p.keyStart = plainSet, 4
 	case string(input[:3]) == "mg ":
 		p.verb, p.keyStart = plainMetaGet, 3
+	case string(input[:3]) == "ms ":
+		p.verb, p.keyStart = plainMetaSet, 3
 	case string(input[:5]) == "gets ":
 		p.verb, p.keyStart = plainGets, 5
 	default:
@@ -81,6 +85,9 @@ func (p *plainCommand) parseFromKey(input []byte, maxKeyBytes int) bool {
 		dataBytes = p.size + len(crlf)
 	case plainMetaGet:
 		at = p.parseMetaFlags(input, at)
+	case plainMetaSet:
+		at = p.parseMetaSet(input, at)
+		dataBytes = p.size + len(crlf)
 	}
 	p.lineEnd = at + len(crlf)
 	p.end = p.lineEnd + dataBytes
@@ -127,13 +134,32 @@ func plainNumber(input []byte, at int) (n, end int) {
 	return n, end
 }
 
-// plainMetaFlags are those that have no token, and leave the key as it is.
-var plainMetaFlags = getFacts | letter('v') | letter('k') | letter('q') | letter('u')
+// plainMetaFlags has the flags of an mg that have no token, and leave the key as it is.
+var plainMetaFlags = func() (flags [256]letters) {
+	for _, name := range []byte("cfhklqstuv") {
+		flags[name] = letter(name)
+	}
+	return flags
+}()
 
 // parseMetaFlags is parseSet for an mg.
 func (p *plainCommand) parseMetaFlags(input []byte, at int) int {
-	for p.given = 0; at+1 < len(input) && input[at] == ' ' && (plainMetaFlags &^ p.given).has(input[at+1]); at += 2 {
-		p.given |= letter(input[at+1])
+	var given letters
+	for ; at+1 < len(input) && input[at] == ' ' && plainMetaFlags[input[at+1]]&^given != 0; at += 2 {
+		given |= plainMetaFlags[input[at+1]]
+	}
+	p.given = given
+	return at
+}
+
+// parseMetaSet is parseSet for an ms. It leaves the flags to the general way.
+func (p *plainCommand) parseMetaSet(input []byte, at int) int {
+	const longestFlags = 100
+	p.size, at = plainNumber(input, at)
+	if at < len(input) && input[at] == ' ' {
+		for last := min(at+longestFlags, len(input)); at < last && input[at] >= ' '; {
+			at++
+		}
 	}
 	return at
 }
@@ -157,7 +183,7 @@ func (c *Codec) planRun(input []byte) []plainCommand {
 		} else if !p.parse(input, c.dialect.MaxKeyBytes) || p.more && c.cache.InCluster() {
 			break
 		}
-		if inGroup && p.verb == plainSet {
+		if inGroup && p.verb >= plainSet {
 			if whole > 0 {
 				break
 			}
@@ -186,6 +212,9 @@ func (c *Codec) servePlain(run []plainCommand, input []byte) (step protocol.Step
 			step = c.servePlainSet(p, key, input)
 		case plainMetaGet:
 			step = c.servePlainMetaGet(p, key, input)
+		case plainMetaSet:
+			c.session.Request, c.scratch.data, c.noreply, c.faults = input[:p.lineEnd], nil, false, 0
+			step = c.metaSet(splitWords(c.scratch.words[:0], input[p.keyStart:p.lineEnd-len(crlf)]))
 		default:
 			step = c.servePlainGet(p, key)
 		}
@@ -238,10 +267,10 @@ func (c *Codec) resumeGet(withCAS bool) {
 func (c *Codec) servePlainMetaGet(p *plainCommand, key, input []byte) protocol.Step {
 	c.session.Request, c.scratch.data, c.noreply = input[:p.lineEnd], nil, false
 	c.req.Key, c.req.Options = key, 0
-	c.meta.given, c.meta.flagCount = p.given, 0
-	for at := p.keyEnd + 1; at < p.lineEnd-len(crlf); at += 2 {
-		c.meta.order[c.meta.flagCount] = input[at]
-		c.meta.flagCount++
+	flags := input[p.keyEnd : p.lineEnd-len(crlf)]
+	c.meta.given, c.meta.flagCount = p.given, uint8(len(flags)/2)
+	for i := range len(flags) / 2 {
+		c.meta.order[i] = flags[2*i+1]
 	}
 	return c.answerMetaGet()
 }

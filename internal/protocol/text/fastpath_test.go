@@ -10,7 +10,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/config"
 )
 
-// nearlyPlain returns a get, an mg or a set that now and then departs from the plain form.
+// nearlyPlain returns a get, an mg, a set or an ms that now and then departs from the plain form.
 func nearlyPlain(random *rand.Rand) string {
 	pick := func(usual string, others ...string) string {
 		if random.IntN(12) > 0 {
@@ -29,6 +29,10 @@ func nearlyPlain(random *rand.Rand) string {
 			return space() + pick(string("vkfstqhlu"[random.IntN(9)]), "", "b", "T9", "O", "vv", "z", "~")
 		}
 		return "mg" + key + flag() + flag() + pick("", flag()) + end
+	}
+	if random.IntN(6) == 0 {
+		flags := pick(" F5 T60", "", " k q", " MA", " ME", " F", " z", " T1\tk", " O"+strings.Repeat("o", 120))
+		return "ms" + key + space() + pick("3", "", "0", "4", "-3", "3x") + flags + end + "abc\r\n"
 	}
 	if random.IntN(3) > 0 {
 		return pick("get", "gets", "gat") + key + strings.Repeat(space()+"kk", random.IntN(2)*random.IntN(40)) + end
