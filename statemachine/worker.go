@@ -283,6 +283,7 @@ func (w *Worker) tick(now engine.Time) {
 }
 
 func (w *Worker) drainQueue() {
+	w.driveEarly(len(w.early)) // A job finds no connection in the middle of its turn.
 	w.queue.Drain(func(job dispatch.Job) {
 		if job.Run != nil {
 			job.Run()

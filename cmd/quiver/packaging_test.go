@@ -28,10 +28,16 @@ func find(t *testing.T, file, pattern string) string {
 	return match[1]
 }
 
-// fetch returns a page of a new server's metrics address.
-func fetch(t *testing.T, path string) string {
+func startWithMetrics(t *testing.T) *servertest.Server {
 	t.Helper()
-	s := servertest.Start(t, func(cfg *config.Config, _ *server.Options) { cfg.MetricsAddress = "127.0.0.1:0" })
+	return servertest.Start(t, func(cfg *config.Config, _ *server.Options) {
+		cfg.MetricsAddress, cfg.Limits.MemoryBytes = "127.0.0.1:0", 8<<20
+	})
+}
+
+// fetch returns a page of a server's metrics address.
+func fetch(t *testing.T, s *servertest.Server, path string) string {
+	t.Helper()
 	response := must.Get(http.Get("http://" + s.MetricsAddr().String() + path))
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
@@ -50,7 +56,14 @@ func TestTheDashboardAsksOnlyForWhatIsServed(t *testing.T) {
 		}
 	}
 	must.Succeed(t, json.Unmarshal(must.Get(os.ReadFile("grafana.json")), &dashboard))
-	page := fetch(t, "/metrics")
+	s := startWithMetrics(t)
+	var reads strings.Builder // The estimate is served only after some.
+	for id := range 50_000 {
+		reads.WriteString("mg " + strconv.Itoa(id) + " q\r\n")
+	}
+	s.Dial().Expect(reads.String()+"mn", "MN")
+	s.Advance(3 * time.Second)
+	page := fetch(t, s, "/metrics")
 	for _, variable := range dashboard.Templating.List {
 		if variable.Type == "query" {
 			checkQuery(t, page, variable.Query, "")
@@ -140,7 +153,7 @@ func TestTheKubernetesExampleFitsTheImageAndTheServer(t *testing.T) {
 		t.Errorf("%d bytes cannot hold the cache and its buffers", limit)
 	}
 	for _, probe := range []string{"readiness", "liveness"} {
-		fetch(t, find(t, example, probe+`Probe:\s+httpGet: {path: (\S+),`))
+		fetch(t, startWithMetrics(t), find(t, example, probe+`Probe:\s+httpGet: {path: (\S+),`))
 	}
 }
 

@@ -90,6 +90,9 @@ func TestAPanicEndsTheProcessAndSavesNothing(t *testing.T) {
 
 func TestNothingRecoversFromAPanic(t *testing.T) {
 	must.Succeed(t, filepath.WalkDir("../..", func(path string, _ fs.DirEntry, err error) error {
+		if path == "../../client" { // It is no part of the server, and hands a loader's panic to the callers.
+			return fs.SkipDir
+		}
 		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
 			return err
 		}
