@@ -70,6 +70,15 @@ func (o LoadOptions) check() error {
 // They also share the loader's error, or a [PanicError]; then a caller in another
 // process loads in its turn. A caller whose context ends leaves the load running.
 //
+// The right to load is a lease: an empty item under the key. This package's reads take
+// it for a miss, Add finds it, and Set replaces it. Other libraries read an empty value.
+// Do not use Append, Prepend, Incr or Decr on the key: the result would pass for a value.
+// A waiting process checks the key at least every 50 ms. After four leases in a row have
+// ended without a value, it runs load itself and does not store the result.
+//
+// An empty value is cached, but never served stale. A value that cannot be stored, and a
+// failed background refresh, are logged. Even a hit needs a user who may write.
+//
 // It needs Quiver, or memcached 1.6.27 or later, and otherwise returns
 // [ErrNotSupported]. If the server cannot be reached it returns that error, and
 // does not call load.

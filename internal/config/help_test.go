@@ -24,19 +24,9 @@ func referenceMarkdown() string {
 	var b strings.Builder
 	for _, section := range Reference() {
 		fmt.Fprintf(&b, "\n### %s\n\n", section.Title)
-		hasVariables := section.Entries[0].Variable != ""
-		if hasVariables {
-			b.WriteString("| Flag | Variable | Meaning |\n| --- | --- | --- |\n")
-		} else {
-			b.WriteString("| Name | Meaning |\n| --- | --- |\n")
-		}
+		b.WriteString("| Name | Meaning |\n| --- | --- |\n")
 		for _, e := range section.Entries {
 			fmt.Fprintf(&b, "| `%s` |", e.Usage)
-			if e.Variable != "" {
-				fmt.Fprintf(&b, " `%s` |", e.Variable)
-			} else if hasVariables {
-				b.WriteString(" |")
-			}
 			fmt.Fprintf(&b, " %s |\n", e.Description)
 		}
 		if len(section.Ignored) > 0 {
@@ -57,6 +47,22 @@ func TestReferencePageMatchesTheTable(t *testing.T) {
 		must.Succeed(t, os.WriteFile(referencePage, []byte(prose+referenceMarker+referenceMarkdown()), 0o644))
 	} else if diff := cmp.Diff(referenceMarkdown(), got); diff != "" {
 		t.Errorf("the page is stale; run this test with -update (-table +page):\n%s", diff)
+	}
+}
+
+// The page gives this rule, in place of a column of variables.
+func TestEachVariableIsNamedAfterItsFlag(t *testing.T) {
+	longName := regexp.MustCompile(`--([\w-]+)`)
+	for _, section := range Reference() {
+		for _, e := range section.Entries {
+			name := longName.FindStringSubmatch(e.Usage)
+			if name == nil || name[1] == "help" || name[1] == "version" || name[1] == "license" {
+				continue
+			}
+			if want := "QUIVER_" + strings.ToUpper(strings.ReplaceAll(name[1], "-", "_")); e.Variable != want {
+				t.Errorf("%s has the variable %q, want %s", e.Usage, e.Variable, want)
+			}
+		}
 	}
 }
 

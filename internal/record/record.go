@@ -1,5 +1,5 @@
 // Package record is the stream that snapshots, dumps and replication share. It
-// knows only the engine's interface. docs/snapshots.md gives the format.
+// knows only the engine's interface. docs/formats.md gives the format.
 //
 //	AppendChange, AppendControl, Exporter ─► records ─► Encoder ─► bytes
 //	bytes ─► Decoder or Reader ─► records ─► Applier ─► engine
@@ -13,6 +13,42 @@
 //   - No record is longer than MaxFrameBytes, so memory does not depend on input.
 //   - Nothing reaches an engine before its frame and its fields have been checked.
 //   - A key that an Applier has been told of is either right or absent.
+//
+// # Records of replication
+//
+// A snapshot or a dump that holds one of these is refused. The fields are encoded
+// as docs/formats.md says.
+//
+//	 6 Altered        key, which u8 (1 expiry, 2 maxcount, 4 overflow, 8 unreadable,
+//	                  16 maxbkeyrange, 32 trimmed), attributes
+//	 7 Operated       key, type, operation u8, marks u8, the collection's CAS u64, its size
+//	                  afterwards u32, attributes if it is created, operands, any value to the end
+//	 8 Flushed        empty
+//	 9 PrefixFlushed  the prefix, written as a key but possibly empty
+//	10 Joined         key, u8 (1 prepend), the item's CAS u64 before and after, its length
+//	                  before u32, the new bytes to the end
+//	11 Used           key
+//	12 Renewed        key
+//	68 Position       a control record, with the time that the master's clock has reached
+//	70 Fence          a control record, whose first number is the revision of the cluster's
+//	                  layout under which the master may give keys away
+//
+// The operations are 0 create, 1 insert, 2 upsert, 3 update, 4 remove, 5 read and
+// remove, 8 increment and 9 decrement. The marks are 1 created, 2 has a value, 4 has
+// an initial value, 8 has a filter, 16 replaces the eflag, and 32 more of this removal
+// follows. The operands are:
+//
+//	create                 none
+//	on a list              first and last index, i32 each
+//	on a set or map        a count u16 (at most 512), then that many members or fields (long)
+//	b+tree insert, upsert  bkey, eflag (short)
+//	b+tree incr, decr      bkey, eflag (short), delta u64, initial value u64
+//	b+tree update          bkey, bit operation u8 (0 none, 1 and, 2 or, 3 xor), offset u32,
+//	                       bytes (short)
+//	b+tree removal         two bkeys, offset u32, count u32, and any filter
+//	a filter               offset u32, length u8, bit operation u8, comparison u8 (0 to 5: EQ,
+//	                       NE, LT, LE, GT, GE), the operand (short) if there is a bit
+//	                       operation, values (long)
 package record
 
 import (

@@ -8,7 +8,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/config"
 )
 
-// What the Go heap must hold besides the larger buffers. docs/deployment.md gives the sum.
+// What the Go heap must hold besides the larger buffers. docs/sizing.md gives the sum.
 const (
 	heapBaseBytes          = 32 << 20
 	heapPerConnectionBytes = 128 << 10

@@ -1,6 +1,11 @@
 // Package zookeeper is how the server, the client and quiverctl reach ZooKeeper.
 // It opens sessions, names a cluster's znodes as Arcus does, and reads its lists.
 //
+// Every address of every server is tried, in random order. Names are looked up whenever
+// a connection is needed, and a slow lookup delays no other server. An address that takes
+// no connection is left after at most 1 s. One that accepts and then hangs is left after
+// a sixth of the session timeout, and at least 1 s.
+//
 // # Invariants
 //
 //   - A [Session] ends with its expiry. No request of it lands in a later session.

@@ -284,7 +284,7 @@ func TestRandomAdministrationKeepsTheConnectionInStep(t *testing.T) {
 }
 
 func TestTheManualNamesEverySetting(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/administration.md")
+	page, err := os.ReadFile("../../../docs/commands.md")
 	must.Succeed(t, err)
 	_, c := startWith(t, func(*config.Config) {})
 	c.Ask("help config")

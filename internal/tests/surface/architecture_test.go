@@ -13,7 +13,7 @@ import (
 
 func TestTheArchitectureNamesEveryPackageAndOnlyFilesThatExist(t *testing.T) {
 	const root = "../../../"
-	page, err := os.ReadFile(root + "docs/architecture.md")
+	page, err := os.ReadFile(root + "CONTRIBUTING.md")
 	must.Succeed(t, err)
 	// A path that ends in /... stands for the packages below it too.
 	var named []string

@@ -70,14 +70,22 @@ func commandTree(command string, run func(args []string) string) []string {
 
 // The page's reference is generated, and package metrics tests that it is current.
 func TestStatsAndMetrics(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/monitoring.md")
+	page, err := os.ReadFile("../../../docs/stats.md")
 	must.Succeed(t, err)
 	_, reference, _ := strings.Cut(string(page), "<!-- The rest is generated")
 	var lines []string
 	for row := range strings.Lines(reference) {
-		if strings.HasPrefix(row, "| `") {
-			nameTypeAndMore := strings.Join(strings.Split(strings.ReplaceAll(row, "`", ""), "|")[1:4], "")
-			lines = append(lines, strings.Join(strings.Fields(nameTypeAndMore), " "))
+		if !strings.HasPrefix(row, "| `") {
+			continue
+		}
+		cells := strings.Split(strings.Trim(strings.ReplaceAll(row, "`", ""), "|\n"), "|")
+		if len(cells) > 2 { // A name, a type, and a metric or labels.
+			lines = append(lines, strings.Join(strings.Fields(strings.Join(cells[:3], "")), " "))
+			continue
+		}
+		// A collection command and its counters.
+		for name := range strings.SplitSeq(strings.TrimSpace(cells[1]), ", ") {
+			lines = append(lines, name+" counter quiver_"+name+"_total")
 		}
 	}
 	compare(t, "metrics.txt", lines)
