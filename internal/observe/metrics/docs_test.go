@@ -27,8 +27,8 @@ const (
 var callsOf = regexp.MustCompile("^Calls of `([^`]+)`")
 
 const collectionsHeading = "\n## Collection commands\n\n" +
-	"Each of these is a counter, whose metric is `quiver_<stat>_total`. `cmd_` counts calls, `_oks` and `_hits` successes, and `_misses`\n" +
-	"missing keys. `_elem_hits` found an element, and `_none_hits` found the key but no element.\n\n" +
+	"Each of these is a counter, whose metric is `quiver_<stat>_total`. `cmd_` counts calls, `_oks` and `_hits` successes, and\n" +
+	"`_misses` missing keys. `_elem_hits` found an element, and `_none_hits` found the key but no element.\n\n" +
 	"| Command | Stats |\n| --- | --- |\n"
 
 func readPage(t *testing.T, path string) string {
