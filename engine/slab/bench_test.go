@@ -9,19 +9,19 @@ import (
 	"github.com/quiver-cache/quiver/engine"
 )
 
-// BenchmarkWorkers runs batches of 16 requests, a tenth of them sets, as workers
-// do for pipelining clients. Its time is per request, over all goroutines.
+// BenchmarkWorkers runs batches of 16 requests, as workers do for
+// pipelining clients. Its time is per request, over all goroutines.
 func BenchmarkWorkers(b *testing.B) {
 	const batch, keyBytes = 16, 20
-	for _, keyCount := range []int{1_000_000, 1} {
-		f := newFixture(b, 1<<30, 2)
+	for _, c := range []struct{ keys, setPercent int }{{1_000_000, 10}, {1, 0}, {1, 10}} {
+		f, keyCount := newFixture(b, 1<<30, 2), c.keys
 		var keys []byte
 		for id := range keyCount {
 			keys = append(keys, keyOf(id)...)
 			f.set(keyOf(id), 100)
 		}
 		for _, workers := range []int{1, 2} {
-			b.Run(fmt.Sprintf("keys=%d/workers=%d", keyCount, workers), func(b *testing.B) {
+			b.Run(fmt.Sprintf("keys=%d/sets=%d%%/workers=%d", keyCount, c.setPercent, workers), func(b *testing.B) {
 				var group sync.WaitGroup
 				for range workers {
 					group.Go(func() {
@@ -31,7 +31,7 @@ func BenchmarkWorkers(b *testing.B) {
 							for i := range chosen {
 								chosen[i] = keys[rand.IntN(keyCount)*keyBytes:][:keyBytes]
 							}
-							own.serve(chosen[:])
+							own.serve(chosen[:], c.setPercent)
 						}
 					})
 				}
@@ -41,10 +41,10 @@ func BenchmarkWorkers(b *testing.B) {
 	}
 }
 
-func (f *fixture) serve(keys [][]byte) {
+func (f *fixture) serve(keys [][]byte, setPercent int) {
 	f.Prefetch(keys)
 	for _, key := range keys {
-		if rand.IntN(10) == 0 {
+		if rand.IntN(100) < setPercent {
 			f.set(key, 100)
 		} else if f.req = (engine.Request{Key: key}); f.Get(&f.req, &f.item) != engine.OK {
 			f.Error("a key is lost")
