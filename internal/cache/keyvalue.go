@@ -178,6 +178,9 @@ func (c *Client) Put(req *engine.Request, value []byte, item *engine.Item) (stat
 		h.PutAllowance <= 0 || c.admitWriteOf(req.Key) != engine.OK {
 		return engine.OK, false
 	}
+	if c.inGroup && c.Congested() { // Only an upload can wait for the replicas before it is stored.
+		return engine.OK, false
+	}
 	h.PutAllowance -= len(value) + ItemOverheadBytes
 	c.withholdCAS(req)
 	item.Class = 1
