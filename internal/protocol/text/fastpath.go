@@ -207,13 +207,14 @@ func (c *Codec) servePlain(run []plainCommand, input []byte) (step protocol.Step
 		p := &run[i]
 		key := input[p.keyStart:p.keyEnd]
 		c.in.Consume(p.lineEnd)
+		c.noreply = false
 		switch p.verb {
 		case plainSet:
 			step = c.servePlainSet(p, key, input)
 		case plainMetaGet:
 			step = c.servePlainMetaGet(p, key, input)
 		case plainMetaSet:
-			c.session.Request, c.scratch.data, c.noreply, c.faults = input[:p.lineEnd], nil, false, 0
+			c.session.Request, c.scratch.data, c.faults = input[:p.lineEnd], nil, 0
 			step = c.metaSet(splitWords(c.scratch.words[:0], input[p.keyStart:p.lineEnd-len(crlf)]))
 		default:
 			step = c.servePlainGet(p, key)
@@ -265,7 +266,7 @@ func (c *Codec) resumeGet(withCAS bool) {
 }
 
 func (c *Codec) servePlainMetaGet(p *plainCommand, key, input []byte) protocol.Step {
-	c.session.Request, c.scratch.data, c.noreply = input[:p.lineEnd], nil, false
+	c.session.Request, c.scratch.data = input[:p.lineEnd], nil
 	c.req.Key, c.req.Options = key, 0
 	flags := input[p.keyEnd : p.lineEnd-len(crlf)]
 	c.meta.given, c.meta.flagCount = p.given, uint8(len(flags)/2)

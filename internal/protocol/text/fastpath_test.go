@@ -3,11 +3,15 @@ package text
 import (
 	"bytes"
 	"math/rand/v2"
+	"reflect"
 	"strings"
 	"testing"
 
+	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/engine/simple"
 	"github.com/quiver-cache/quiver/internal/config"
+	"github.com/quiver-cache/quiver/internal/observe/stats"
+	"github.com/quiver-cache/quiver/internal/security/auth"
 )
 
 // nearlyPlain returns a get, an mg, a set or an ms that now and then departs from the plain form.
@@ -48,16 +52,23 @@ func TestThePlainWayAgreesWithTheGeneralOne(t *testing.T) {
 			input = append(input, nearlyPlain(random)...)
 		}
 		var outputs [2][]byte
+		var counters [2]*stats.Counters
 		for i, verbosity := range []int32{0, 2} { // Logging each command forces the general way.
 			r := newRig(t, []config.Dialect{config.Memcached, config.Arcus}[seed%2], simple.New)
 			r.session.Hub.Verbosity.Store(verbosity)
 			r.putAllowance *= 1 - i
+			if seed%10 >= 8 {
+				r.cache.Role = auth.ReadOnly
+			}
 			r.feed(input)
 			r.close()
-			outputs[i] = r.output
+			outputs[i], counters[i] = r.output, r.cache.Counters
 		}
 		if !bytes.Equal(outputs[0], outputs[1]) {
 			t.Fatalf("seed %d: %q\n  plain: %q\ngeneral: %q", seed, input, outputs[0], outputs[1])
+		}
+		if !reflect.DeepEqual(counters[0], counters[1]) {
+			t.Fatalf("seed %d: %q\n  plain: %v\ngeneral: %v", seed, input, counters[0], counters[1])
 		}
 	}
 }
@@ -93,5 +104,33 @@ func TestAGetOfManyKeysGoesOnAfterAFullReply(t *testing.T) {
 		if want := wireForm(strings.Repeat("VALUE k 0 1000|"+value+"|", keys) + "END|MN|"); !bytes.Equal(r.output, want) {
 			t.Errorf("%d keys: got %d bytes, want %d", keys, len(r.output), len(want))
 		}
+	}
+}
+
+// unreadableKey is an engine that has no memory to read the key "bad" into, as one with flash may not.
+type unreadableKey struct{ engine.Engine }
+
+func (e unreadableKey) NewHandle() engine.Handle { return unreadableKeyHandle{e.Engine.NewHandle()} }
+
+type unreadableKeyHandle struct{ engine.Handle }
+
+func (h unreadableKeyHandle) Get(req *engine.Request, item *engine.Item) engine.Status {
+	if string(req.Key) == "bad" {
+		return engine.NoMemory
+	}
+	return h.Handle.Get(req, item)
+}
+
+func TestNoreplyDoesNotSilenceTheNextCommandOfARun(t *testing.T) {
+	for _, read := range []string{"get bad|", "get bad other|", "gets other bad|", "mg bad v|"} {
+		r := newRig(t, config.Memcached, func(settings engine.Config) (engine.Engine, error) {
+			e, err := simple.New(settings)
+			return unreadableKey{e}, err
+		})
+		r.feed(wireForm("set k 0 0 1 noreply|x|" + read + "mn|"))
+		if want := statusReplies[engine.NoMemory] + "MN\r\n"; string(r.output) != want {
+			t.Errorf("%q: got %q, want %q", read, r.output, want)
+		}
+		r.close()
 	}
 }
