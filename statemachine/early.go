@@ -16,6 +16,9 @@ func (c *conn) readEarly(events reactor.Events) bool {
 	if !idle || events != reactor.Readable || len(w.early) == 0 && w.loop.Undispatched() == 0 {
 		return false
 	}
+	if w.hub.Verbose(3) { // Only drive logs the changes of state.
+		return false
+	}
 	c.bytes = turnBytes
 	if c.state = c.read(); c.state == stateParseCmd {
 		if key := c.codec.FirstKey(); len(key) > 0 {

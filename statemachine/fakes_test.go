@@ -119,6 +119,13 @@ func (w *world) end() {
 type faultyHandle struct {
 	engine.Handle
 	allocations, failAt int
+	// expected are the keys that Expect has been told.
+	expected []string
+}
+
+func (h *faultyHandle) Expect(key []byte) {
+	h.expected = append(h.expected, string(key))
+	h.Handle.Expect(key)
 }
 
 func (h *faultyHandle) fails() bool {
