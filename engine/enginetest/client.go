@@ -34,18 +34,30 @@ func digest(value []byte) string {
 	return fmt.Sprintf("(%d bytes, CRC %08x)", len(value), crc32.ChecksumIEEE(value))
 }
 
-// store allocates, fills and stores. The engine gets a key that is overwritten
-// after Allocate, since it may keep no slice of a request.
-func (c client) store(req engine.Request, value []byte) (item engine.Item, status engine.Status) {
-	var draft engine.Draft
-	req.Key = bytes.Clone(req.Key)
-	// Put serves about half of the stores that it can, the same ones in every run.
-	size := len(req.Key) + len(value)
-	if size <= engine.MaxPutBytes && req.Mode < engine.ModeAppend && crc32.Update(crc32.ChecksumIEEE(req.Key), crc32.IEEETable, value)&1 == 0 {
-		if status = c.Put(&req, value, &item); status != engine.NoMemory {
+// store uses Put for about half of the stores that it can serve, the same ones in every run, and a draft for the rest.
+func (c client) store(req engine.Request, value []byte) (engine.Item, engine.Status) {
+	fits := len(req.Key)+len(value) <= engine.MaxPutBytes && req.Mode < engine.ModeAppend
+	if fits && crc32.Update(crc32.ChecksumIEEE(req.Key), crc32.IEEETable, value)&1 == 0 {
+		if item, status := c.put(req, value); status != engine.NoMemory {
 			return item, status
 		}
 	}
+	return c.storeByDraft(req, value)
+}
+
+// put gives the engine copies that are overwritten afterwards, since it may keep no slice of a request.
+func (c client) put(req engine.Request, value []byte) (item engine.Item, status engine.Status) {
+	both := slices.Concat(req.Key, value)
+	defer clear(both)
+	req.Key, value = both[:len(req.Key)], both[len(req.Key):]
+	status = c.Put(&req, value, &item)
+	return item, status
+}
+
+// storeByDraft allocates, fills and stores. It overwrites its copy of the key after Allocate.
+func (c client) storeByDraft(req engine.Request, value []byte) (item engine.Item, status engine.Status) {
+	var draft engine.Draft
+	req.Key = bytes.Clone(req.Key)
 	if status = c.Allocate(&req, len(value), &draft); status != engine.OK {
 		return item, status
 	}

@@ -40,6 +40,8 @@ func Run(t *testing.T, build func(engine.Config) (engine.Engine, error)) {
 		{"sizes", sizes, func(c *engine.Config) { c.MaxItemBytes = 6 * mib }},
 		{"size limits", sizeLimits, nil},
 		{"drafts", drafts, nil},
+		{"limits of Put", putLimits, nil},
+		{"wrong hints", wrongHints, nil},
 		{"expiry", expiry, nil},
 		{"fetch marks", fetchMarks, nil},
 		{"claims", claims, nil},
@@ -57,6 +59,7 @@ func Run(t *testing.T, build func(engine.Config) (engine.Engine, error)) {
 		{"eviction", eviction, small},
 		{"eviction statistics", evictionStats, small},
 		{"renewed items", renewedItems, small},
+		{"overwritten items", overwrittenItems, small},
 		{"a large value among recent items", largeValueAmongRecent, func(c *engine.Config) { small(c); c.MaxItemBytes = smallMemory / 2 }},
 		{"elements with long names", longElementNames, small},
 		{"a growing collection", growingCollection, small},
@@ -74,6 +77,7 @@ func Run(t *testing.T, build func(engine.Config) (engine.Engine, error)) {
 	})
 	t.Run("recent items are kept", func(t *testing.T) { KeepsRecent(t, build, small) })
 	for _, seed := range seeds(t, 2) {
+		t.Run("Put agrees with Store", func(t *testing.T) { putAgreesWithStore(t, build, seed) })
 		t.Run("pressure", func(t *testing.T) { runPressure(t, build, seed) })
 	}
 }
