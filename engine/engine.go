@@ -109,7 +109,8 @@ type Handle interface {
 	// a hint, and replaces the last.
 	Prefetch(keys [][]byte)
 
-	// Expect is the like for a key that will be used after the next two calls of Expect, or sooner.
+	// Expect is a hint too, for keys that become known one at a time. It says that
+	// this key will be used after the next two calls of Expect, or sooner.
 	Expect(key []byte)
 
 	// Get fills item and returns OK, or returns NotFound. A collection gives

@@ -9,14 +9,13 @@ import "github.com/quiver-cache/quiver/reactor"
 // earlyReads is how many connections have been read when the first of them gets its turn.
 const earlyReads = 3
 
-// readEarly does the state read of an idle connection, and reports false for any other.
+// readEarly runs the state read for a connection that is between two requests and holds no
+// memory, and queues it for the rest of its turn. If it reports false, it has done nothing.
 func (c *conn) readEarly(events reactor.Events) bool {
 	w, s := c.worker, c.session
 	idle := c.state == stateRead && c.codec != nil && s.Stream == nil && s.In.Len() == 0 && c.backlog.Len() == 0 && c.holder.place == 0
-	if !idle || events != reactor.Readable || len(w.early) == 0 && w.loop.Undispatched() == 0 {
-		return false
-	}
-	if w.hub.Verbose(3) { // Only drive logs the changes of state.
+	alone := len(w.early) == 0 && w.loop.Undispatched() == 0
+	if !idle || alone || events != reactor.Readable || w.hub.Verbose(3) { // Only drive logs the changes of state.
 		return false
 	}
 	c.bytes = turnBytes

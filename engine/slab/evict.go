@@ -58,7 +58,8 @@ func (s *shard) evictDue(hurried bool) bool {
 	return true
 }
 
-// endProbations is endProbation for a few small items of one segment, which spares the next stores their search.
+// endProbations repeats endProbation until about batchBytes are free, so that the next few
+// stores need not search for room. It stays in the oldest segment, since only that is known to have aged.
 func (s *shard) endProbations(hurried bool) {
 	for segment, enough := s.probation.oldest, s.freedBytes+batchBytes; ; {
 		before := s.freedBytes

@@ -9,7 +9,8 @@ const (
 	slotsAhead = 8
 	itemsAhead = 3
 
-	// An item's first itemHeadBytes are fetched blindly. One key ahead, more follows, up to maxItemPrefetch.
+	// An item's first itemHeadBytes are fetched before its size is known. The rest follows
+	// when its key is next. Of a large item, that is up to maxItemPrefetch.
 	itemHeadBytes, maxItemPrefetch = 192, 1024
 )
 
@@ -33,7 +34,7 @@ type forecast struct {
 
 type comingKey struct {
 	location
-	// address is that of the key's bytes, which may have changed since.
+	// address is where the key's bytes were. A request with its key there is most likely for this one.
 	address uintptr
 	// index and indexTag are where the item is most likely to be found.
 	index    *index
@@ -69,7 +70,7 @@ func (h *handle) foresee(k *comingKey, key []byte) {
 	}
 }
 
-// Expect fetches the slots of this key, and the item of the last.
+// Expect fetches the slots of this key, and the item of the key that it was given last.
 func (h *handle) Expect(key []byte) {
 	if underRaceDetector {
 		return

@@ -32,7 +32,8 @@ func (s *shard) put(req *engine.Request, tag uint64, value []byte, item *engine.
 }
 
 // mayOverwrite reports whether a store may reuse the chunk of the item that it replaces.
-// Nobody pins a small item, so the chunk need only be of the right class.
+// Nobody pins a small item, so the chunk need only be of the right class, with the key
+// in the same place. Stores that can fail or be refused are left to [shard.store].
 func (s *shard) mayOverwrite(req *engine.Request, old ref, shape *shape) bool {
 	h := s.header(old)
 	return req.Mode != engine.ModeAdd && !req.Has(engine.CompareCAS|engine.SetCAS) && req.Expiry != engine.Sticky &&
@@ -41,7 +42,7 @@ func (s *shard) mayOverwrite(req *engine.Request, old ref, shape *shape) bool {
 		s.flash == nil && s.usedCAS < min(s.lastCAS, maxSmallCAS) && s.canEnqueue()
 }
 
-// overwrite leaves the key, the prefix and the index as they are.
+// overwrite writes a new header and value into the chunk of e's item. It leaves the key, the prefix and the index as they are.
 func (s *shard) overwrite(req *engine.Request, e entry, shape *shape, value []byte, item *engine.Item) {
 	h := s.header(e.item)
 	prior, oldSize := h.expires(), h.smallItemBytes()

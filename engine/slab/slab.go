@@ -15,6 +15,8 @@
 //   - Chunks are evicted and moved only by makeRoom and Maintain, which run before
 //     an operation looks anything up. The operation then allocates from spare
 //     pages, so nothing moves under it.
+//   - Get reads the index and small items without the lock. So they change only under
+//     [sequenceLock.Lock], and a page stays readable once freed; see unlocked.go.
 //   - Whoever holds two shard locks holds the merging lock too, and takes them in order.
 package slab
 

@@ -11,14 +11,16 @@ import (
 
 // Most reads of a small item take no lock, so workers that read one hot key do not
 // slow each other. The reader copies the item, and keeps the copy if the shard's
-// lock was not taken meanwhile. Whatever else it meets, it leaves to the locked way.
+// lock was not taken meanwhile. In any other case it reads again under the lock.
 
-// readsUnlocked needs a processor that keeps loads in order, and stores too.
+// readsUnlocked needs a processor that reorders neither two loads nor two stores. The
+// race detector would report these reads, so only unlocked_test.go checks them.
 const readsUnlocked = runtime.GOARCH == "amd64" && !underRaceDetector
 
-// sequenceLock is a mutex that readers can see through.
+// sequenceLock is a mutex with a version, by which a reader can tell that nobody has held it during a read.
 type sequenceLock struct {
-	// mutex alone is enough to change an item's marks and its time of access.
+	// mutex is taken without a new version only to note a read in an item. That
+	// changes nothing that another reader's copy depends on.
 	mutex sync.Mutex
 	// version is odd while the lock is held. Only the holder writes it, so that needs no atomic instruction.
 	version uint64
@@ -37,7 +39,7 @@ func (l *sequenceLock) Unlock() {
 func (l *sequenceLock) read() uint64 { return atomic.LoadUint64(&l.version) }
 
 // getUnlocked serves a plain read of a small item that is alive, or reports false and
-// changes nothing but item. The location need not be the key's: a wrong one finds no such key.
+// changes nothing but item. The location may be a wrong guess, since the key is compared.
 //
 // Until the version has been checked, anything that was read may be garbage. So it
 // is checked before a slot is followed to an item, and before that item's lengths are used.
@@ -72,7 +74,7 @@ func (h *handle) getUnlocked(at location, req *engine.Request, item *engine.Item
 	item.Expiry, item.PriorExpiry, item.Accessed = expiry, expiry, head.lastAccess(now)
 	item.CAS, item.Hash, item.Type = head.smallCAS(), hashOf(tag), engine.KV
 	item.Bytes, item.Class, item.Marks = size, uint8(classOf(size)), head.word.marks()
-	if head.word&(fetched|usesMask) == fetched|usesMask && item.Accessed == now {
+	if head.word&(fetched|usesMask) == fetched|usesMask && item.Accessed == now { // There is nothing new to note in the item.
 		return s.mu.read() == version
 	}
 	return s.useIfUnchanged(stored, head.word, version)
@@ -89,7 +91,8 @@ func (s *shard) useIfUnchanged(h *header, w word, version uint64) bool {
 	return unchanged
 }
 
-// firstMatch returns the first chunk that has a tag, or 0 if that is not in the page of its home. It needs no lock.
+// firstMatch returns the first chunk that has a tag, or 0. It looks no further than the end
+// of the page that has the tag's home. Without the lock it is safe, but may return garbage.
 func (x *index) firstMatch(tag uint64) ref {
 	for _, slot := range x.nearHome(tag) {
 		if slot-1 < tag {

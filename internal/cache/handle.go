@@ -16,8 +16,8 @@ const ItemOverheadBytes = 128
 type Handle struct {
 	// Now is read once for each batch of events.
 	Now engine.Time
-	// PutAllowance is how many more bytes [Client.Put] may store. Stores then go by way of an
-	// upload, at which the worker looks at the memory, holds them back, or renews the allowance.
+	// PutAllowance is how many more bytes [Client.Put] may store. Once it is spent, the next store
+	// needs an upload. The worker then looks at the memory, and holds stores back or renews the allowance.
 	PutAllowance int
 
 	cache    *Cache

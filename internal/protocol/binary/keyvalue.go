@@ -68,7 +68,8 @@ func (c *Codec) appendMiss(dst, key []byte) []byte {
 	return append(c.appendHeader(dst, reply{status: notFound.status, key: len(key)}), key...)
 }
 
-// store puts a small value that has come. For any other it allocates the item, so that nread can receive the value straight into it.
+// store takes a small value at once, if all of it has come. For any other it allocates
+// the item, so that nread can receive the value straight into it.
 func (c *Codec) store(r request) protocol.Step {
 	c.begin(r)
 	if len(r.extras) > 0 {

@@ -42,7 +42,7 @@ type plainCommand struct {
 	given letters
 }
 
-// undisturbed reports that a command needs no login, no pipe, no observer and no lease seen to.
+// undisturbed reports that the client has logged in and may read, that no pipe is open, and that nobody watches commands.
 func (c *Codec) undisturbed() bool {
 	return c.cache.Role != auth.None && c.pipe.state == pipeClosed && !c.commandsObserved() && c.cache.MayRead()
 }
@@ -172,10 +172,11 @@ func (c *Codec) planRun(input []byte) []plainCommand {
 	if c.cache.Relayed {
 		commands = 1
 	}
+	// The first whole entries of run make up whole commands, and rest is the input behind them.
 	whole, rest := 0, input
 	for commands > 0 && len(keys) < len(run) {
 		p := &run[len(keys)]
-		if whole < len(keys) {
+		if whole < len(keys) { // The next key of a get.
 			p.verb, p.keyStart = run[whole].verb, 0
 			if !p.parseFromKey(input, c.dialect.MaxKeyBytes) {
 				break
@@ -244,7 +245,7 @@ func (c *Codec) servePlainGet(p *plainCommand, key []byte) protocol.Step {
 		if c.out.Full() {
 			c.resumeGet(withCAS)
 		}
-	case p.more || p.keyStart == 0: // The stream asks for the key again, and deals with the outcome.
+	case p.more || p.keyStart == 0: // One of several keys. A stream asks for it again, and deals with the outcome.
 		c.in.Unconsume(p.lineEnd - p.keyStart)
 		c.resumeGet(withCAS)
 	case status == cache.Elsewhere:

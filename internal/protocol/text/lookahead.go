@@ -44,7 +44,7 @@ func (c *Codec) prefetchCommands(keys [][]byte, rest []byte) {
 func (c *Codec) FirstKey() []byte {
 	input := c.in.Bytes()
 	start := spaceAfter(input[:min(len(input), len("replace "))], 0) + 1
-	if start >= len(input) || input[1] == 'o' { // No guess is made about collections.
+	if start >= len(input) || input[1] == 'o' { // No guess is made about lop, sop, mop and bop.
 		return nil
 	}
 	return input[start:plainKeyEnd(input[:min(len(input), start+c.dialect.MaxKeyBytes+len(crlf))], start)]
