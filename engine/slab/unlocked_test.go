@@ -20,7 +20,10 @@ func (f *fixture) readsUnlocked(at location, key []byte) bool {
 func TestWhatAnUnlockedReadLeavesToTheLock(t *testing.T) {
 	for name, change := range map[string]func(f *fixture, s *shard, key []byte){
 		"a locked shard": func(f *fixture, s *shard, _ []byte) { s.mu.Lock(); f.Cleanup(s.mu.Unlock) },
-		"a merged shard": func(f *fixture, _ *shard, _ []byte) { f.limitTo(minShardBytes) },
+		"a merged shard": func(f *fixture, s *shard, _ []byte) { // Its index pages may hold anything by now, even the same slots.
+			s.successor = f.shards[0]
+			f.Cleanup(func() { s.successor = nil })
+		},
 		"a deleted item": func(f *fixture, _ *shard, key []byte) { f.remove(key) },
 		"a large item":   func(f *fixture, _ *shard, key []byte) { f.set(key, maxSmallValue+1) },
 		"a collection":   func(f *fixture, _ *shard, key []byte) { f.remove(key); f.push(key, 0, 1) },
