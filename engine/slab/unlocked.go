@@ -73,7 +73,7 @@ func (h *handle) getUnlocked(at location, req *engine.Request, item *engine.Item
 	item.Pin, item.At, item.Value.More, item.Value.Len = 0, 0, 0, valueLen
 	item.Expiry, item.PriorExpiry, item.Accessed = expiry, expiry, head.lastAccess(now)
 	item.CAS, item.Hash, item.Type = head.smallCAS(), hashOf(tag), engine.KV
-	item.Bytes, item.Class, item.Marks = size, uint8(classOf(size)), head.word.marks()
+	item.Bytes, item.Class, item.Marks = size, uint8(classOf(size)), head.marks()
 	if head.word&(fetched|usesMask) == fetched|usesMask && item.Accessed == now { // There is nothing new to note in the item.
 		return s.mu.read() == version
 	}

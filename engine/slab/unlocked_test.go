@@ -148,10 +148,11 @@ func TestUnlockedReadsBesideAWriter(t *testing.T) {
 		}},
 		"eviction and compaction": {minMemoryBytes, 60_000, false, func(r *race, step int) { r.set(keyOf(others+step), 300+step/3000%8*100) }},
 		"flushes": {minShardBytes, 50_000, true, func(r *race, step int) {
-			if step%16 == 0 {
+			switch step % 16 {
+			case 0:
 				r.Flush()
 				r.ended()
-			} else if step%16 == 8 {
+			case 8:
 				r.FlushPrefix([]byte("key"))
 				r.ended()
 			}
