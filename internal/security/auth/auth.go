@@ -46,6 +46,10 @@ type accounts struct {
 	// byUser has the indexes of the logins that SCRAM tries, and mostPasswords the length of its longest list.
 	byUser        map[string][]int
 	mostPasswords int
+	// roles has the greatest role of each user.
+	roles map[string]Role
+	// replaced is closed when a later reading is in force.
+	replaced chan struct{}
 	// derived is done when every login has its keys, or a later reading has taken over that work.
 	derived context.Context
 }
@@ -111,7 +115,9 @@ func (u *Users) Reload() error {
 func (u *Users) publish(loaded *accounts) (done context.CancelFunc) {
 	if earlier := u.current.Load(); earlier != nil {
 		loaded.inheritKeys(earlier)
+		defer close(earlier.replaced)
 	}
+	loaded.replaced = make(chan struct{})
 	loaded.derived, done = context.WithCancel(context.Background())
 	u.current.Store(loaded)
 	return done

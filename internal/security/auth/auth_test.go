@@ -45,7 +45,9 @@ func TestVerify(t *testing.T) {
 		{file: "a:b\rc:d\r", user: "c", password: "d", want: Full},
 		{file: "  a :b\na:b", user: "a", password: "b", want: Full},
 		{file: "#users\n# note:x\na:b", user: "# note", password: "x"},
-		{file: "#a:b", user: "#a", password: "b", want: Full, warns: true},
+		{file: "#a:b\nc:d", user: "#a", password: "b"},
+		{file: " #a:b\nc:d", user: "a", password: "b"},
+		{file: "a#:#b", user: "a#", password: "#b", want: Full},
 		{file: "a:b ", user: "a", password: "b ", want: Full, warns: true},
 		{file: "a:b ", user: "a", password: "b", warns: true},
 	} {

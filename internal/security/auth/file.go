@@ -45,11 +45,12 @@ func parse(content, host string) (*accounts, error) {
 	return new(r.accounts), nil // A copy, which does not keep the reader alive.
 }
 
-// indexUsers lists each user's passwords for SCRAM.
+// indexUsers notes each user's role, and lists the passwords for SCRAM.
 func (r *reader) indexUsers() {
-	r.byUser = map[string][]int{}
+	r.byUser, r.roles = map[string][]int{}, map[string]Role{}
 	leftOut := false
 	for i, l := range r.logins {
+		r.roles[l.user] = max(r.roles[l.user], l.role)
 		if len(r.byUser[l.user]) == maxSCRAMPasswords {
 			leftOut = true
 			continue
@@ -79,10 +80,11 @@ func (r *reader) readLine(line string) error {
 	}
 	user, password, hasColon := strings.Cut(line, ":")
 	user = strings.TrimSpace(user)
-	// memcached cannot log in a name with a space by text, so "# note: x" is free to be a comment.
-	isComment := strings.HasPrefix(trimmed, "#") && (!hasColon || strings.ContainsAny(user, " \t"))
 	switch {
-	case trimmed == "" || isComment:
+	case trimmed == "":
+		return nil
+	case trimmed[0] == '#':
+		// memcached has no comments, so there a user who is commented out can still log in, as #user.
 		return nil
 	case !hasColon:
 		return errors.New("want user:password, [read-only] or [full]")
@@ -90,9 +92,6 @@ func (r *reader) readLine(line string) error {
 		return errors.New("the user name is empty")
 	case password == "":
 		return errors.New("the password is empty")
-	}
-	if strings.HasPrefix(user, "#") {
-		r.warn("this is a user whose name begins with #; a comment needs a space after the #")
 	}
 	if IsPadded(password) {
 		r.warn(Padded)
