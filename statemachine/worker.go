@@ -271,6 +271,9 @@ func (w *Worker) tick(now engine.Time) {
 			if c.lingerTicks <= 0 {
 				c.closeNow()
 			}
+		case c.session.Revoked():
+			c.session.HangUp("the user has lost the role")
+			c.closeNow()
 		case c.beyondLimit() && now-c.session.LastActive > greetingSeconds:
 			c.state = c.refuse()
 			c.drive()

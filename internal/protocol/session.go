@@ -153,6 +153,10 @@ func (s *Session) CompleteLogin(user string, role auth.Role) {
 	s.Cache.Counters.Inc(stats.AuthCmds)
 }
 
+// Revoked reports whether the session's user has lost the role since the login.
+// Another node's link has no user: what admits it is the cluster's secret.
+func (s *Session) Revoked() bool { return s.User != "" && !s.Users.Allows(s.User, s.Cache.Role) }
+
 // LogOut takes the session's role away.
 func (s *Session) LogOut() { s.Cache.Role, s.User = auth.None, "" }
 

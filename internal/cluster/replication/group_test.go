@@ -38,6 +38,7 @@ func TestGroups(t *testing.T) {
 		{"AFourthNodeWaitsAsASpare", fourthNode},
 		{"TheNewestSnapshotIsKeptInAnyOrder", snapshots},
 		{"TheLinkObeysTLSAndLogins", securedLink},
+		{"TheLinkEndsWithItsUserAndRecovers", revokedLink},
 		{"AKilledMasterLosesNoWrite", killedMaster},
 		{"APausedMasterAnswersNothingOld", pausedMaster},
 		{"AGroupOutlivesItsSessions", zooKeeperOutage},

@@ -42,6 +42,6 @@ func (a *Admin) replicate(c *text.Codec, args [][]byte) protocol.Step {
 		return c.Reply("SERVER_ERROR " + err.Error() + crlf)
 	}
 	c.LongReply().String(replyOK)
-	c.Session().TakeOver = a.Group.Accept
+	c.Session().TakeOver = c.Session().UntilRevoked(a.Group.Accept)
 	return protocol.Detach
 }

@@ -132,6 +132,10 @@ func (c *Codec) saslLast(message string) protocol.Step {
 	if message != "" {
 		return c.failSASL("the last message must be empty")
 	}
+	// The client may have held this message back while its user was removed.
+	if !c.session.Users.Allows(c.sasl.exchange.User, c.sasl.role) {
+		return c.failSASL(wrongLogin)
+	}
 	c.session.CompleteLogin(c.sasl.exchange.User, c.sasl.role)
 	c.sasl = nil
 	return c.Reply("SASL_OK\r\n")
