@@ -124,7 +124,7 @@ func (l *commandLog) nextFile() (err error) {
 			return err
 		}
 	}
-	if l.file, err = l.create(fmt.Sprintf("%s%d.log", l.status.Stem, l.status.Files)); err == nil {
+	if l.file, err = l.create(fmt.Sprintf("%s%d.log", l.status.Stem, l.status.Files), commandLogStart); err == nil {
 		l.status.Files, l.room = l.status.Files+1, commandLogFileBytes
 	}
 	return err

@@ -32,7 +32,7 @@ func (r *Runner) StartDump(prefix, path string) error {
 	if err != nil {
 		return err
 	}
-	file, err := r.create(path)
+	file, err := r.create(path, dumpStart)
 	if err != nil {
 		j.end(r, err)
 		return err

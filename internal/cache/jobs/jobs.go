@@ -8,9 +8,9 @@ package jobs
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -174,8 +174,8 @@ func (j *job[Status]) sweep(ctx context.Context, e engine.Engine, count int, vis
 }
 
 // create opens a file for writing from its start. The path is relative to the
-// runner's directory, or is absolute and begins with it.
-func (r *Runner) create(path string) (*os.File, error) {
+// runner's directory, or is absolute and begins with it. An existing file must match start.
+func (r *Runner) create(path string, start *regexp.Regexp) (*os.File, error) {
 	if filepath.IsAbs(path) {
 		dir, err := filepath.Abs(r.dir)
 		if err != nil {
@@ -190,13 +190,13 @@ func (r *Runner) create(path string) (*os.File, error) {
 		return nil, err
 	}
 	defer root.Close()
-	// Without O_NONBLOCK, opening a FIFO would wait for a reader.
-	file, err := root.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|unix.O_NONBLOCK, 0o600)
+	// Without O_NONBLOCK, opening a FIFO or a device could wait.
+	file, err := root.OpenFile(path, os.O_RDWR|os.O_CREATE|unix.O_NONBLOCK, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, errors.Join(fmt.Errorf("%q is not a regular file", path), file.Close())
+	if err := truncateOwn(file, start); err != nil {
+		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
 }

@@ -34,7 +34,7 @@ func TestFilesStayInsideTheDirectory(t *testing.T) {
 		"../escaped": false, outside + "/escaped": false, dir + "2": false, "up/escaped": false, "link": false,
 		"fifo": false, "sub": false, "missing/a": false, "a\x00b": false,
 	} {
-		file, err := r.create(path)
+		file, err := r.create(path, dumpStart)
 		if (err == nil) != want {
 			t.Errorf("%q: %v", path, err)
 		}
