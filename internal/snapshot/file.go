@@ -26,6 +26,10 @@ const (
 // ioBytes is how much is read or written at once.
 const ioBytes = 512 << 10
 
+// keepLoadedFor is how long a snapshot stays on the disk after its load. That gives an operator
+// time to restore it, if the limits were too small. It has values that clients have deleted since.
+const keepLoadedFor = time.Hour
+
 // Options say how a File tells of its work.
 type Options struct {
 	Log zerolog.Logger
@@ -39,6 +43,8 @@ type File struct {
 	Options
 	path string
 	lock *os.File
+	// removal, unless nil, will remove the snapshot that was loaded.
+	removal *time.Timer
 }
 
 // Open takes the place for this process, and makes sure that it could save there.
@@ -82,7 +88,7 @@ func (f *File) prepare() error {
 
 // Save writes a cache that nothing is changing any more.
 func (f *File) Save(cache Cache) error {
-	_ = os.Remove(f.path + loadedSuffix) // If it stays, it only wastes disk space.
+	f.removeLoaded()
 	out, err := Replace(f.path)
 	if err != nil {
 		return err
@@ -97,6 +103,12 @@ func (f *File) Save(cache Cache) error {
 		f.Log.Info().Uint64("items", items).Int64("bytes", out.written).Float64("seconds", meter.seconds()).Msg("saved the cache")
 	}
 	return err
+}
+
+func (f *File) removeLoaded() {
+	if err := os.Remove(f.path + loadedSuffix); err != nil && !errors.Is(err, os.ErrNotExist) {
+		f.Log.Warn().Err(err).Msg("cannot remove the snapshot that was loaded")
+	}
 }
 
 func write(out io.Writer, cache Cache, meter *meter) (items uint64, err error) {
@@ -125,6 +137,8 @@ func write(out io.Writer, cache Cache, meter *meter) (items uint64, err error) {
 // file that cannot be trusted leaves the cache empty, and is no error. After an
 // error, which may be that of ctx, the cache must be neither served nor saved.
 func (f *File) Load(ctx context.Context, cache *Cache) error {
+	// Even without a snapshot, since a server that crashed may have left the one that it loaded.
+	defer func() { f.removal = time.AfterFunc(keepLoadedFor, f.removeLoaded) }()
 	file, err := os.Open(f.path)
 	if errors.Is(err, os.ErrNotExist) {
 		f.Log.Info().Msg("there is no snapshot, so the cache starts empty")

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -141,6 +142,23 @@ func TestASnapshotIsPrivateAndLoadsOnce(t *testing.T) {
 	p.requireLog(`"of":2000,"message":"saving the cache"`, `"of":2000,"message":"loading the cache"`, "saved the cache", `"items":2000,"expired":0`)
 	must.Succeed(t, p.Save(first))
 	p.requireFiles("cache", "cache.lock")
+}
+
+func TestALoadedSnapshotIsRemovedAfterAWhile(t *testing.T) {
+	for _, crashed := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			p := fresh(t)
+			must.Succeed(t, p.Save(cacheAt(filled(t, 10), epoch)))
+			if crashed {
+				must.Succeed(t, os.Rename(p.path, p.path+loadedSuffix))
+			}
+			p.load()
+			time.Sleep(keepLoadedFor - time.Second)
+			p.requireFiles("cache.loaded", "cache.lock")
+			time.Sleep(2 * time.Second)
+			p.requireFiles("cache.lock")
+		})
+	}
 }
 
 func TestAFileThatCannotBeTrustedIsSetAsideUnchanged(t *testing.T) {

@@ -47,4 +47,9 @@ func (f *File) setLock(offset int64, kind int16) error {
 func (f *File) Stopping() { _ = f.setLock(servingByte, unix.F_UNLCK) } // At worst the successor is refused.
 
 // Close gives the file up.
-func (f *File) Close() { _ = f.lock.Close() }
+func (f *File) Close() {
+	if f.removal != nil {
+		f.removal.Stop()
+	}
+	_ = f.lock.Close()
+}
