@@ -57,14 +57,16 @@ func (c *Codec) treeInsert(args [][]byte) protocol.Step {
 		args, req.GetTrimmed = cutLast(args, "getrim")
 	}
 	if len(args) < 2 {
-		return c.Reply(replyBadFormat)
+		return c.refuseShortLine()
 	}
 	c.faults.bkey(&req.From, args[0])
 	if isHex(args[1]) {
 		args = args[1:]
 		req.Eflag = c.faults.hex(c.op.eflag[:], args[0])
 		// As in Arcus, half a byte makes the line malformed, unless the eflag is too long anyway.
-		c.faults.require(len(args[0])%2 == 0 || c.faults&beyondLimit != 0)
+		if len(args[0])%2 != 0 && c.faults&beyondLimit == 0 {
+			c.faults |= malformed
+		}
 	}
 	return c.insert(args[1:])
 }
@@ -72,7 +74,7 @@ func (c *Codec) treeInsert(args [][]byte) protocol.Step {
 func (c *Codec) treeUpdate(args [][]byte) protocol.Step {
 	last := len(args) - 1
 	if last < 1 {
-		return c.Reply(replyBadFormat)
+		return c.refuseShortLine()
 	}
 	c.faults.bkey(&c.op.req.From, args[0])
 	c.parseEflagChange(args[1:last])

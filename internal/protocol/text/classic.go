@@ -2,6 +2,7 @@ package text
 
 import (
 	"math"
+	"slices"
 
 	"github.com/quiver-cache/quiver/engine"
 	"github.com/quiver-cache/quiver/internal/cache"
@@ -13,7 +14,7 @@ func classicVerbs() []Verb {
 	const storeUsage = "<key> <flags> <exptime> <bytes> [noreply]"
 	const countUsage = "<key> <delta> [<flags> <exptime> <initial>] [noreply]"
 	store := func(name string, mode engine.Mode) Verb {
-		return Verb{Name: name, Usage: storeUsage, MinArgs: 4, MaxArgs: 5, Noreply: true,
+		return Verb{Name: name, Usage: storeUsage, MinArgs: 4, MaxArgs: 5, Noreply: true, stores: true,
 			Run: func(c *Codec, args [][]byte) protocol.Step { return c.store(args, mode, 0) }}
 	}
 	count := func(name string, options engine.Options) Verb {
@@ -30,7 +31,7 @@ func classicVerbs() []Verb {
 		store("replace", engine.ModeReplace),
 		store("append", engine.ModeAppend),
 		store("prepend", engine.ModePrepend),
-		{Name: "cas", Usage: "<key> <flags> <exptime> <bytes> <cas> [noreply]", MinArgs: 4, MaxArgs: 6, Noreply: true, Run: (*Codec).cas},
+		{Name: "cas", Usage: "<key> <flags> <exptime> <bytes> <cas> [noreply]", MinArgs: 4, MaxArgs: 6, Noreply: true, stores: true, Run: (*Codec).cas},
 		count("incr", 0),
 		count("decr", engine.Decrement),
 		{Name: "touch", Usage: "<key> <exptime> [noreply]", MinArgs: 2, MaxArgs: 3, Noreply: true, Run: (*Codec).touch},
@@ -48,6 +49,10 @@ func (c *Codec) cas(args [][]byte) protocol.Step {
 // store allocates the item, so that nread can receive the value straight into it.
 func (c *Codec) store(args [][]byte, mode engine.Mode, options engine.Options) protocol.Step {
 	size := c.faults.length(args[3])
+	if isShifted(args, options) {
+		c.noreply = false
+		return c.hangUpAfter(c.Reply(replyBadFormat))
+	}
 	if size == noData || size > math.MaxUint32 && !c.dialect.WideNumbers {
 		// The data line will be taken for a command, which memcached tells even a noreply client.
 		c.noreply = c.noreply && !c.dialect.SkipAfterMalformed
@@ -75,6 +80,22 @@ func (c *Codec) store(args [][]byte, mode engine.Mode, options engine.Options) p
 		onFailure = cache.DropOld
 	}
 	return c.storeValue(size, onFailure)
+}
+
+// isShifted reports whether a store has a surplus word, and a word that is no number
+// where one belongs. A space in the key does that, and moves the length.
+func isShifted(args [][]byte, options engine.Options) bool {
+	words := 4
+	if options == engine.CompareCAS {
+		words++
+	}
+	if len(args) <= words {
+		return false
+	}
+	return slices.ContainsFunc(args[1:words], func(word []byte) bool {
+		_, isNumber := wire.ParseInt(cutPlus(word))
+		return !isNumber && !isDigits(word)
+	})
 }
 
 func (c *Codec) storeValue(size int, onFailure cache.OnFailure) protocol.Step {

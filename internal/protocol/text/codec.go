@@ -155,6 +155,9 @@ func (c *Codec) parseLine(input []byte) protocol.Step {
 // run checks the words after a verb against its row, and calls its function.
 func (c *Codec) run(v *Verb, args [][]byte) protocol.Step {
 	if v.MaxArgs >= 0 && len(args) > v.MaxArgs && (v.Strict || c.dialect.TooManyWords != "") {
+		if v.stores {
+			return c.hangUpAfter(c.Reply(c.tooManyWords()))
+		}
 		return c.Reply(c.tooManyWords())
 	}
 	if len(args) < v.MinArgs {

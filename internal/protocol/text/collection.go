@@ -29,6 +29,10 @@ type subcommand struct {
 	run func(c *Codec, args [][]byte) protocol.Step
 }
 
+func (s *subcommand) hasData() bool {
+	return strings.Contains(s.usage, "<bytes>") || strings.Contains(s.usage, "<len")
+}
+
 // family is the verb of one type of collection.
 type family struct {
 	name string
@@ -80,9 +84,9 @@ func (f *family) run(c *Codec, args [][]byte) protocol.Step {
 	}
 	switch {
 	case len(args) < f.minArgs:
-		return c.refuseLine(args, c.dialect.TooFewWords)
+		return c.guardData(sub, c.refuseLine(args, c.dialect.TooFewWords))
 	case len(args) > f.maxArgs:
-		return c.refuseLine(args, c.tooManyWords())
+		return c.guardData(sub, c.refuseLine(args, c.tooManyWords()))
 	case sub == nil:
 		return c.refuseLine(args, replyBadFormat)
 	}
@@ -90,7 +94,20 @@ func (f *family) run(c *Codec, args [][]byte) protocol.Step {
 	c.faults.limit(c.keyFits(args[1]))
 	req := &c.beginOperation().req
 	req.Key, req.Type, req.Op = args[1], f.kind, sub.op
-	return sub.run(c, args[2:])
+	step := sub.run(c, args[2:])
+	if c.faults&misplaced != 0 {
+		return c.guardData(sub, step)
+	}
+	return step
+}
+
+// guardData follows the refusal of a line of the wrong shape, and hangs up if data may
+// follow. Arcus goes on instead, and so does its dialect. Sub may be nil.
+func (c *Codec) guardData(sub *subcommand, refusal protocol.Step) protocol.Step {
+	if sub == nil || !sub.hasData() || !c.dialect.SkipAfterMalformed {
+		return refusal
+	}
+	return c.hangUpAfter(refusal)
 }
 
 // refuseLine answers a line that is no command, and so opens no pipe and is not
@@ -158,7 +175,7 @@ func (c *Codec) finishElement(received bool) protocol.Step {
 // insert serves the words that every insert ends in: a length, and how to make the collection.
 func (c *Codec) insert(args [][]byte) protocol.Step {
 	if len(args) == 0 {
-		return c.Reply(replyBadFormat)
+		return c.refuseShortLine()
 	}
 	size := c.faults.length(args[0])
 	if len(args) > 1 && c.faults.require(len(args) > 2 && string(args[1]) == "create") {

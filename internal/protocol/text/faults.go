@@ -23,12 +23,15 @@ const (
 	longField
 	// misspelt says that a word is in its place, but is no good as what it is meant for.
 	misspelt
+	// misplaced comes with malformed if the line has the wrong shape, as it has after a key
+	// that is empty or holds a space. The word in the length's place may then be another one.
+	misplaced
 )
 
-// require notes a malformed line unless ok, which it returns.
+// require notes a line of the wrong shape unless ok, which it returns.
 func (f *faults) require(ok bool) bool {
 	if !ok {
-		*f |= malformed
+		*f |= malformed | misplaced
 	}
 	return ok
 }
@@ -145,4 +148,19 @@ func (c *Codec) refuseFaults(size int) protocol.Step {
 		return c.Reply("CLIENT_ERROR too long field name\r\n")
 	}
 	return c.Reply(replyBadFormat)
+}
+
+// refuseShortLine ends a command whose line ends before the length of its data.
+func (c *Codec) refuseShortLine() protocol.Step {
+	c.faults.require(false)
+	return c.Reply(replyBadFormat)
+}
+
+// hangUpAfter closes the connection after the refusal of a line whose data cannot be
+// measured. Nothing says where the next command begins, so the data would run as one.
+func (c *Codec) hangUpAfter(refusal protocol.Step) protocol.Step {
+	if refusal == protocol.Line {
+		c.out.String(c.session.Line)
+	}
+	return c.session.HangUp("malformed line before data")
 }

@@ -181,6 +181,34 @@ func TestDataNeverRunsAsACommand(t *testing.T) {
 	}
 }
 
+// Such a key moves the other words, so the length cannot be trusted.
+func TestAKeyWithASpaceDoesNotLetTheDataRun(t *testing.T) {
+	const data = "mn|mn|mn"
+	for _, dialect := range []config.Dialect{config.Memcached, config.Arcus} {
+		for _, form := range dataCommands {
+			// The transcripts have the connection go on after such an ms, and after Arcus's collection commands.
+			if !strings.Contains(form, "KEY FLAGS") && (dialect == config.Arcus || !strings.Contains(form, "op ")) {
+				continue
+			}
+			for seed := range uint64(40) {
+				r := newRig(t, dialect, simple.New)
+				m := lineMaker{rand.New(rand.NewPCG(seed, 0)), arguments(r.dialect)}
+				spaced := strings.Replace(form, "KEY", m.pick([]string{"a b", "a b c", "a b c d e f g h i j k"}), 1)
+				if spaced == form {
+					continue
+				}
+				line := m.line(spaced, len(wireForm(data)), 0)
+				r.feed(slices.Concat([]byte(line), wireForm("|"+data+"|")))
+				output := string(r.output)
+				if strings.Contains(output, "MN\r\n") || !strings.Contains(output, "ERROR") && !strings.HasSuffix(line, " noreply") {
+					t.Errorf("%s: %.100q got %q", r.dialect.Name, line, output)
+				}
+				r.close()
+			}
+		}
+	}
+}
+
 func TestEveryCommandWithDataHasAForm(t *testing.T) {
 	announces := regexp.MustCompile(`<(bytes|lenkeys|lenfields)>`)
 	found := 0

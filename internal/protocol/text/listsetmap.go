@@ -47,7 +47,7 @@ func mapFamily() *family {
 
 func (c *Codec) listInsert(args [][]byte) protocol.Step {
 	if len(args) == 0 {
-		return c.Reply(replyBadFormat)
+		return c.refuseShortLine()
 	}
 	c.op.req.Index = c.faults.int32(args[0])
 	return c.insert(args[1:])
@@ -83,7 +83,7 @@ func (c *Codec) setMember(args [][]byte) protocol.Step {
 		args = cutRemoval(req, args)
 	}
 	if len(args) == 0 {
-		return c.Reply(replyBadFormat)
+		return c.refuseShortLine()
 	}
 	size := c.faults.length(args[0])
 	c.faults.require(len(args) == 1)
@@ -117,7 +117,7 @@ func (c *Codec) finishMember(received bool) protocol.Step {
 func (c *Codec) mapWrite(args [][]byte) protocol.Step {
 	op := c.op
 	if len(args) < 2 {
-		return c.Reply(replyBadFormat)
+		return c.refuseShortLine()
 	}
 	c.faults.require(len(args) == 2 || op.req.Op != engine.OpUpdate)
 	if len(args[0]) <= engine.MaxFieldBytes {
@@ -133,7 +133,7 @@ func (c *Codec) mapFields(args [][]byte) protocol.Step {
 	op := c.op
 	args = cutRemoval(&op.req, args)
 	if len(args) < 2 {
-		return c.Reply(replyBadFormat)
+		return c.refuseShortLine()
 	}
 	c.faults.require(len(args) == 2)
 	c.parseNames(args[0], args[1])

@@ -21,6 +21,8 @@ type Verb struct {
 	// pipes says that some forms may be part of a pipe. The function must then
 	// run none of those while a failed pipe is being dropped.
 	pipes bool
+	// stores says that a value follows the line.
+	stores bool
 
 	// Run gets the words after the name. They last only until it returns.
 	Run func(c *Codec, args [][]byte) protocol.Step
