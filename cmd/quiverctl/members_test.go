@@ -83,7 +83,8 @@ func TestCommandsOnAllMembers(t *testing.T) {
 		for command, spared := range map[string]float64{"flush": 0, "flush-prefix p": 1} {
 			s.store(append(numbered("p:", 300), "other")...)
 			elsewhere := keysOn(t, b, c)
-			s.output(strings.Fields(command)...)
+			s.fails("give --cluster", "flush")
+			s.output(strings.Fields(command + " --node")...)
 			if own := keysOn(t, a); own > spared || elsewhere == 0 || keysOn(t, b, c) != elsewhere {
 				t.Errorf("%s left %v items here, and %v of %v elsewhere", command, own, keysOn(t, b, c), elsewhere)
 			}
@@ -91,6 +92,21 @@ func TestCommandsOnAllMembers(t *testing.T) {
 			if left := keysOn(t, a, b, c); left != spared {
 				t.Errorf("%s --cluster left %v items", command, left)
 			}
+		}
+		s.store(numbered("p:", 300)...)
+		s.prints("flush-prefix p", "flushed p (on every member of the cluster)")
+		if left := keysOn(t, a, b, c); left > 1 {
+			t.Errorf("flush-prefix left %v items", left)
+		}
+	})
+
+	t.Run("dump", func(t *testing.T) {
+		a, b := start(t), start(t)
+		awaitShares(t, a, b)
+		s := shellFor(t, a.Addr)
+		for _, args := range [][]string{{"dump", filepath.Join(t.TempDir(), "dump")}, {"dump", "--to", quivertest.Start(t).Addr}} {
+			s.matches(s.output(args...), "warning the source is one node of a cluster.*")
+			s.matches(s.output(append(args, "--json")...), `.*"one_node":true.*`)
 		}
 	})
 
@@ -104,7 +120,7 @@ func TestCommandsOnAllMembers(t *testing.T) {
 		for _, args := range [][]string{{"restore", path}, {"-s", source.env["QUIVERCTL_SERVER"], "dump", "--to", c.Addr}} {
 			target.output("flush", "--cluster")
 			var result ctl.Restored
-			target.decode(&result, args...)
+			target.decodeIncomplete(&result, args...)
 			if held := keysOn(t, a, b, c); result != (ctl.Restored{Items: 500, Refused: 1}) || held != 500 {
 				t.Errorf("%q: %+v, and the nodes hold %v items", args, result, held)
 			}
@@ -114,7 +130,7 @@ func TestCommandsOnAllMembers(t *testing.T) {
 			target.output("set", key, "new")
 		}
 		var added ctl.Restored
-		target.decode(&added, "restore", path, "--add-only")
+		target.decodeIncomplete(&added, "restore", path, "--add-only")
 		if added != (ctl.Restored{Items: 470, Refused: 1, Kept: 30}) {
 			t.Errorf("--add-only: %+v", added)
 		}

@@ -63,6 +63,22 @@ func setInBinary(t *testing.T, address, key string) {
 	c.Receive("\x81\x01\x00\x00\x00\x00\x00\x00")
 }
 
+func TestAnImportEndsLifetimesAtAWaitingFlush(t *testing.T) {
+	from := startMemcached(t)
+	source, target := shellFor(t, from), shellFor(t, servertest.Start(t, func(*config.Config, *server.Options) {}).Addr())
+	source.store("forever")
+	source.output("set", "long", "v", "--ttl", "100h")
+	source.output("set", "short", "v", "--ttl", "1h")
+	source.output("flush", "--delay", "2h")
+	target.store("own")
+	target.output("restore", "--from", from)
+	for key, most := range map[string]int64{"forever": 7200, "long": 7200, "short": 3600, "own": 0} {
+		if ttl := target.facts(key).TTL; ttl > most || ttl < most-600 {
+			t.Errorf("%s lives for %d s, want %d", key, ttl, most)
+		}
+	}
+}
+
 func TestAnImportKeepsEveryKeyWithItsFlagsAndLifetime(t *testing.T) {
 	from := startMemcached(t, "-I", "4m")
 	source, large := shellFor(t, from), strings.Repeat("\r\nEND\r\n", 300_000)
@@ -83,7 +99,7 @@ func TestAnImportKeepsEveryKeyWithItsFlagsAndLifetime(t *testing.T) {
 	to := servertest.Start(t, func(cfg *config.Config, _ *server.Options) { cfg.Limits.MaxItemBytes = 5 << 19 })
 	target := shellFor(t, to.Addr())
 	var result ctl.Restored
-	target.decode(&result, "restore", "--from", from)
+	target.decodeIncomplete(&result, "restore", "--from", from)
 	if result != (ctl.Restored{Items: 8, Refused: 1, Skipped: ctl.Skipped{Gone: 2}}) {
 		t.Errorf("%+v", result)
 	}

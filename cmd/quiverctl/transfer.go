@@ -15,6 +15,8 @@ import (
 
 func init() { register(dumpCommand, restoreCommand) }
 
+const incompleteHelp = "It exits 4 if items were refused, evicted or unreadable."
+
 // transferFlags are those that dump and restore share.
 type transferFlags struct {
 	addOnly bool
@@ -35,7 +37,8 @@ func dumpCommand(a *app) *cobra.Command {
 	var flags transferFlags
 	cmd := &cobra.Command{
 		Use:     "dump {FILE | --to ADDRESS}",
-		Short:   "Copy every item to a file, or straight into another server",
+		Short:   "Copy one server's items to a file, or straight into another server",
+		Long:    "Copy one server's items to a file, or straight into another server.\nIn a cluster, run it on each member. " + incompleteHelp,
 		Example: "  quiverctl dump cache.snapshot\n  quiverctl dump - | zstd > cache.snapshot.zst\n  quiverctl -s old dump --to new",
 		Args:    fileOrServer(&other),
 	}
@@ -65,6 +68,7 @@ func restoreCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "restore {FILE | --from ADDRESS}",
 		Short:   "Store the items of a dump, a snapshot, another Quiver or a memcached",
+		Long:    "Store the items of a dump, a snapshot, another Quiver or a memcached.\n" + incompleteHelp,
 		Example: "  quiverctl restore cache.snapshot\n  zstdcat cache.snapshot.zst | quiverctl restore -\n  quiverctl -s new restore --from old --add-only",
 		Args:    fileOrServer(&other),
 	}

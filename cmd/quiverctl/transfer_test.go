@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
@@ -9,9 +10,25 @@ import (
 	"testing"
 
 	"github.com/quiver-cache/quiver/internal/ctl"
+	"github.com/quiver-cache/quiver/internal/tests/must"
 	"github.com/quiver-cache/quiver/internal/tests/quivertest"
 	"github.com/quiver-cache/quiver/internal/textconn/texttest"
 )
+
+// incomplete runs a transfer that must write its result, and then exit 4.
+func (s shell) incomplete(args ...string) string {
+	s.Helper()
+	output, err := s.run(args...)
+	if ctl.ExitCode(err) != 4 {
+		s.Fatalf("%q: %v, want the exit code 4", args, err)
+	}
+	return output
+}
+
+func (s shell) decodeIncomplete(result *ctl.Restored, args ...string) {
+	s.Helper()
+	must.Succeed(s, json.Unmarshal([]byte(s.incomplete(append(args, "--json")...)), result))
+}
 
 func TestDumpAndRestoreMoveEveryItem(t *testing.T) {
 	source, path := shellFor(t, quivertest.Start(t).Addr), filepath.Join(t.TempDir(), "dump")
@@ -32,7 +49,7 @@ func TestDumpAndRestoreMoveEveryItem(t *testing.T) {
 	} {
 		target.send("delete a noreply\r\ndelete b:1 noreply\r\n")
 		var result ctl.Restored
-		target.decode(&result, args...)
+		target.decodeIncomplete(&result, args...)
 		if result != (ctl.Restored{Items: 2, Refused: 1}) {
 			t.Errorf("%q: %+v", args, result)
 		}
@@ -64,13 +81,13 @@ func TestATransferSaysWhatAFullTargetEvictedOrRefused(t *testing.T) {
 		for range 2 { // The second transfer must not count the evictions of the first.
 			target.Expect("flush_all", "OK")
 			var r ctl.Restored
-			shellFor(t, from).decode(&r, "dump", "--to", to)
+			shellFor(t, from).decodeIncomplete(&r, "dump", "--to", to)
 			kept := uint64(strings.Count(shellFor(t, to).output("keys"), "\n"))
 			if r.Items+r.Refused != items || r.Items-r.Evicted != kept || kept == items {
 				t.Errorf("%q: %+v, and the target has %d items", flags, r, kept)
 			}
 		}
-		if output := shellFor(t, to).output("restore", "--from", from); strings.Contains(output, to+" was full and evicted") != evicts {
+		if output := shellFor(t, to).incomplete("restore", "--from", from); strings.Contains(output, to+" was full and evicted") != evicts {
 			t.Errorf("%q:\n%s", flags, output)
 		}
 	}

@@ -11,14 +11,19 @@ import (
 // Flush says when items are removed, and where.
 type Flush struct {
 	Delay time.Duration
-	// Cluster has the node pass the flush on to every member. Otherwise it flushes only itself.
-	Cluster bool
+	// Cluster has the node pass the flush on to every member, and Node has it flush only itself.
+	Cluster, Node bool
 }
 
-// All removes every item.
+// All removes every item. In a cluster it must be told how far to reach, since one
+// wrong guess would leave old values, and the other would empty every node.
 func (f Flush) All(c *textconn.Conn, out Output) error {
-	if err := f.prepare(c); err != nil {
+	wide, err := f.prepare(c)
+	if err != nil {
 		return err
+	}
+	if wide && !f.Cluster {
+		return fmt.Errorf("%s is one node of a cluster; give --cluster to flush every member, or --node for this one alone", c.Addr)
 	}
 	if err := c.Expect(fmt.Sprintf("flush_all %d", f.Delay/time.Second), "OK"); err != nil {
 		return err
@@ -30,12 +35,14 @@ func (f Flush) All(c *textconn.Conn, out Output) error {
 	return out.Result(map[string]any{"cluster": f.Cluster, "delay_seconds": f.Delay.Seconds()}, []string{f.done(name)})
 }
 
-// Prefix removes a prefix's items. A prefix without items is no error, since it is already as it should be.
+// Prefix removes a prefix's items, from the whole cluster unless Node is set. A prefix
+// without items is no error, since it is already as it should be.
 func (f Flush) Prefix(c *textconn.Conn, out Output, prefix string) error {
 	name, err := prefixName(prefix)
-	if err == nil {
-		err = f.prepare(c)
+	if err != nil {
+		return err
 	}
+	wide, err := f.prepare(c)
 	if err != nil {
 		return err
 	}
@@ -49,24 +56,30 @@ func (f Flush) Prefix(c *textconn.Conn, out Output, prefix string) error {
 	case reply != "OK":
 		return &textconn.ReplyError{Reply: reply}
 	}
+	if wide {
+		message += " (on every member of the cluster)"
+	} else if f.Node {
+		message += " (on " + c.Addr + " alone)"
+	}
 	return out.Result(map[string]any{"prefix": name, "found": reply == "OK", "delay_seconds": f.Delay.Seconds()}, []string{message})
 }
 
 // prepare makes sure that a flush on the connection reaches as far as it should, and no further.
-func (f Flush) prepare(c *textconn.Conn) error {
+// It reports whether that is the whole cluster.
+func (f Flush) prepare(c *textconn.Conn) (wide bool, err error) {
 	const longestDelay = 30 * 24 * time.Hour // The server would read more as a date.
 	if f.Delay < 0 || f.Delay > longestDelay || f.Delay%time.Second != 0 {
-		return errors.New("--delay must be whole seconds, from 0 to 30 days")
+		return false, errors.New("--delay must be whole seconds, from 0 to 30 days")
 	}
-	if !f.Cluster {
+	if f.Node {
 		_, err := c.Exchange("local") // A server that does not know the command passes no flush on.
-		return err
+		return false, err
 	}
 	o, err := askOwnership(c)
-	if err == nil && o == nil {
-		return notInCluster(c)
+	if err == nil && o == nil && f.Cluster {
+		return false, notInCluster(c)
 	}
-	return err
+	return f.Cluster || o.isPart(), err
 }
 
 func (f Flush) done(name string) string {

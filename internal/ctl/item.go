@@ -23,7 +23,7 @@ var (
 	ErrCollection = errors.New("not a plain value")
 )
 
-// ExitCode lets a script tell an answer about a key from a failure, which is 1.
+// ExitCode lets a script tell an answer about a key, or a copy that may lack some, from a failure, which is 1.
 func ExitCode(err error) int {
 	switch {
 	case err == nil:
@@ -32,6 +32,8 @@ func ExitCode(err error) int {
 		return 2
 	case errors.Is(err, ErrCollection):
 		return 3
+	case errors.Is(err, ErrIncomplete):
+		return 4
 	}
 	return 1
 }

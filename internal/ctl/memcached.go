@@ -40,6 +40,8 @@ type memcachedReader struct {
 	dump   *snapshot.Writer
 	// sourceTime and targetTime are what the two clocks showed at began.
 	began, sourceTime, targetTime time.Time
+	// flushAt, unless Never, is the target's time at which a delayed flush of the source falls due.
+	flushAt engine.Time
 
 	pipe *io.PipeReader
 	done chan struct{}
@@ -61,6 +63,9 @@ func (t Transfer) openMemcached(ctx context.Context, c *textconn.Conn, o *Option
 	m := &memcachedReader{conn: c, began: time.Now(), done: make(chan struct{})}
 	if m.sourceTime, err = serverTime(c); err == nil {
 		m.targetTime, err = clock()
+	}
+	if err == nil {
+		err = m.findWaitingFlush()
 	}
 	if err == nil {
 		m.copied, err = newKeyList()
@@ -86,6 +91,24 @@ func (t Transfer) openMemcached(ctx context.Context, c *textconn.Conn, o *Option
 		w.CloseWithError(err)
 	}()
 	return stream{Reader: m.pipe, name: "the memcached at " + c.Addr, memcached: m}, nil
+}
+
+// findWaitingFlush sets flushAt. memcached shows the time of its latest flush_all as the
+// setting "oldest", on a clock that is a minute ahead of its uptime.
+func (m *memcachedReader) findWaitingFlush() error {
+	const clockLeadSeconds = 60
+	stats, err := m.conn.Stats()
+	if err != nil {
+		return fmt.Errorf("%s: %w", m.conn.Addr, err)
+	}
+	settings, err := m.conn.Stats("settings")
+	if err != nil {
+		return fmt.Errorf("%s: %w", m.conn.Addr, err)
+	}
+	if left := int64(settings.Number("oldest") - stats.Number("uptime") - clockLeadSeconds); left > 0 {
+		m.flushAt = engine.Time(min(m.targetTime.Unix()+left, int64(engine.Sticky-1)))
+	}
+	return nil
 }
 
 // stop ends the goroutine that writes the dump, and returns its counts.
@@ -138,6 +161,9 @@ func (m *memcachedReader) add(key string, item *metaItem, asked time.Duration) e
 	expiry := engine.Never
 	if item.ttl != noExpiry {
 		expiry = engine.Time(min(m.targetTime.Add(asked).Unix()+item.ttl, int64(engine.Sticky-1)))
+	}
+	if m.flushAt != engine.Never && (expiry == engine.Never || m.flushAt < expiry) {
+		expiry = m.flushAt
 	}
 	if err := m.copied.add(crawledKey{key: key, cas: item.cas, sum: crc32.ChecksumIEEE(item.value)}); err != nil {
 		return err

@@ -41,6 +41,9 @@ func askOwnership(c *textconn.Conn) (*ownership, error) {
 	return ownershipIn(stats), nil
 }
 
+// isPart reports whether the server is in a cluster in which other members own keys.
+func (o *ownership) isPart() bool { return o != nil && o.Share < 1 }
+
 func (o *ownership) share() string {
 	if o == nil {
 		return "-"

@@ -76,7 +76,7 @@ func TestDrainFollowsTheNodeUntilItOwnsNothing(t *testing.T) {
 
 func TestFlushWorksWhereLocalIsUnknown(t *testing.T) {
 	c, sent := scripted("ERROR", "OK")
-	if err := (Flush{}).All(c, Output{Writer: new(strings.Builder)}); err != nil || sent.String() != "local\r\nflush_all 0\r\n" {
+	if err := (Flush{Node: true}).All(c, Output{Writer: new(strings.Builder)}); err != nil || sent.String() != "local\r\nflush_all 0\r\n" {
 		t.Errorf("%v after %q", err, sent)
 	}
 	c, sent = scripted("END")

@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,11 @@ import (
 	"github.com/quiver-cache/quiver/internal/textconn"
 )
 
-// Transfer moves a server's contents. Its bar goes to Progress, if that is a terminal.
+// ErrIncomplete ends a transfer that has run to its end and written its result, but may have lost items.
+var ErrIncomplete = errors.New("the copy may be incomplete")
+
+// Transfer moves a server's contents. Its bar goes to Progress, if that is a terminal,
+// and so do the warnings of a dump that takes up Out.
 type Transfer struct {
 	// Options reach the other members, if a target is in a cluster.
 	Options  *Options
@@ -42,7 +47,41 @@ type Restored struct {
 	Kept uint64 `json:"kept"`
 	Skipped
 	Rechecked
+	Scope
 }
+
+// lossError returns an [ErrIncomplete] unless the target has all that the source had.
+func (r Restored) lossError() error {
+	var losses []string
+	note := func(count uint64, fate string) {
+		if count > 0 {
+			losses = append(losses, fmt.Sprintf("%d %s", count, fate))
+		}
+	}
+	note(r.Refused, "refused")
+	note(r.Evicted, "evicted")
+	note(r.Unreadable, "unreadable")
+	note(r.Outdated, "out of date")
+	if losses == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %s", ErrIncomplete, strings.Join(losses, ", "))
+}
+
+// Scope says whether a source was only a part of its cluster.
+type Scope struct {
+	// OneNode says that other members own keys, which were not copied.
+	OneNode bool `json:"one_node"`
+}
+
+func (s Scope) rows() [][]string {
+	if !s.OneNode {
+		return nil
+	}
+	return [][]string{{"warning", oneNodeWarning}}
+}
+
+const oneNodeWarning = "the source is one node of a cluster, and only its own keys were copied; repeat this for each member"
 
 // DumpToFile replaces the file only by a whole dump. The path "-" is Out.
 func (t Transfer) DumpToFile(ctx context.Context, source *textconn.Conn, path string) error {
@@ -50,15 +89,21 @@ func (t Transfer) DumpToFile(ctx context.Context, source *textconn.Conn, path st
 		if isTerminal(t.Out.Writer) {
 			return errors.New("a dump is not text; name a file, or redirect the output")
 		}
-		_, _, err := t.dump(ctx, source, t.Out)
-		return err
+		r, err := t.dump(ctx, source, t.Out)
+		if err != nil {
+			return err
+		}
+		if r.OneNode {
+			_, _ = fmt.Fprintln(t.Progress, "warning:", oneNodeWarning)
+		}
+		return r.lossError()
 	}
 	file, err := snapshot.Replace(path)
 	if err != nil {
 		return err
 	}
 	defer file.Discard()
-	items, skipped, err := t.dump(ctx, source, file)
+	r, err := t.dump(ctx, source, file)
 	if err == nil {
 		err = file.Commit()
 	}
@@ -69,31 +114,35 @@ func (t Transfer) DumpToFile(ctx context.Context, source *textconn.Conn, path st
 		File  string `json:"file"`
 		Items uint64 `json:"items"`
 		Skipped
-	}{path, items, skipped}
-	return t.Out.Result(result, append([][]string{countRow("items", items), {"file", path}}, skipped.rows()...)...)
+		Scope
+	}{path, r.Items, r.Skipped, r.Scope}
+	rows := slices.Concat([][]string{countRow("items", r.Items), {"file", path}}, r.Skipped.rows(), r.Scope.rows())
+	return cmp.Or(t.Out.Result(result, rows...), r.lossError())
 }
 
 func countRow(name string, n uint64) []string { return []string{name, strconv.FormatUint(n, 10)} }
 
-func (t Transfer) dump(ctx context.Context, source *textconn.Conn, dst io.Writer) (items uint64, skipped Skipped, err error) {
+func (t Transfer) dump(ctx context.Context, source *textconn.Conn, dst io.Writer) (r Restored, err error) {
 	s, err := t.openServer(ctx, source, t.Options, func() (time.Time, error) { return time.Now(), nil })
 	if err != nil {
-		return 0, Skipped{}, err
+		return r, err
 	}
 	if s.memcached != nil {
 		defer s.memcached.close()
 	}
-	items, err = t.relay("dumping", dst, s, s.name)
+	r.Scope = s.scope
+	r.Items, err = t.relay("dumping", dst, s, s.name)
 	if s.memcached != nil {
-		skipped = s.memcached.stop()
+		r.Skipped = s.memcached.stop()
 	}
-	return items, skipped, err
+	return r, err
 }
 
 // stream is a record stream from a file or a server.
 type stream struct {
 	io.Reader
-	name string
+	name  string
+	scope Scope
 	// memcached is nil for any other source. The stream's reader must close it.
 	memcached *memcachedReader
 }
@@ -108,7 +157,7 @@ func (t Transfer) openServer(ctx context.Context, source *textconn.Conn, o *Opti
 	if stats.Get("quiver_version") == "" {
 		return t.openMemcached(ctx, source, o, uint64(max(stats.Number("curr_items"), 0)), clock)
 	}
-	return stream{Reader: source, name: "the dump of " + source.Addr}, beginTransfer(source, "dump")
+	return stream{Reader: source, name: "the dump of " + source.Addr, scope: Scope{OneNode: ownershipIn(stats).isPart()}}, beginTransfer(source, "dump")
 }
 
 // serverTime reads a server's clock.
@@ -175,7 +224,8 @@ func (t Transfer) restore(ctx context.Context, target *textconn.Conn, source str
 	if err != nil {
 		return err
 	}
-	var warnings [][]string
+	r.Scope = source.scope
+	warnings := r.Scope.rows()
 	if source.memcached != nil {
 		r.Skipped = source.memcached.stop()
 		if r.Rechecked, err = t.recheck(source.memcached, owners[0].Conn); err != nil {
@@ -219,7 +269,7 @@ func (t Transfer) restore(ctx context.Context, target *textconn.Conn, source str
 	if source.memcached != nil {
 		rows = append(rows, countRow("changed", r.Changed))
 	}
-	return t.Out.Result(r, slices.Concat(rows, r.rows(), warnings)...)
+	return cmp.Or(t.Out.Result(r, slices.Concat(rows, r.Skipped.rows(), warnings)...), r.lossError())
 }
 
 // send streams source to all the owners, and adds up their counts.
