@@ -2,7 +2,6 @@ package study
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -42,16 +41,14 @@ func (lab *Lab) MeasureCluster(ctx context.Context) ([]*report.Table, error) {
 // A cluster is a new service. Its addresses, and so its ring, are known before its nodes start.
 type cluster struct {
 	lab       *Lab
-	command   server.Command
+	service   *service
 	settings  server.Settings
 	addresses []netip.AddrPort
 	nodes     []*server.Process
 }
 
 func (lab *Lab) newCluster(size int, settings server.Settings) (*cluster, error) {
-	// The service of an earlier run would wait for its nodes.
-	command := lab.Servers[0].With("--zookeeper", lab.ZooKeeper, "--service", "quiver-bench-"+rand.Text())
-	c := &cluster{lab: lab, command: command, settings: settings}
+	c := &cluster{lab: lab, service: newService(), settings: settings}
 	for len(c.addresses) < size {
 		address, err := server.FreeAddress()
 		if err != nil {
@@ -59,6 +56,7 @@ func (lab *Lab) newCluster(size int, settings server.Settings) (*cluster, error)
 		}
 		if !slices.Contains(c.addresses, address) {
 			c.addresses = append(c.addresses, address)
+			c.service.addresses = append(c.service.addresses, address.String())
 		}
 	}
 	return c, nil
@@ -72,7 +70,7 @@ func (c *cluster) startNext(ctx context.Context) error {
 		s.CPUs = c.lab.ServerCPUs
 	}
 	s.Threads = len(s.CPUs)
-	p, err := c.command.Start(ctx, s, c.lab.Timeout)
+	p, err := c.lab.commandIn(c.service).Start(ctx, s, c.lab.Timeout)
 	if err == nil {
 		c.nodes = append(c.nodes, p)
 	}
@@ -83,6 +81,7 @@ func (c *cluster) stop() {
 	for _, p := range c.nodes {
 		p.Stop()
 	}
+	c.lab.removeService(c.service)
 }
 
 // shares returns the numbers of the first keys, by their owner in a ring of the first size nodes.

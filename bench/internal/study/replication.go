@@ -2,7 +2,6 @@ package study
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -15,13 +14,16 @@ import (
 // MeasureReplication compares a server outside any group with a master that has
 // no replica, and with one that has one.
 func (lab *Lab) MeasureReplication(ctx context.Context) ([]*report.Table, error) {
-	// Two groups in one service would forward to each other, and one of an earlier run would wait for its last master.
-	inGroup := func(name string) server.Command {
-		c := lab.Servers[0].With("--zookeeper", lab.ZooKeeper, "--service", "quiver-bench-"+rand.Text(), "--group", "g", "--dialect", "memcached")
+	// Two groups in one service would forward to each other.
+	alone, pair := newService(), newService()
+	defer lab.removeService(alone)
+	defer lab.removeService(pair)
+	inGroup := func(s *service, name string) server.Command {
+		c := lab.commandIn(s).With("--group", "g", "--dialect", "memcached")
 		c.Name = name
 		return c
 	}
-	plain, lone, master := lab.Servers[0], inGroup("no replica"), inGroup("one replica")
+	plain, lone, master := lab.Servers[0], inGroup(alone, "no replica"), inGroup(pair, "one replica")
 	plain.Name = "no group"
 	commands := []server.Command{plain, lone, master}
 
@@ -31,7 +33,11 @@ func (lab *Lab) MeasureReplication(ctx context.Context) ([]*report.Table, error)
 		return nil, err
 	}
 	patient := *lab
-	patient.ready = func(p *server.Process) error { return lab.awaitStat(ctx, p, "repl_writable", "1") }
+	patient.ready = func(p *server.Process) error {
+		s := map[string]*service{lone.Name: alone, master.Name: pair}[p.Name]
+		s.addresses = append(s.addresses, p.Address)
+		return lab.awaitStat(ctx, p, "repl_writable", "1")
+	}
 	if err := patient.prepareEach(ctx, &all, commands[1:], lab.Mix); err != nil {
 		return nil, err
 	}
@@ -41,6 +47,7 @@ func (lab *Lab) MeasureReplication(ctx context.Context) ([]*report.Table, error)
 		return nil, err
 	}
 	defer replica.Stop()
+	pair.addresses = append(pair.addresses, replica.Address)
 	measured := all[len(all)-1].Process
 	if err := lab.awaitStat(ctx, measured, "repl_replicas", "1"); err != nil {
 		return nil, replica.Annotate(err)
