@@ -38,8 +38,7 @@ type Dialect struct {
 	// have 64 bits rather than 32.
 	WideNumbers bool
 	// SkipAfterMalformed skips the data of a malformed line whose length could be
-	// read, and hangs up on a collection command whose length is in doubt.
-	// The data of a line that only exceeds a limit is always skipped.
+	// read. The data of a line that only exceeds a limit is always skipped.
 	SkipAfterMalformed bool
 	// StrictDelete refuses the hold time that delete once had, unless it is 0.
 	StrictDelete bool
@@ -94,15 +93,3 @@ var dialects = [...]Dialect{
 
 // DialectOf returns the table of a dialect.
 func DialectOf(d config.Dialect) *Dialect { return &dialects[d] }
-
-// FirstWrappedExptime is a date in 2072. From there on, a number of 32 bits is
-// taken for a negative one that was sent unsigned, as pylibmc and php-memcache do.
-const FirstWrappedExptime = 3 << 30
-
-// Exptime returns what an unsigned exptime of 32 bits means, in either protocol.
-func (d *Dialect) Exptime(n uint32) int64 {
-	if n < FirstWrappedExptime || d.WideNumbers {
-		return int64(n)
-	}
-	return int64(int32(n))
-}

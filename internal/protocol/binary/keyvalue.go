@@ -17,7 +17,7 @@ func (c *Codec) begin(r request) {
 }
 
 func (c *Codec) expiry(exptime []byte) engine.Time {
-	return c.cache.Expiry(c.dialect.Exptime(bigEndian.Uint32(exptime)))
+	return c.cache.Expiry(int64(bigEndian.Uint32(exptime)))
 }
 
 // get serves every form of get, gat and touch.

@@ -6,7 +6,6 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/quiver-cache/quiver/internal/protocol"
 	"github.com/quiver-cache/quiver/internal/wire"
 )
 
@@ -105,13 +104,17 @@ func withoutCR(line []byte) []byte {
 	return line
 }
 
+// firstWrappedExptime is a date in 2072. From there on, a number of 32 bits is
+// taken for a negative one that was printed unsigned, as pylibmc and php-memcache do.
+const firstWrappedExptime = 3 << 30
+
 // ParseExptime reads a lifetime or a Unix time, as [cache.Client.Expiry] takes it.
 func (c *Codec) ParseExptime(word []byte) (int64, bool) {
 	n, ok := wire.ParseInt(cutPlus(word))
-	if n < protocol.FirstWrappedExptime || c.dialect.WideNumbers {
+	if n < firstWrappedExptime || c.dialect.WideNumbers {
 		return n, ok
 	}
-	return c.dialect.Exptime(uint32(n)), ok && n <= math.MaxUint32
+	return int64(int32(n)), ok && n <= math.MaxUint32
 }
 
 // parseLength reads the length of a data line, which with its CRLF fits 31 bits.

@@ -122,20 +122,3 @@ func TestSASLPlain(t *testing.T) {
 		c.ReceiveEnd()
 	}
 }
-
-func TestABinaryExptimeOfMinusOneHasExpired(t *testing.T) {
-	const found, notFound, minusOne, lastDate = 0, 1, "\xff\xff\xff\xff", "\xbf\xff\xff\xff"
-	for dialect, afterMinusOne := range map[config.Dialect]uint16{config.Memcached: notFound, config.Arcus: found} {
-		c := servertest.Start(t, func(cfg *config.Config, _ *server.Options) { cfg.Dialect = dialect }).Dial()
-		for exptime, want := range map[string]uint16{minusOne: afterMinusOne, lastDate: found} {
-			for _, request := range []binarytest.Packet{
-				{Opcode: binarytest.Set, Extras: "\x00\x00\x00\x00" + exptime, Key: "k", Value: "v"},
-				{Opcode: binarytest.Touch, Extras: exptime, Key: "k"},
-			} {
-				expectStatus(t, c, binarytest.Store(binarytest.Set, "k", "old"), found)
-				expectStatus(t, c, request, found)
-				expectStatus(t, c, binarytest.Packet{Opcode: binarytest.Get, Key: "k"}, want)
-			}
-		}
-	}
-}

@@ -25,8 +25,9 @@ try:
 except pylibmc.TooBig:
     expect(c.get("bytes"), None)
 
-# Django ends a session with the lifetime -1, which pylibmc sends as 4294967295.
-expect(c.set("text", "logged in", time=-1), True)
-expect(c.get("text"), None)
+if protocol == "text":
+    # Django ends a session with the lifetime -1, which pylibmc sends as 4294967295.
+    expect(c.set("text", "logged in", time=-1), True)
+    expect(c.get("text"), None)
 
 print("passed")
