@@ -7,29 +7,40 @@ import (
 	"github.com/quiver-cache/quiver/internal/cluster/zookeeper"
 )
 
-// trialInterval is how often a node without a connection tries whether ZooKeeper grants new sessions.
-const trialInterval = time.Second
+const (
+	// A node without a connection tries whether ZooKeeper grants new sessions. It does so every
+	// lookInterval while there are none, to be back well within [returnTime], and then every trialInterval.
+	lookInterval  = 200 * time.Millisecond
+	trialInterval = time.Second
+)
 
-// endIfForgotten ends the session with ErrForgotten once ZooKeeper has granted new
-// sessions for the length of patience, and still does not take this one back. A server
-// that has lost its data does not say that a session has expired: it hangs up on every
+// endIfForgotten ends the session with ErrForgotten once ZooKeeper is seen to have lost its data, or has
+// granted new sessions for the length of patience and still does not take this one back. A server
+// that has lost data does not say that a session has expired: it hangs up on every
 // client that has seen later transactions than its own.
 func (s *Session) endIfForgotten(patience time.Duration) {
 	var grantedAt time.Time
 	for wasCut := false; ; {
+		pause := trialInterval
+		if grantedAt.IsZero() {
+			pause = lookInterval
+		}
 		select {
 		case <-s.ctx.Done():
 			return
-		case <-time.After(trialInterval):
+		case <-time.After(pause):
 		}
-		cut := !s.Connected()
+		cut, granted, lost := !s.Connected(), false, false
+		if cut && wasCut {
+			granted, lost = s.node.trial(s.ctx)
+		}
 		switch {
-		case !cut || !wasCut || !s.trial(s.ctx):
+		case !granted || s.Connected():
 			grantedAt = time.Time{}
+		case lost || !grantedAt.IsZero() && time.Since(grantedAt) >= patience:
+			s.end(ErrForgotten)
 		case grantedAt.IsZero():
 			grantedAt = time.Now()
-		case time.Since(grantedAt) >= patience && !s.Connected():
-			s.end(ErrForgotten)
 		}
 		wasCut = cut
 	}
@@ -45,7 +56,7 @@ func (s *Session) noteOrigin(ctx context.Context, list string) error {
 	return Retry(ctx, func() error {
 		exists, stat, err := s.Exists(list)
 		if exists {
-			s.node.origin = origin{list, stat.Ctime}
+			s.node.origin.Store(&origin{list, stat.Ctime})
 		}
 		return err
 	})
@@ -54,19 +65,21 @@ func (s *Session) noteOrigin(ctx context.Context, list string) error {
 // dataWasLost reports whether a session has expired because ZooKeeper has lost its data. It
 // says so of a forgotten session once other clients have brought its transactions far enough.
 func (n *Node) dataWasLost() bool {
-	trial, err := zookeeper.Connect(n.life, zookeeper.Config{Servers: *n.ensemble.Load(), SessionTimeout: trialTimeout})
-	if err != nil {
-		return false
-	}
-	defer trial.Close()
-	exists, stat, err := trial.Exists(n.origin.path)
-	return err == nil && (!exists || stat.Ctime != n.origin.createdAt)
+	_, lost := n.trial(n.life)
+	return lost
 }
 
-func (s *Session) trial(ctx context.Context) bool {
-	trial, err := zookeeper.Connect(ctx, zookeeper.Config{Servers: *s.node.ensemble.Load(), SessionTimeout: trialTimeout})
-	if err == nil {
-		trial.Close()
+// trial reports whether ZooKeeper grants a new session, and whether it has lost the node's cache list.
+func (n *Node) trial(ctx context.Context) (granted, lost bool) {
+	trial, err := zookeeper.Connect(ctx, zookeeper.Config{Servers: *n.ensemble.Load(), SessionTimeout: trialTimeout})
+	if err != nil {
+		return false, false
 	}
-	return err == nil
+	defer trial.Close()
+	known := n.origin.Load()
+	if known == nil {
+		return true, false
+	}
+	exists, stat, err := trial.Exists(known.path)
+	return true, err == nil && (!exists || stat.Ctime != known.createdAt)
 }

@@ -104,9 +104,10 @@ type Node struct {
 	// listed says that it is on the list, as far as it knows.
 	unlisted, listed atomic.Bool
 	relist           chan struct{}
-	// origin and lostListing belong to the goroutine that runs the sessions. LostListing says
-	// that the last session ended while a plain node was on the list.
-	origin      origin
+	// origin is nil until a session has found the cache list.
+	origin atomic.Pointer[origin]
+	// lostListing belongs to the goroutine that runs the sessions. It says that the
+	// last session ended while a plain node was on the list.
 	lostListing bool
 	departing   atomic.Bool
 	departed    chan struct{}

@@ -78,7 +78,7 @@ func (s *Session) serve(member Member) error {
 	// A plain node loses its cache by giving a session up, so it allows for servers that hang.
 	patience := max(s.Timeout()/2, minJoinWait)
 	if s.node.resident != nil {
-		patience = trialInterval
+		patience = 2 * trialInterval
 	}
 	go s.endIfForgotten(patience)
 	s.end(cmp.Or(member.Serve(s.ctx, s), ErrRemoved))

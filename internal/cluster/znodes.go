@@ -27,6 +27,9 @@ func (s *Session) Service(ctx context.Context, root zookeeper.Root) (string, err
 		return "", err
 	}
 	s.node.service.Store(&service)
+	if err := s.putRunningNodesFirst(ctx, root, service); err != nil {
+		return "", err
+	}
 	if err := s.noteOrigin(ctx, root.CacheList(service)); err != nil {
 		return "", err
 	}

@@ -136,3 +136,57 @@ func TestNodesRegisterAgainWhenZooKeeperReturnsEmpty(t *testing.T) {
 	replica.awaitAll(10, "v")
 	plain.awaitListed()
 }
+
+// launch does not wait for the node to join.
+func (s *site) launch(flags ...string) node {
+	s.Helper()
+	addr := zktest.FreeAddr(s.T)
+	n := quivertest.Prepare(s.T, append([]string{"-t", "2", "-z", s.zk.Addr, "--service", s.service, "-l", addr}, flags...)...)
+	n.Addr = addr
+	n.Launch()
+	return node{n, s}
+}
+
+// The running nodes are kept from ZooKeeper until the newcomers have their sessions.
+func TestNewcomersThatReachAnEmptyZooKeeperFirstLoseNoKey(t *testing.T) {
+	server := zktest.Start(t)
+	s, proxy := newSite(t, server, nil), zktest.NewProxy(t, server.Addr)
+	master, replica := s.join("-z", proxy.Addr), s.join("-z", proxy.Addr)
+	plain := s.launch("-z", proxy.Addr, "--service", "plain")
+	plain.AwaitLog(`"ready"`)
+	master.fill(100, "v")
+	plain.fill(100, "v")
+	proxy.Cut()
+	server.RestartEmpty()
+	newcomers := []node{s.launch("--group", "g"), s.launch("--group", "other"), s.launch("--service", "plain")}
+	for _, n := range newcomers {
+		n.AwaitLog("connected to ZooKeeper")
+	}
+	proxy.Restore()
+	for _, n := range append(newcomers, master, replica, plain) {
+		n.awaitListed()
+		n.awaitAll(100, "v")
+	}
+}
+
+func TestANewcomerWaitsForAMasterWhoseReplicaHasReturned(t *testing.T) {
+	t.Parallel()
+	server := zktest.Start(t)
+	s, proxy := newSite(t, server, nil), zktest.NewProxy(t, server.Addr)
+	master, replica := s.join("-z", proxy.Addr), s.join()
+	master.fill(100, "v")
+	proxy.Cut()
+	server.RestartEmpty()
+	s.conn = server.Connect()
+	s.eventually("the replica is back", func() bool {
+		reservations, _, _ := s.conn.Children(zookeeper.Replicated.Reservations())
+		return len(reservations) > 0
+	})
+	newcomer := s.launch("--group", "g")
+	newcomer.AwaitLog("waiting for the running nodes")
+	proxy.Restore()
+	for _, n := range []node{newcomer, master, replica} {
+		n.awaitListed()
+		n.awaitAll(100, "v")
+	}
+}

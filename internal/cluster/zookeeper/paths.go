@@ -55,6 +55,13 @@ func Group(service, group string) string {
 	return string(Replicated) + "/quiver_groups/" + service + "/" + group
 }
 
+// Reservations is the parent of the znodes by which running nodes announce that they will
+// restore a lost one; see [Reservation]. It is Quiver's own, and no client reads it.
+func (r Root) Reservations() string { return string(r) + "/quiver_reservations" }
+
+// Reservation begins the name of each sequential child of [Root.Reservations] that stands for a znode.
+func Reservation(znode string) string { return strings.ReplaceAll(znode[1:], "/", "^") + "^" }
+
 // ParseMapping returns the service that a child of [Root.Mapping] names.
 func ParseMapping(child string) (service string) {
 	service, _, _ = strings.Cut(child, "^")

@@ -88,6 +88,8 @@ func (m *Machine) noteReport(msg *Message) {
 		r.fate = max(r.fate, stopped)
 	case msg.Holds != r.id:
 		r.fate = replaced
+	case m.store.lost && msg.State == nil: // It has the snapshot, but no state is left to elect it by.
+		r.fate = replaced
 	default:
 		r.fate, r.goneAt = alive, 0
 	}

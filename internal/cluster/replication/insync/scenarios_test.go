@@ -102,6 +102,20 @@ func TestTheMasterRestoresAStateThatZooKeeperHasLost(t *testing.T) {
 	})
 }
 
+// A node that has just started does not read the store while running members miss their state.
+func TestMembersDoNotWaitForASnapshotWhoseStateIsLost(t *testing.T) {
+	eachSeed(t, true, func(w *world, master, _, _ *host) {
+		w.zk.down = true
+		master.process.leave()
+		w.await("stop", 15*time.Second, func() bool { return master.process == nil })
+		w.run(leasesTime)
+		w.wipe()
+		master.zkMute = true
+		master.start()
+		w.awaitMaster(simLoneTimeout, master)
+	})
+}
+
 func TestTheMasterServesWhileItRemovesASilentReplica(t *testing.T) {
 	eachSeed(t, false, func(w *world, master, replica, _ *host) {
 		w.idle = true
