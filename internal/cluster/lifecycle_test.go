@@ -34,6 +34,11 @@ func TestLifeCycle(t *testing.T) {
 	quivertest.Binary(t, "quiver")
 	zooKeeper := zktest.Start(t)
 	admin := zooKeeper.Connect()
+	(&service{t, "unlogged", zooKeeper, admin}).start().Stop()
+	if exists, _, err := admin.Exists(zookeeper.Plain.ServerLog()); exists || err != nil {
+		t.Fatalf("a node has begun a server log that nobody asked for (%v)", err)
+	}
+	zktest.Create(t, admin, zookeeper.Plain.ServerLog())
 	// The rules mostly wait, so more run at once than t.Parallel would allow.
 	var running sync.WaitGroup
 	slots := make(chan struct{}, 4)

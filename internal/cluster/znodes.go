@@ -42,7 +42,7 @@ func (s *Session) findService(ctx context.Context, root zookeeper.Root) (string,
 			return "", err
 		}
 		// The client list comes first, since a client that finds the cache list registers there.
-		return service, s.Ensure(ctx, root.ClientList(service), root.CacheList(service), root.ServerLog())
+		return service, s.Ensure(ctx, root.ClientList(service), root.CacheList(service))
 	}
 	// The server that we reached may not have heard of a new mapping yet.
 	if err := Retry(ctx, func() error { _, err := s.Sync("/"); return err }); err != nil {
@@ -203,7 +203,7 @@ func (s *Session) Register(ctx context.Context, root zookeeper.Root, service str
 	return nil
 }
 
-// record writes to the server log, which is optional.
+// record writes to the server log, if an operator has created that. Nothing removes its entries.
 func (s *Session) record(root zookeeper.Root, m zookeeper.Member) {
 	today := s.node.hub.Clock()
 	_, _ = s.Create(root.ServerLogDay(today), nil, zk.FlagPersistent, zookeeper.OpenACL)
