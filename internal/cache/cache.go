@@ -62,6 +62,8 @@ type Cache struct {
 	// start or stop leading, and to change the engine's feed or outflow.
 	leading sync.RWMutex
 	outflow *Outflow
+	// oversizedBytes is the size of the last change that an outflow had no room for.
+	oversizedBytes atomic.Int64
 
 	pastDate, silentTooLarge notice
 }

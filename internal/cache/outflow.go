@@ -3,6 +3,7 @@ package cache
 import (
 	"errors"
 	"math/bits"
+	"sync/atomic"
 	"time"
 
 	"github.com/quiver-cache/quiver/engine"
@@ -22,6 +23,8 @@ const (
 // ErrOverrun says that keys were changed faster than an outflow was read, for too long.
 var ErrOverrun = errors.New("the keys change faster than they can be sent")
 
+var errOversized = errors.New("a value that was written meanwhile is too large for the log of changes, which will be larger next time")
+
 // Emit takes whole records, which last until it returns. Scanned tells those of the scan from changes.
 type Emit func(records []byte, scanned bool) error
 
@@ -38,6 +41,8 @@ type Outflow struct {
 	exporter *record.Exporter
 	unwatch  func()
 	expected uint64
+	// oversized says that a change did not fit, so the stream has a removal in its place.
+	oversized atomic.Bool
 
 	// read is how far the log has been read, and place where the scan's next records belong in it.
 	read, place uint64
@@ -56,6 +61,7 @@ func (c *Cache) NewOutflow(leaves func(key []byte) bool) (*Outflow, error) {
 	limits := c.Limits()
 	// A change of more than a quarter of the log would become a removal.
 	size := min(max(limits.MemoryBytes/8, 16*int64(limits.MaxItemBytes), minOutflowBytes), maxOutflowBytes)
+	size = max(size, 8*c.oversizedBytes.Load()) // Rounded down, that is still over four times.
 	changes, err := changelog.New(1 << (bits.Len64(uint64(size)) - 1))
 	if err != nil {
 		return nil, err
@@ -81,7 +87,7 @@ func (o *Outflow) attach() error {
 		return errors.New("another hand-over is under way")
 	}
 	c.outflow = o
-	c.engine.SetFeed(outflowFeed{group: c.log, changes: o.changes, leaves: o.leaves})
+	c.engine.SetFeed(outflowFeed{group: c.log, outflow: o})
 	return nil
 }
 
@@ -106,17 +112,23 @@ func (o *Outflow) Close() {
 // outflowFeed is the engine's feed while there is an outflow.
 type outflowFeed struct {
 	// group is nil outside a group.
-	group, changes *changelog.Log
-	leaves         func(key []byte) bool
+	group   *changelog.Log
+	outflow *Outflow
 }
 
 func (f outflowFeed) Changed(change *engine.Change) {
 	if f.group != nil {
 		f.group.Changed(change)
 	}
-	if change.Kind == engine.Flushed || change.Kind == engine.PrefixFlushed || f.leaves(change.Key) {
-		f.changes.Changed(change)
+	o := f.outflow
+	if change.Kind != engine.Flushed && change.Kind != engine.PrefixFlushed && !o.leaves(change.Key) {
+		return
 	}
+	if size := record.ChangeSize(change); uint64(size) > o.changes.Size()/4 {
+		o.term.cache.oversizedBytes.Store(int64(size))
+		o.oversized.Store(true)
+	}
+	o.changes.Changed(change)
 }
 
 // Scanned reports whether the scan has ended.
@@ -185,6 +197,9 @@ func (o *Outflow) emitChanges(to uint64, emit Emit) error {
 			return err
 		}
 		o.partial = records[:copy(records, records[whole:])]
+	}
+	if o.oversized.Load() {
+		return errOversized
 	}
 	return o.term.check() // After the term, the log hears of nothing.
 }

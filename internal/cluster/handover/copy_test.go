@@ -107,6 +107,26 @@ func TestHotCollectionIsSentOnce(t *testing.T) {
 	}
 }
 
+func TestLargestValueWrittenDuringTheCopyArrives(t *testing.T) {
+	large := func(cfg *config.Config) {
+		cfg.Limits = engine.DefaultLimits(256 << 20)
+		cfg.Limits.MaxItemBytes = 66 << 20
+	}
+	source, receiver := newNode(t, "source", large), newNode(t, "a", large)
+	moveWhileWriting := func() error {
+		transfer := source.copy(planAll(receiver))
+		source.set("large", strings.Repeat("v", 65<<20))
+		return transfer.Finish(t.Context())
+	}
+	if moveWhileWriting() != nil { // The first attempt may find that it needs a larger log.
+		receiver.awaitIdle()
+		must.Succeed(t, moveWhileWriting())
+	}
+	if here, there := source.engine.Stats().Items, receiver.engine.Stats().Items; here != 1 || there != 1 {
+		t.Errorf("the source has %d items and the receiver %d, want 1", here, there)
+	}
+}
+
 func TestProgressCountsTheKeys(t *testing.T) {
 	source, receiver := newNode(t, "source"), newNode(t, "a")
 	source.fill("k", 1000, "v")
