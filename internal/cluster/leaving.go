@@ -7,8 +7,10 @@ import (
 )
 
 const (
-	// handOverTimeout leaves time for a snapshot within the 30 s that Kubernetes allows by default.
+	// A node that stops gives its hand-over up when it has sent no key for handOverTimeout, or after maxHandOver.
+	// One with a snapshot has only handOverTimeout, to save within the 30 s that Kubernetes allows by default.
 	handOverTimeout = 20 * time.Second
+	maxHandOver     = 10 * time.Minute
 	// outageTimeout is how long a node that stops waits for a ZooKeeper that is away.
 	outageTimeout = 2 * time.Second
 	// quitTimeout bounds the last write to the layout, and the last drop.
@@ -79,14 +81,21 @@ func (n *Node) handOver() {
 	if n.resident != nil {
 		n.keeper.setDraining(true)
 	}
-	ctx, cancel := context.WithTimeout(n.life, handOverTimeout)
+	limit := maxHandOver
+	if n.keeper.config.SnapshotFile != "" {
+		limit = handOverTimeout
+	}
+	ctx, cancel := context.WithTimeout(n.life, limit)
 	defer cancel()
-	connectedAt := time.Now()
+	connectedAt, sentAt, sent := time.Now(), time.Now(), uint64(0)
 	n.keeper.await(ctx, func(v *view) bool {
 		if n.Connected() {
 			connectedAt = time.Now()
 		}
-		return v.HandedOver || time.Since(connectedAt) > outageTimeout
+		if keys := n.keeper.mover.Progress().KeysSent; keys != sent {
+			sentAt, sent = time.Now(), keys
+		}
+		return v.HandedOver || time.Since(connectedAt) > outageTimeout || time.Since(sentAt) > handOverTimeout
 	})
 	if v := n.keeper.view.Load(); v.Owns && !v.Alone && n.life.Err() == nil {
 		n.log.Warn().Float64("share", v.Share).Msg("not all keys could be handed over")

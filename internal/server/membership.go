@@ -2,6 +2,7 @@ package server
 
 import (
 	"errors"
+	"time"
 
 	"github.com/quiver-cache/quiver/internal/cluster"
 	"github.com/quiver-cache/quiver/internal/process"
@@ -34,6 +35,9 @@ func (n *node) leave() error {
 	if member == nil {
 		return nil
 	}
+	left := make(chan struct{})
+	defer close(left)
+	go n.reportHandOver(left)
 	if member.Ready() || member.Placed() && member.Err() == nil {
 		member.Depart()
 		select {
@@ -49,6 +53,22 @@ func (n *node) leave() error {
 		return markClusterError(err)
 	}
 	return markClusterError(handOver)
+}
+
+// reportHandOver tells the log and systemd that a stop is slow because keys are still moving.
+func (n *node) reportHandOver(left <-chan struct{}) {
+	for sent := n.server.Cluster.Ownership().Moving.KeysSent; ; {
+		select {
+		case <-left:
+			return
+		case <-time.After(progressInterval):
+		}
+		if moving := n.server.Cluster.Ownership().Moving; moving.KeysSent != sent {
+			sent = moving.KeysSent
+			n.log.Info().Int("percent", int(100*moving.Done)).Msg("handing the keys over")
+			n.warn(process.NotifyBusy(), "cannot notify systemd")
+		}
+	}
 }
 
 func markClusterError(err error) error {
