@@ -147,8 +147,9 @@ func (s *site) launch(flags ...string) node {
 	return node{n, s}
 }
 
-// The running nodes are kept from ZooKeeper until the newcomers have their sessions.
+// The newcomers get a head start. They are then paused, since a busy machine may hold the others up for longer than they wait.
 func TestNewcomersThatReachAnEmptyZooKeeperFirstLoseNoKey(t *testing.T) {
+	t.Parallel()
 	server := zktest.Start(t)
 	s, proxy := newSite(t, server, nil), zktest.NewProxy(t, server.Addr)
 	master, replica := s.join("-z", proxy.Addr), s.join("-z", proxy.Addr)
@@ -158,11 +159,28 @@ func TestNewcomersThatReachAnEmptyZooKeeperFirstLoseNoKey(t *testing.T) {
 	plain.fill(100, "v")
 	proxy.Cut()
 	server.RestartEmpty()
-	newcomers := []node{s.launch("--group", "g"), s.launch("--group", "other"), s.launch("--service", "plain")}
-	for _, n := range newcomers {
+	s.conn = server.Connect()
+	var newcomers []node
+	for _, flags := range [][]string{{"--group", "g"}, {"--group", "other"}, {"--service", "plain"}} {
+		n := s.launch(flags...)
 		n.AwaitLog("connected to ZooKeeper")
+		time.Sleep(500 * time.Millisecond)
+		n.pause()
+		newcomers = append(newcomers, n)
 	}
 	proxy.Restore()
+	restored := time.Now()
+	s.eventually("the running nodes are back", func() bool {
+		grouped, _, _ := s.conn.Children(zookeeper.Replicated.CacheList(s.service))
+		plain, _, _ := s.conn.Children(zookeeper.Plain.CacheList("plain"))
+		return len(grouped) >= 2 && len(plain) >= 1
+	})
+	if took := time.Since(restored); took > longTimeout/3 {
+		s.Errorf("they took %v, as if they had waited for their old sessions", took)
+	}
+	for _, n := range newcomers {
+		n.resume()
+	}
 	for _, n := range append(newcomers, master, replica, plain) {
 		n.awaitListed()
 		n.awaitAll(100, "v")
