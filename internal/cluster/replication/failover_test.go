@@ -136,3 +136,75 @@ func TestNodesRegisterAgainWhenZooKeeperReturnsEmpty(t *testing.T) {
 	replica.awaitAll(10, "v")
 	plain.awaitListed()
 }
+
+// launch does not wait for the node to join.
+func (s *site) launch(flags ...string) node {
+	s.Helper()
+	addr := zktest.FreeAddr(s.T)
+	n := quivertest.Prepare(s.T, append([]string{"-t", "2", "-z", s.zk.Addr, "--service", s.service, "-l", addr}, flags...)...)
+	n.Addr = addr
+	n.Launch()
+	return node{n, s}
+}
+
+// The newcomers get a head start. They are then paused, since a busy machine may hold the others up for longer than they wait.
+func TestNewcomersThatReachAnEmptyZooKeeperFirstLoseNoKey(t *testing.T) {
+	t.Parallel()
+	server := zktest.Start(t)
+	s, proxy := newSite(t, server, nil), zktest.NewProxy(t, server.Addr)
+	master, replica := s.join("-z", proxy.Addr), s.join("-z", proxy.Addr)
+	plain := s.launch("-z", proxy.Addr, "--service", "plain")
+	plain.AwaitLog(`"ready"`)
+	master.fill(100, "v")
+	plain.fill(100, "v")
+	proxy.Cut()
+	server.RestartEmpty()
+	s.conn = server.Connect()
+	var newcomers []node
+	for _, flags := range [][]string{{"--group", "g"}, {"--group", "other"}, {"--service", "plain"}} {
+		n := s.launch(flags...)
+		n.AwaitLog("connected to ZooKeeper")
+		time.Sleep(500 * time.Millisecond)
+		n.pause()
+		newcomers = append(newcomers, n)
+	}
+	proxy.Restore()
+	restored := time.Now()
+	s.eventually("the running nodes are back", func() bool {
+		grouped, _, _ := s.conn.Children(zookeeper.Replicated.CacheList(s.service))
+		plain, _, _ := s.conn.Children(zookeeper.Plain.CacheList("plain"))
+		return len(grouped) >= 2 && len(plain) >= 1
+	})
+	if took := time.Since(restored); took > longTimeout/3 {
+		s.Errorf("they took %v, as if they had waited for their old sessions", took)
+	}
+	for _, n := range newcomers {
+		n.resume()
+	}
+	for _, n := range append(newcomers, master, replica, plain) {
+		n.awaitListed()
+		n.awaitAll(100, "v")
+	}
+}
+
+func TestANewcomerWaitsForAMasterWhoseReplicaHasReturned(t *testing.T) {
+	t.Parallel()
+	server := zktest.Start(t)
+	s, proxy := newSite(t, server, nil), zktest.NewProxy(t, server.Addr)
+	master, replica := s.join("-z", proxy.Addr), s.join()
+	master.fill(100, "v")
+	proxy.Cut()
+	server.RestartEmpty()
+	s.conn = server.Connect()
+	s.eventually("the replica is back", func() bool {
+		reservations, _, _ := s.conn.Children(zookeeper.Replicated.Reservations())
+		return len(reservations) > 0
+	})
+	newcomer := s.launch("--group", "g")
+	newcomer.AwaitLog("waiting for the running nodes")
+	proxy.Restore()
+	for _, n := range []node{newcomer, master, replica} {
+		n.awaitListed()
+		n.awaitAll(100, "v")
+	}
+}
