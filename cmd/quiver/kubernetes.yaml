@@ -43,8 +43,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # After SIGTERM a node hands its keys over for up to 20 s, and then needs a few more to leave.
-      terminationGracePeriodSeconds: 40
+      # After SIGTERM a node hands its keys over for up to 10 minutes, and then needs a few more to leave.
+      terminationGracePeriodSeconds: 630
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

@@ -137,9 +137,9 @@ func TestTheKubernetesExampleFitsTheImageAndTheServer(t *testing.T) {
 	seconds := func(pattern string) time.Duration {
 		return time.Duration(must.Get(strconv.Atoi(find(t, example, pattern)))) * time.Second
 	}
-	const handOverTimeout = 20 * time.Second
+	const maxHandOver = 10 * time.Minute
 	// The last few are for clients to go, and for leaving ZooKeeper.
-	needed := seconds(`sleep: {seconds: (\d+)`) + handOverTimeout + 10*time.Second
+	needed := seconds(`sleep: {seconds: (\d+)`) + maxHandOver + 10*time.Second
 	if grace := seconds(`terminationGracePeriodSeconds: (\d+)`); grace < needed {
 		t.Errorf("a pod has %v to stop, and may need %v", grace, needed)
 	}
