@@ -24,9 +24,19 @@ func memory(bytes int64) func(*config.Config) {
 	return func(cfg *config.Config) { cfg.Limits.MemoryBytes, cfg.Limits.StickyBytes = bytes, bytes/4 }
 }
 
+// skipIfShort spares the race detector a long case that runs no code that the others do not.
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long variant of other cases")
+	}
+}
+
 func TestReceiversEndWithExactlyTheMovingKeys(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			if seed >= 4 {
+				skipIfShort(t)
+			}
 			source := newNode(t, "source", memory(16<<20), func(cfg *config.Config) {
 				if seed%4 == 3 {
 					cfg.Engine = "simple"
@@ -234,6 +244,9 @@ func TestFlushesTakeOnlyTheArrivingKeys(t *testing.T) {
 	} {
 		for times := 1; times <= 3; times++ {
 			t.Run(fmt.Sprint(name, " ", times), func(t *testing.T) {
+				if times != 2 {
+					skipIfShort(t)
+				}
 				source, receiver := newNode(t, "source"), newNode(t, "a")
 				plan := planFor(receiver)
 				for _, prefix := range []string{"", "p:", "q:"} {

@@ -28,7 +28,7 @@ func TestTranscriptsThroughOneNodeOfThree(t *testing.T) {
 			must.Succeed(t, err)
 			cases = slices.DeleteFunc(cases, func(c transcript.Case) bool { return slices.Contains(aboutOneNode, c.Name) })
 			for _, spread := range []bool{false, true} {
-				for _, split := range []bool{false, true} {
+				for _, split := range splits() {
 					t.Run(fmt.Sprintf("%s/spread=%t/split=%t", name, spread, split), func(t *testing.T) {
 						t.Parallel()
 						nodes := servertest.StartCluster(t, 3, func(cfg *config.Config, _ *server.Options) { cfg.Dialect = dialect })
@@ -49,7 +49,7 @@ func TestTranscripts(t *testing.T) {
 			cases, err := transcript.Load(name)
 			must.Succeed(t, err)
 			for _, engine := range engines.Names() {
-				for _, split := range []bool{false, true} {
+				for _, split := range splits() {
 					t.Run(fmt.Sprintf("%s/%s/split=%t", name, engine, split), func(t *testing.T) {
 						t.Parallel()
 						servertest.Start(t, func(cfg *config.Config, _ *server.Options) {
@@ -60,4 +60,12 @@ func TestTranscripts(t *testing.T) {
 			}
 		}
 	}
+}
+
+// splits says whether to send the requests whole, or in pieces too. Pieces are slow, and show the race detector nothing new.
+func splits() []bool {
+	if testing.Short() {
+		return []bool{false}
+	}
+	return []bool{false, true}
 }

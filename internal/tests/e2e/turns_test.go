@@ -116,6 +116,9 @@ func TestATurnVisitsEveryShardAtMostOnce(t *testing.T) {
 
 // A new client waits for one round of its worker.
 func TestARoundIsBoundedHoweverManyListingsRun(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long test of one worker")
+	}
 	for _, command := range []string{"scan prefix 0 count 99", "scan key 0 count 2000", "lru_crawler metadump 63", "stats prefixes", "stats sizes"} {
 		s, count := startCounted(t)
 		var crowd []*texttest.Conn

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
@@ -28,12 +29,12 @@ var changes = []struct {
 		return n
 	}},
 	{"two joins", func(c *cluster) *node {
-		c.join()
-		return c.join()
+		first := c.join()
+		return cmp.Or(c.join(), first)
 	}},
 	{"two leaves", func(c *cluster) *node {
-		c.leave()
-		return c.leave()
+		first := c.leave()
+		return cmp.Or(c.leave(), first)
 	}},
 	{"a leave and a join", func(c *cluster) *node {
 		absent := c.pick(false)
