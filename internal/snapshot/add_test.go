@@ -15,10 +15,7 @@ import (
 )
 
 func add(s *servertest.Server, stream []byte) *texttest.Conn {
-	conn := s.Dial()
-	conn.Send("snapshot add\r\n" + string(stream))
-	conn.Receive("OK\r\n")
-	return conn
+	return sendStream(s, "add", stream)
 }
 
 func TestAddingFillsGapsAndReplacesNothing(t *testing.T) {

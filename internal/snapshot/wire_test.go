@@ -39,8 +39,12 @@ func dump(t *testing.T, s *servertest.Server) []byte {
 }
 
 func restore(s *servertest.Server, stream []byte) *texttest.Conn {
+	return sendStream(s, "restore", stream)
+}
+
+func sendStream(s *servertest.Server, verb string, stream []byte) *texttest.Conn {
 	conn := s.Dial()
-	conn.Send("snapshot restore\r\n" + string(stream))
+	conn.Send("snapshot " + verb + "\r\n" + string(stream))
 	conn.Receive("OK\r\n")
 	return conn
 }
