@@ -6,7 +6,6 @@ import (
 
 	"github.com/quiver-cache/quiver/internal/cluster"
 	"github.com/quiver-cache/quiver/internal/process"
-	"github.com/quiver-cache/quiver/internal/protocol/admin"
 )
 
 func (n *node) placeListeners() error { return markClusterError(cluster.PlaceListeners(n.cfg)) }
@@ -39,13 +38,9 @@ func (n *node) leave() error {
 	defer close(left)
 	go n.reportHandOver(left)
 	if member.Ready() || member.Placed() && member.Err() == nil {
-		member.Depart()
 		select {
-		case <-member.Departed():
+		case <-n.server.depart():
 		case <-member.Failed():
-		}
-		if err := member.Err(); (err == nil || errors.Is(err, cluster.ErrLeft)) && n.server.ShutdownAfter(admin.WhenDrained) {
-			<-n.server.ShutdownRequested()
 		}
 	}
 	handOver := member.Leave()

@@ -9,8 +9,7 @@ import (
 )
 
 const (
-	// A shutdown without a delay looks this often whether clients are still
-	// leaving, and waits for them no longer than drainLimit.
+	// A server that waits for its clients to leave counts them this often, for no longer than drainLimit.
 	drainInterval = 200 * time.Millisecond
 	drainLimit    = 2 * time.Second
 
@@ -25,6 +24,10 @@ type departure struct {
 	mu    sync.Mutex
 	due   time.Time
 	timer *time.Timer
+
+	// seeingOff starts the wait for a member's clients, and deserted is closed at its end.
+	seeingOff sync.Once
+	deserted  chan struct{}
 }
 
 // Shutdown implements [admin.Life].
@@ -56,8 +59,7 @@ func (s *Server) ShutdownAfter(delay time.Duration) bool {
 	if s.Cluster == nil {
 		s.Listener.StopListening()
 	} else {
-		s.Cluster.Depart()
-		go s.stopListeningWhenDeparted()
+		s.depart()
 	}
 	if delay == admin.WhenDrained {
 		open := s.Listener.Stats().Open
@@ -68,18 +70,37 @@ func (s *Server) ShutdownAfter(delay time.Duration) bool {
 	return true
 }
 
-// stopListeningWhenDeparted keeps the port open for the nodes that forward to this one.
-func (s *Server) stopListeningWhenDeparted() {
-	select {
-	case <-s.Cluster.Departed():
-	case <-s.shutdown:
-		return
-	}
-	if !s.Cluster.Needed() {
+// depart begins to leave the cluster. The channel is closed when the clients have had their time to leave too.
+func (s *Server) depart() <-chan struct{} {
+	d := &s.departure
+	d.seeingOff.Do(func() {
+		d.deserted = make(chan struct{})
+		s.Cluster.Depart()
+		go func() {
+			defer close(d.deserted)
+			<-s.Cluster.Departed()
+			s.seeClientsOff()
+		}()
+	})
+	return d.deserted
+}
+
+// seeClientsOff leaves the closing to the clients. One that follows the cache list closes when it has
+// heard of the change and has its last replies. If the server closed first, those would be in doubt.
+func (s *Server) seeClientsOff() {
+	s.departure.announced.Store(true)
+	if !s.Cluster.Needed() { // Otherwise other nodes still forward to this one.
 		s.Listener.StopListening()
+	}
+	for range drainLimit / drainInterval {
+		time.Sleep(drainInterval)
+		if s.Listener.Stats().Open == 0 {
+			return
+		}
 	}
 }
 
+// drain exits once the clients have stopped leaving, as Arcus does.
 func (s *Server) drain(before int64) {
 	for waited := drainInterval; waited < drainLimit; waited += drainInterval {
 		open := s.Listener.Stats().Open

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -32,6 +33,7 @@ func TestGroups(t *testing.T) {
 	}{
 		{"TwentySwitchoversLoseAndRepeatNothing", twentySwitchovers},
 		{"ARollingRestartKeepsEveryItem", rollingRestart},
+		{"AMasterThatStopsLetsItsClientsCloseFirst", lingeringClient},
 		{"ASwitchoverToAStuckReplicaIsGivenUp", stuckSuccessor},
 		{"ADelayedFlushOutlivesItsMaster", delayedFlush},
 		{"ASuccessorThatLacksAKeyLeavesItNowhere", lossySuccessor},
@@ -145,6 +147,35 @@ func rollingRestart(s *site) {
 	finish()
 	for _, n := range nodes {
 		n.requireAll(keys, "v")
+	}
+}
+
+// A client may be slow to hear that the cache list has changed. This one never does.
+func lingeringClient(s *site) {
+	const grace = 2 * time.Second
+	master := s.join("-A")
+	for how, stop := range map[string]func(node){
+		"SIGTERM":    func(n node) { s.check(n.Process.Signal(syscall.SIGTERM)) },
+		"shutdown 0": func(n node) { n.expect("shutdown 0", "OK") },
+	} {
+		successor, c, began := s.join("-A"), master.dial(), time.Now()
+		c.Expect("set n 0 0 1\r\n0", "STORED")
+		stop(master)
+		for count := 1; ; count++ {
+			reply, err := c.Exchange("incr n 1")
+			if err != nil || reply != strconv.Itoa(count) {
+				if took := time.Since(began); took < grace {
+					s.Errorf("%v after %s: %q, %v", took, how, reply, err)
+				}
+				break
+			}
+			time.Sleep(10 * time.Millisecond)
+		}
+		if code := master.Wait(); code != 0 {
+			s.Errorf("after %s the exit code is %d", how, code)
+		}
+		master = successor
+		s.awaitMaster(master)
 	}
 }
 
