@@ -28,7 +28,7 @@ func (c *conn) newCmd() (next state, wait bool) {
 
 // waiting waits for input, keeping only the unparsed bytes.
 func (c *conn) waiting() (next state, wait bool) {
-	if c.backlog.Len() > 0 && c.bytes > 0 {
+	if (c.backlog.Len() > 0 || c.dismissed()) && c.bytes > 0 {
 		return stateRead, false
 	}
 	c.session.Cache.DropFetched()
@@ -44,10 +44,12 @@ func (c *conn) read() state {
 	switch _, err := c.receive(nil, space); {
 	case err == nil:
 		return stateParseCmd
-	case errors.Is(err, reactor.ErrWouldBlock):
-		return stateWaiting
-	default:
+	case !errors.Is(err, reactor.ErrWouldBlock):
 		return c.abort(err)
+	case c.dismissed():
+		return c.abort(nil)
+	default:
+		return stateWaiting
 	}
 }
 

@@ -103,6 +103,7 @@ type Worker struct {
 	permit chan struct{}
 
 	maintaining bool
+	dismissing  bool
 	stopping    bool
 	// busy is time that has been worked but not yet counted.
 	busy time.Duration

@@ -139,7 +139,7 @@ func TestTheKubernetesExampleFitsTheImageAndTheServer(t *testing.T) {
 	}
 	const maxHandOver = 10 * time.Minute
 	// The last few are for clients to go, and for leaving ZooKeeper.
-	needed := seconds(`sleep: {seconds: (\d+)`) + maxHandOver + 10*time.Second
+	needed := seconds(`sleep: {seconds: (\d+)`) + maxHandOver + 20*time.Second
 	if grace := seconds(`terminationGracePeriodSeconds: (\d+)`); grace < needed {
 		t.Errorf("a pod has %v to stop, and may need %v", grace, needed)
 	}

@@ -40,6 +40,7 @@ func (n *node) leave() error {
 	if member.Ready() || member.Placed() && member.Err() == nil {
 		select {
 		case <-n.server.depart():
+			n.server.dismissClients()
 		case <-member.Failed():
 		}
 	}

@@ -12,6 +12,9 @@ const (
 	// A server that waits for its clients to leave counts them this often, for no longer than drainLimit.
 	drainInterval = 200 * time.Millisecond
 	drainLimit    = 2 * time.Second
+	// A member that is about to exit looks this often whether it still owes replies, for no longer than dismissLimit.
+	dismissInterval = 20 * time.Millisecond
+	dismissLimit    = 10 * time.Second
 
 	// pointOfNoReturn is how long before the exit its time can no longer be changed.
 	pointOfNoReturn = time.Second
@@ -98,6 +101,28 @@ func (s *Server) seeClientsOff() {
 			return
 		}
 	}
+}
+
+// dismissClients lets those who have stayed finish their requests, just before the exit.
+func (s *Server) dismissClients() {
+	s.dismiss() // This look could miss a request that is in a socket.
+	for range dismissLimit / dismissInterval {
+		time.Sleep(dismissInterval)
+		if !s.dismiss() {
+			return
+		}
+	}
+}
+
+// dismiss is [statemachine.Worker.Dismiss] for every worker.
+func (s *Server) dismiss() (busy bool) {
+	for _, worker := range s.Workers {
+		answer := make(chan bool, 1)
+		if worker.Post(func() { answer <- worker.Dismiss() }) && <-answer {
+			busy = true
+		}
+	}
+	return busy
 }
 
 // drain exits once the clients have stopped leaving, as Arcus does.

@@ -150,32 +150,31 @@ func rollingRestart(s *site) {
 	}
 }
 
-// A client may be slow to hear that the cache list has changed. This one never does.
+// A client may be slow to hear that the cache list has changed. This one never does, and is nearly always in a pipe.
 func lingeringClient(s *site) {
-	const grace = 2 * time.Second
+	const grace, each = 2 * time.Second, 20
+	pipe := strings.Repeat("bop incr n 0 1 pipe\r\n", each-1) + "bop incr n 0 1"
 	master := s.join("-A")
 	for how, stop := range map[string]func(node){
 		"SIGTERM":    func(n node) { s.check(n.Process.Signal(syscall.SIGTERM)) },
 		"shutdown 0": func(n node) { n.expect("shutdown 0", "OK") },
 	} {
 		successor, c, began := s.join("-A"), master.dial(), time.Now()
-		c.Expect("set n 0 0 1\r\n0", "STORED")
+		c.Expect("bop upsert n 0 1 create 0 0 0 noreply\r\n0\r\nmn", "MN")
 		stop(master)
-		for count := 1; ; count++ {
-			reply, err := c.Exchange("incr n 1")
-			if err != nil || reply != strconv.Itoa(count) {
-				if took := time.Since(began); took < grace {
-					s.Errorf("%v after %s: %q, %v", took, how, reply, err)
-				}
-				break
-			}
-			time.Sleep(10 * time.Millisecond)
+		answered := 0
+		for c.Each(pipe, func(string) error { return nil }) == nil {
+			answered += each
+		}
+		if took := time.Since(began); took < grace {
+			s.Errorf("the connection has ended %v after %s", took, how)
 		}
 		if code := master.Wait(); code != 0 {
 			s.Errorf("after %s the exit code is %d", how, code)
 		}
 		master = successor
 		s.awaitMaster(master)
+		master.expect("bop incr n 0 1", strconv.Itoa(answered+1))
 	}
 }
 
