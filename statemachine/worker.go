@@ -224,9 +224,11 @@ func (w *Worker) round(now engine.Time) {
 	}
 	if len(w.confirming) > 0 {
 		w.handle.EndRound() // The replicas work while the replies are sent.
-		w.resumeConfirmed()
 	}
 	w.forwarder.EndRound()
+	if len(w.confirming) > 0 { // No turn may follow this, since it arranges to be woken for those that still wait.
+		w.resumeConfirmed()
+	}
 	w.handle.EndRound()
 	if w.maintaining {
 		w.maintaining = w.handle.Maintain()
