@@ -188,6 +188,7 @@ type parker struct{ parses, resets int }
 
 func (p *parker) Parse() protocol.Step      { p.parses++; return protocol.Park }
 func (p *parker) FirstKey() []byte          { return nil }
+func (p *parker) InPipe() bool              { return false }
 func (p *parker) Finish(bool) protocol.Step { return protocol.Close }
 func (p *parker) Reset()                    { p.resets++ }
 

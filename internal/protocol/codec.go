@@ -47,6 +47,8 @@ type Codec interface {
 	// Finish ends a command that asked to Receive. If memory ran out instead,
 	// received is false: the codec gives up the upload, and the rest of it will be swallowed.
 	Finish(received bool) Step
+	// InPipe reports whether the commands so far are the start of a pipe, which is one request.
+	InPipe() bool
 	// Reset releases whatever the codec holds, and readies it for a new connection.
 	Reset()
 }
@@ -61,6 +63,12 @@ type Stream interface {
 	// Close releases what the stream holds. It is called once, at the end of the
 	// stream or of the connection.
 	Close()
+}
+
+// EndlessStream is a stream that only its client ends, so a server that stops does not wait for it.
+type EndlessStream interface {
+	Stream
+	Endless()
 }
 
 // StreamFunc is a stream that holds nothing.

@@ -105,12 +105,8 @@ func (s *Server) seeClientsOff() {
 
 // dismissClients lets those who have stayed finish their requests, just before the exit.
 func (s *Server) dismissClients() {
-	s.dismiss() // This look could miss a request that is in a socket.
-	for range dismissLimit / dismissInterval {
+	for waited := time.Duration(0); s.dismiss() && waited < dismissLimit; waited += dismissInterval {
 		time.Sleep(dismissInterval)
-		if !s.dismiss() {
-			return
-		}
 	}
 }
 

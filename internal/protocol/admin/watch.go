@@ -55,6 +55,9 @@ func (a *Admin) watch(c *text.Codec, args [][]byte) protocol.Step {
 
 func (w *watchStream) Close() { w.lines.Close() }
 
+// Endless implements [protocol.EndlessStream].
+func (w *watchStream) Endless() {}
+
 func (w *watchStream) Step() protocol.Step {
 	w.session.In.Consume(w.session.In.Len())
 	switch {

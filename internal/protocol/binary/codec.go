@@ -170,6 +170,9 @@ func (c *Codec) keyOf(input []byte) []byte {
 // FirstKey implements [protocol.Codec].
 func (c *Codec) FirstKey() []byte { return c.keyOf(c.in.Bytes()) }
 
+// InPipe implements [protocol.Codec].
+func (c *Codec) InPipe() bool { return false }
+
 func (c *Codec) logRequest(key []byte) {
 	c.session.Hub.Log.Debug().Int("conn", c.cache.ID).Str("opcode", c.command.name).Bytes("key", key[:min(len(key), 512)]).Msg("command")
 }

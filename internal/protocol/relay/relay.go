@@ -96,6 +96,9 @@ func (c *Codec) Parse() protocol.Step {
 // FirstKey implements [protocol.Codec]. Calls come in batches, which lookAhead sees to.
 func (c *Codec) FirstKey() []byte { return nil }
 
+// InPipe implements [protocol.Codec].
+func (c *Codec) InPipe() bool { return false }
+
 // Finish implements [protocol.Codec].
 func (c *Codec) Finish(received bool) protocol.Step {
 	start := c.beginChunk()

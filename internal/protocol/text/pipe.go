@@ -44,6 +44,9 @@ func (c *Codec) joinPipe() {
 	}
 }
 
+// InPipe implements [protocol.Codec].
+func (c *Codec) InPipe() bool { return c.pipe.state != pipeClosed }
+
 func (c *Codec) dropping() bool { return c.pipe.state == pipeDropping }
 
 // stopDropping lets a command that cannot be part of a pipe run.
