@@ -79,6 +79,12 @@ func waitUnannounced(epoll int, events []unix.EpollEvent, milliseconds int) (int
 // CloseWrite tells the peer that nothing more will be sent.
 func (s Socket) CloseWrite() error { return unix.Shutdown(int(s), unix.SHUT_WR) }
 
+// Undelivered reports whether the kernel still holds written bytes that the peer has not acknowledged.
+func (s Socket) Undelivered() bool {
+	queued, err := unix.IoctlGetUint32(int(s), unix.SIOCOUTQ)
+	return err == nil && queued > 0
+}
+
 // Close frees the descriptor, which Linux does even when it reports an error.
 func (s Socket) Close() error { return unix.Close(int(s)) }
 

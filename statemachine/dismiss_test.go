@@ -59,3 +59,23 @@ func TestDismissClosesIdleConnectionsAndDoesNotWaitForWatchers(t *testing.T) {
 	watcher.conn.closeNow()
 	w.end()
 }
+
+func TestDismissWaitsForRepliesThatTheKernelHolds(t *testing.T) {
+	w := newWorld(t, "simple", nil)
+	s := w.connect("", weather{})
+	s.writable, s.undelivered = 100, true
+	w.deliver(s, "mn\r\n")
+	if !w.Dismiss() || s.closed {
+		t.Fatal("the reply is not waited for")
+	}
+	w.deliver(s, "mn\r\n")
+	if s.closed || string(s.output) != "MN\r\n" {
+		t.Fatalf("a late request has closed the connection or has run: %q", s.output)
+	}
+	s.undelivered = false
+	if w.Dismiss() {
+		t.Fatal("the wait goes on after the delivery")
+	}
+	s.conn.closeNow()
+	w.end()
+}

@@ -225,7 +225,7 @@ type fakeSocket struct {
 	input, output []byte
 	// readable and writable are what the kernel would hold, and have room for.
 	readable, writable int
-	ended              bool
+	ended, undelivered bool
 	interest           reactor.Events
 
 	calls, reads, writes, waits, turns int
@@ -285,6 +285,8 @@ func (s *fakeSocket) Want(events reactor.Events) error {
 	s.interest = events
 	return nil
 }
+
+func (s *fakeSocket) Undelivered() bool { return s.undelivered }
 
 func (s *fakeSocket) CloseWrite() error { return nil }
 

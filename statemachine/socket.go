@@ -13,6 +13,7 @@ type socket interface {
 	Write(pieces [][]byte) (int, error)
 	// Want asks for the connection's next turn when one of the events holds.
 	Want(reactor.Events) error
+	Undelivered() bool
 	CloseWrite() error
 	Close() error
 }

@@ -47,7 +47,7 @@ func (c *conn) read() state {
 	case !errors.Is(err, reactor.ErrWouldBlock):
 		return c.abort(err)
 	case c.dismissed():
-		return c.abort(nil)
+		return c.seeOff()
 	default:
 		return stateWaiting
 	}

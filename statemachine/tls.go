@@ -31,6 +31,8 @@ func (s *tlsSocket) Want(events reactor.Events) error {
 	return s.raw.Want(events)
 }
 
+func (s *tlsSocket) Undelivered() bool { return s.raw.Undelivered() }
+
 func (s *tlsSocket) Close() error {
 	s.raw.leave()
 	s.Release()

@@ -138,6 +138,8 @@ func (p *udpPort) Want(events reactor.Events) error {
 	}
 }
 
+func (p *udpPort) Undelivered() bool { return false }
+
 // CloseWrite fails, so that closing does not linger.
 func (p *udpPort) CloseWrite() error { return errors.ErrUnsupported }
 
