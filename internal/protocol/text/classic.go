@@ -82,8 +82,8 @@ func (c *Codec) store(args [][]byte, mode engine.Mode, options engine.Options) p
 	return c.storeValue(size, onFailure)
 }
 
-// isShifted reports whether a store has a surplus word, and a word that is no number
-// where one belongs. A space in the key does that, and moves the length.
+// isShifted reports whether a store has a surplus word that is a number, or one beside a word
+// that is no number where one belongs. A space in the key does that, and moves the length.
 func isShifted(args [][]byte, options engine.Options) bool {
 	words := 4
 	if options == engine.CompareCAS {
@@ -92,7 +92,7 @@ func isShifted(args [][]byte, options engine.Options) bool {
 	if len(args) <= words {
 		return false
 	}
-	return slices.ContainsFunc(args[1:words], func(word []byte) bool {
+	return slices.ContainsFunc(args[words:], isDigits) || slices.ContainsFunc(args[1:words], func(word []byte) bool {
 		_, isNumber := wire.ParseInt(cutPlus(word))
 		return !isNumber && !isDigits(word)
 	})

@@ -186,14 +186,18 @@ func TestAKeyWithASpaceDoesNotLetTheDataRun(t *testing.T) {
 	const data = "mn|mn|mn"
 	for _, dialect := range []config.Dialect{config.Memcached, config.Arcus} {
 		for _, form := range dataCommands {
-			// The transcripts have the connection go on after such an ms, and after Arcus's collection commands.
-			if !strings.Contains(form, "KEY FLAGS") && (dialect == config.Arcus || !strings.Contains(form, "op ")) {
+			// The transcripts have the connection go on after Arcus's collection commands.
+			if dialect == config.Arcus && strings.Contains(form, "op ") {
 				continue
 			}
 			for seed := range uint64(40) {
 				r := newRig(t, dialect, simple.New)
 				m := lineMaker{rand.New(rand.NewPCG(seed, 0)), arguments(r.dialect)}
-				spaced := strings.Replace(form, "KEY", m.pick([]string{"a b", "a b c", "a b c d e f g h i j k"}), 1)
+				keys := []string{"a b", "a b c", "a b c d e f g h i j k", "a" + strings.Repeat(" b", 25)}
+				if !strings.Contains(form, "op ") { // A number may make another line of a collection command, which is well formed.
+					keys = append(keys, "a 1", "a 1 2")
+				}
+				spaced := strings.Replace(form, "KEY", m.pick(keys), 1)
 				if spaced == form {
 					continue
 				}

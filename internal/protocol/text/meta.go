@@ -2,6 +2,7 @@ package text
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 
 	"github.com/quiver-cache/quiver/engine"
@@ -122,9 +123,12 @@ var metaSetModes = map[byte]engine.Mode{
 func (c *Codec) metaSet(args [][]byte) protocol.Step {
 	size := c.faults.length(args[1])
 	if size == noData {
-		return c.Reply(replyBadFormat)
+		return c.refuseUnmeasured(args[2:])
 	}
 	fault := c.parseMeta(args[0], args[2:])
+	if fault != "" && slices.ContainsFunc(args[2:], isDigits) {
+		return c.refuseUnmeasured(args[2:])
+	}
 	if c.meta.given.has('M') {
 		mode, known := metaSetModes[c.meta.mode]
 		if !c.faults.require(known) && fault == "" {
@@ -156,6 +160,16 @@ func (c *Codec) metaSet(args [][]byte) protocol.Step {
 		return c.replyMetaStored(status, c.req.Key)
 	}
 	return c.allocate(size, cache.DropOldInAnyMode, (*Codec).finishMetaSet)
+}
+
+// refuseUnmeasured ends an ms whose length cannot be trusted. No flag is a number, so
+// one among them is the true length, which a space in the key has moved. Its data must not run.
+func (c *Codec) refuseUnmeasured(flags [][]byte) protocol.Step {
+	step := c.Reply(replyBadFormat)
+	if slices.ContainsFunc(flags, isDigits) {
+		return c.hangUpAfter(step)
+	}
+	return step
 }
 
 // appendExpiry returns the life of an item that an append creates: N's alone.
