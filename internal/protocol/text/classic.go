@@ -40,7 +40,7 @@ func classicVerbs() []Verb {
 }
 
 func (c *Codec) cas(args [][]byte) protocol.Step {
-	if len(args) < 5 && !c.dialect.SkipAfterMalformed {
+	if len(args) < 5 && !c.dialect.SkipAfterMalformed && !c.hasEmptyWord() {
 		return c.Reply(c.dialect.TooFewWords)
 	}
 	return c.store(args, engine.ModeSet, engine.CompareCAS)
@@ -49,7 +49,8 @@ func (c *Codec) cas(args [][]byte) protocol.Step {
 // store allocates the item, so that nread can receive the value straight into it.
 func (c *Codec) store(args [][]byte, mode engine.Mode, options engine.Options) protocol.Step {
 	size := c.faults.length(args[3])
-	if isShifted(args, options) {
+	lacksWord := size == noData || options == engine.CompareCAS && len(args) < 5
+	if isShifted(args, options) || lacksWord && c.hasEmptyWord() {
 		c.noreply = false
 		return c.hangUpAfter(c.Reply(replyBadFormat))
 	}

@@ -161,6 +161,9 @@ func (c *Codec) run(v *Verb, args [][]byte) protocol.Step {
 		return c.Reply(c.tooManyWords())
 	}
 	if len(args) < v.MinArgs {
+		if v.stores && c.hasEmptyWord() {
+			return c.hangUpAfter(c.Reply(c.dialect.TooFewWords))
+		}
 		return c.Reply(c.dialect.TooFewWords)
 	}
 	if last := len(args) - 1; v.Noreply && last >= 0 && string(args[last]) == "noreply" {

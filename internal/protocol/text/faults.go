@@ -156,6 +156,10 @@ func (c *Codec) refuseShortLine() protocol.Step {
 	return c.Reply(replyBadFormat)
 }
 
+// hasEmptyWord reports whether the line has two spaces in a row. If it also lacks a word, it
+// comes from a program that has put in an empty key, and its data follows.
+func (c *Codec) hasEmptyWord() bool { return bytes.Contains(c.session.Request, []byte("  ")) }
+
 // hangUpAfter closes the connection after the refusal of a line whose data cannot be
 // measured. Nothing says where the next command begins, so the data would run as one.
 func (c *Codec) hangUpAfter(refusal protocol.Step) protocol.Step {

@@ -182,7 +182,7 @@ func TestDataNeverRunsAsACommand(t *testing.T) {
 }
 
 // Such a key moves the other words, so the length cannot be trusted.
-func TestAKeyWithASpaceDoesNotLetTheDataRun(t *testing.T) {
+func TestAnEmptyKeyOrOneWithASpaceDoesNotLetTheDataRun(t *testing.T) {
 	const data = "mn|mn|mn"
 	for _, dialect := range []config.Dialect{config.Memcached, config.Arcus} {
 		for _, form := range dataCommands {
@@ -195,13 +195,13 @@ func TestAKeyWithASpaceDoesNotLetTheDataRun(t *testing.T) {
 				m := lineMaker{rand.New(rand.NewPCG(seed, 0)), arguments(r.dialect)}
 				keys := []string{"a b", "a b c", "a b c d e f g h i j k", "a" + strings.Repeat(" b", 25)}
 				if !strings.Contains(form, "op ") { // A number may make another line of a collection command, which is well formed.
-					keys = append(keys, "a 1", "a 1 2")
+					keys = append(keys, "a 1", "a 1 2", "empty")
 				}
 				spaced := strings.Replace(form, "KEY", m.pick(keys), 1)
 				if spaced == form {
 					continue
 				}
-				line := m.line(spaced, len(wireForm(data)), 0)
+				line := strings.Replace(m.line(spaced, len(wireForm(data)), 0), "empty", "", 1)
 				r.feed(slices.Concat([]byte(line), wireForm("|"+data+"|")))
 				output := string(r.output)
 				if strings.Contains(output, "MN\r\n") || !strings.Contains(output, "ERROR") && !strings.HasSuffix(line, " noreply") {

@@ -16,7 +16,7 @@ func metaVerbs() []Verb {
 	const usage = "<key> <flag>..."
 	return []Verb{
 		{Name: "mg", Usage: usage, MinArgs: 1, MaxArgs: -1, Run: (*Codec).metaGet},
-		{Name: "ms", Usage: "<key> <bytes> <flag>...", MinArgs: 2, MaxArgs: -1, Run: (*Codec).metaSet},
+		{Name: "ms", Usage: "<key> <bytes> <flag>...", MinArgs: 2, MaxArgs: -1, stores: true, Run: (*Codec).metaSet},
 		{Name: "md", Usage: usage, MinArgs: 1, MaxArgs: -1, Run: (*Codec).metaDelete},
 		{Name: "ma", Usage: usage, MinArgs: 1, MaxArgs: -1, Run: (*Codec).metaCount},
 		{Name: "mn", Run: func(c *Codec, _ [][]byte) protocol.Step { return c.Reply("MN\r\n") }},
@@ -166,7 +166,7 @@ func (c *Codec) metaSet(args [][]byte) protocol.Step {
 // one among them is the true length, which a space in the key has moved. Its data must not run.
 func (c *Codec) refuseUnmeasured(flags [][]byte) protocol.Step {
 	step := c.Reply(replyBadFormat)
-	if slices.ContainsFunc(flags, isDigits) {
+	if slices.ContainsFunc(flags, isDigits) || c.hasEmptyWord() {
 		return c.hangUpAfter(step)
 	}
 	return step
