@@ -175,7 +175,10 @@ func (n *Node) hasJoined() bool {
 
 // announce closes joined once the placement is usable. A group's node that does not lead may have long to wait for that.
 func (n *Node) announce() {
-	if n.keeper.await(n.life, func(v *view) bool { return v.Usable || n.resident != nil && !n.resident.Standing().Master }) {
+	placed := func(v *view) bool {
+		return v.Usable && !v.Vacancy || n.resident != nil && !n.resident.Standing().Master
+	}
+	if n.keeper.await(n.life, placed) {
 		close(n.joined)
 	}
 }

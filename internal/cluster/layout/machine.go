@@ -90,6 +90,8 @@ type Status struct {
 	Lease time.Duration
 	// Usable says that it can serve or forward, and Entered that it acts for its member in the layout.
 	Usable, Entered bool
+	// Vacancy says that some arcs have no owner, and are about to get one.
+	Vacancy bool
 	// MayList lets a plain node into the cache list, where it would otherwise be taken for a foreign one.
 	MayList bool
 	// Owns says that its member has arcs, and Alone that nobody else could have them.
@@ -228,7 +230,7 @@ func (m *Machine) Label() uint64 { return m.label }
 func (m *Machine) Status() Status {
 	s := Status{
 		Lease: m.lease.end, Entered: m.entered(), Owns: !isEmpty(m.owned), Alone: m.target.alone, Draining: m.draining,
-		Share: m.target.share, TargetShare: m.target.targetShare, Settled: m.target.settled,
+		Share: m.target.share, TargetShare: m.target.targetShare, Settled: m.target.settled, Vacancy: m.placed.vacancy,
 	}
 	s.Usable = m.serving() || m.layout != nil && !s.Owns && (m.draining || m.cfg.Group && !m.role.Leads)
 	s.MayList = s.Entered && !m.entry.Draining && m.store.proposal == nil || m.layout == nil && m.store.answeredAt != 0 && m.hasUnlabelledItems()

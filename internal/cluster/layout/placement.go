@@ -32,6 +32,9 @@ type placed struct {
 	// doubt is the route of the doubtful arcs, of which there have been some since doubtAt.
 	doubt   cache.Route
 	doubtAt time.Duration
+	// vacancy says that commands wait for the arcs that have no owner, as they do for a while after layoutAt.
+	vacancy  bool
+	layoutAt time.Duration
 }
 
 // Placement returns what the node's workers must do, but for the lease. It is the same pointer until that changes.
@@ -79,7 +82,12 @@ func (m *Machine) place() {
 	})
 	doubt := m.doubtRoute(own)
 	clean := isEmpty(without(m.holds, where(own, served)))
-	if p.layout == m.layout && p.doubt == doubt && p.placement.Clean == clean && slices.Equal(p.own, own) {
+	if p.layout != m.layout {
+		p.layoutAt = m.now
+	}
+	// The next write of the layout is likely to give them one.
+	vacancy := m.target.ownerless && !m.quit && m.now-p.layoutAt <= waitTime
+	if p.layout == m.layout && p.doubt == doubt && p.vacancy == vacancy && p.placement.Clean == clean && slices.Equal(p.own, own) {
 		return
 	}
 	next := &cache.Placement{Version: m.layout.Revision, Clean: clean, Self: m.routeTo(m.cfg.Self)}
@@ -94,6 +102,8 @@ func (m *Machine) place() {
 			route.Own = true
 		case h == refused:
 			route.Own = true
+		case owner == "" && vacancy:
+			route.Action = cache.Wait
 		case member.up():
 			route = m.routeTo(member.Nodes[0])
 		default:
@@ -106,7 +116,7 @@ func (m *Machine) place() {
 		}
 		return index
 	})
-	p.placement, p.layout, p.own, p.doubt = next, m.layout, own, doubt
+	p.placement, p.layout, p.own, p.doubt, p.vacancy = next, m.layout, own, doubt, vacancy
 }
 
 // doubtRoute sends a replica's commands to its master. Others wait, but not for long.
