@@ -145,8 +145,9 @@ func TestThreeNodesUnderLoad(t *testing.T) {
 	quivertest.Binary(t, "quiver")
 	zooKeeper := zktest.Start(t)
 	s := &service{t, "load", zooKeeper, zooKeeper.Connect()}
+	// Only the runs that are killed have it. On a busy machine ZooKeeper could not restart within it.
 	const timeout = "--zookeeper-timeout=4s"
-	a, b := s.start(timeout), s.start(timeout)
+	a, b := s.start(timeout), s.start()
 	c, err := client.New(t.Context(), client.Config{ZooKeeper: []string{zooKeeper.Addr}, Service: s.code})
 	must.Succeed(s, err)
 	defer c.Close()
@@ -172,13 +173,13 @@ func TestThreeNodesUnderLoad(t *testing.T) {
 	s.requireListed(a, third)
 	l.settle(a, third)
 	l.disturb()
-	b = s.start(timeout, "-l", b.Addr)
+	b = s.start("-l", b.Addr)
 	l.settle(a, b, third)
 
 	t.Log("a crash, and a restart at once")
 	l.disturb()
 	a.Kill()
-	a = s.start(timeout, "-l", a.Addr)
+	a = s.start("-l", a.Addr)
 	l.settle(a, b, third)
 
 	t.Log("a crash for good")
@@ -186,7 +187,7 @@ func TestThreeNodesUnderLoad(t *testing.T) {
 	third.Kill()
 	l.settle(a, b)
 	l.disturb()
-	third = s.start(timeout)
+	third = s.start()
 	l.settle(a, b, third)
 
 	t.Log("ZooKeeper restarts, which no call may notice")

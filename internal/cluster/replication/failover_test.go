@@ -108,7 +108,10 @@ func leftBehind(s *site) {
 	s.eventually("the master has unlisted the replica", func() bool { return len(s.listed(zookeeper.Slave)) == 0 })
 	master.Kill()
 	replica.resume()
-	replica.expect("mg k0", strings.TrimSpace(noLease))
+	// It refuses by itself, or fails to forward if it was paused before it had read the layout.
+	if got := replica.ask("mg k0"); got+"\r\n" != noLease && got != "SERVER_ERROR the key's owner did not answer" {
+		s.Errorf("the replica has answered %q", got)
+	}
 	replica.expect("ready", "NOT_READY")
 	s.join(master.samePort()...)
 	replica.awaitListed()
