@@ -60,6 +60,9 @@ func (c *removalCounter) Changed(change *engine.Change) {
 }
 
 func TestALargeFlushIsAppliedLazily(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long test of one goroutine")
+	}
 	for name, finish := range map[string]func(*fixture){
 		"by Maintain": func(*fixture) {},
 		"by a merge": func(f *fixture) {

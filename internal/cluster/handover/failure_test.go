@@ -47,12 +47,16 @@ func fillMixed(n *node) {
 }
 
 func TestBreakAnywhereFailsAndTheNextAttemptSucceeds(t *testing.T) {
+	places := []int{0, 10, 30, 200, 70_000, 300_000, 500_000, 800_000}
+	if testing.Short() {
+		places = []int{10, 70_000, 800_000}
+	}
 	for name, fault := range map[string]func(*group, net.Conn){
 		"the connection breaks": func(_ *group, conn net.Conn) { _ = conn.Close() },
 		"the attempt ends":      func(g *group, _ net.Conn) { g.endAttempt() },
 		"the master steps down": func(g *group, _ net.Conn) { g.stepDown() },
 	} {
-		for _, bytes := range []int{0, 10, 30, 200, 70_000, 300_000, 500_000, 800_000} {
+		for _, bytes := range places {
 			t.Run(fmt.Sprint(name, " at ", bytes), func(t *testing.T) {
 				source, other, g := newNode(t, "source"), newNode(t, "b"), newGroup(t, "a", largeBacklog)
 				fillMixed(source)

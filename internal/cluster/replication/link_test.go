@@ -121,6 +121,10 @@ func TestOnlyTheMasterEvictsAndItsSuccessorKeepsWhatIsInUse(t *testing.T) {
 }
 
 func TestAReplicaHoldsAllThatAFullMasterDoes(t *testing.T) {
+	seeds := uint64(4)
+	if testing.Short() {
+		seeds = 2
+	}
 	for name, fill := range map[string]func(store engine.Engine, seed uint64){
 		"-M": func(store engine.Engine, seed uint64) { recordtest.FillUp(store, seed, engine.Never) },
 		"-g": func(store engine.Engine, seed uint64) { recordtest.FillUp(store, seed, engine.Sticky) },
@@ -132,7 +136,7 @@ func TestAReplicaHoldsAllThatAFullMasterDoes(t *testing.T) {
 			_ = store.SetLimits(flags)
 		},
 	} {
-		for seed := range uint64(4) {
+		for seed := range seeds {
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
 				flags := func(cfg *config.Config) {
 					cfg.Limits.MemoryBytes, cfg.Limits.StickyBytes, cfg.NoEviction = 6<<20, 2<<20, name == "-M"
