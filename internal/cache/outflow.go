@@ -124,7 +124,7 @@ func (f outflowFeed) Changed(change *engine.Change) {
 	if change.Kind != engine.Flushed && change.Kind != engine.PrefixFlushed && !o.leaves(change.Key) {
 		return
 	}
-	if size := record.ChangeSize(change); uint64(size) > o.changes.Size()/4 {
+	if size := record.ChangeSize(change); !o.changes.Fits(size) {
 		o.term.cache.oversizedBytes.Store(int64(size))
 		o.oversized.Store(true)
 	}

@@ -101,7 +101,7 @@ func (l *Log) Changed(change *engine.Change) {
 	switch {
 	case change.Kind == engine.Exported:
 		l.placeExport(change)
-	case size > maxWriteBytes(int(l.ring.size)):
+	case !l.Fits(size):
 		l.Remove(change.Key)
 	case size > 0:
 		space, position := l.ring.reserve(size)
@@ -171,3 +171,6 @@ func (l *Log) placeExport(change *engine.Change) {
 		}
 	}
 }
+
+// Fits reports whether a change of so many bytes is small enough to be logged.
+func (l *Log) Fits(size int) bool { return size <= maxWriteBytes(int(l.ring.size)) }
