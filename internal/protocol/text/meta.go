@@ -122,12 +122,15 @@ var metaSetModes = map[byte]engine.Mode{
 
 func (c *Codec) metaSet(args [][]byte) protocol.Step {
 	size := c.faults.length(args[1])
+	if size == noData && (lengthIsAmong(args[2:]) || c.hasEmptyWord()) {
+		return c.hangUpAfter(c.Reply(replyBadFormat))
+	}
 	if size == noData {
-		return c.refuseUnmeasured(args[2:])
+		return c.Reply(replyBadFormat)
 	}
 	fault := c.parseMeta(args[0], args[2:])
-	if fault != "" && slices.ContainsFunc(args[2:], isDigits) {
-		return c.refuseUnmeasured(args[2:])
+	if fault != "" && lengthIsAmong(args[2:]) {
+		return c.hangUpAfter(c.Reply(replyBadFormat))
 	}
 	if c.meta.given.has('M') {
 		mode, known := metaSetModes[c.meta.mode]
@@ -162,15 +165,9 @@ func (c *Codec) metaSet(args [][]byte) protocol.Step {
 	return c.allocate(size, cache.DropOldInAnyMode, (*Codec).finishMetaSet)
 }
 
-// refuseUnmeasured ends an ms whose length cannot be trusted. No flag is a number, so
-// one among them is the true length, which a space in the key has moved. Its data must not run.
-func (c *Codec) refuseUnmeasured(flags [][]byte) protocol.Step {
-	step := c.Reply(replyBadFormat)
-	if slices.ContainsFunc(flags, isDigits) || c.hasEmptyWord() {
-		return c.hangUpAfter(step)
-	}
-	return step
-}
+// lengthIsAmong reports whether the flags of an ms include a number. No flag is one,
+// so it is the length, which a space in the key has moved.
+func lengthIsAmong(flags [][]byte) bool { return slices.ContainsFunc(flags, isDigits) }
 
 // appendExpiry returns the life of an item that an append creates: N's alone.
 func (c *Codec) appendExpiry(flags [][]byte) engine.Time {
