@@ -145,7 +145,7 @@ func TestThreeNodesUnderLoad(t *testing.T) {
 	quivertest.Binary(t, "quiver")
 	zooKeeper := zktest.Start(t)
 	s := &service{t, "load", zooKeeper, zooKeeper.Connect()}
-	// Only the runs that are killed have it. On a busy machine ZooKeeper could not restart within it.
+	// Only the nodes that will be killed have a short timeout. The others must outlast a slow restart of ZooKeeper.
 	const timeout = "--zookeeper-timeout=4s"
 	a, b := s.start(timeout), s.start()
 	c, err := client.New(t.Context(), client.Config{ZooKeeper: []string{zooKeeper.Addr}, Service: s.code})

@@ -85,7 +85,7 @@ func (m *Machine) place() {
 	if p.layout != m.layout {
 		p.layoutAt = m.now
 	}
-	// The next write of the layout is likely to give them one.
+	// Arcs without an owner are likely to get one with the next write of the layout.
 	vacancy := m.target.ownerless && !m.quit && m.now-p.layoutAt <= waitTime
 	if p.layout == m.layout && p.doubt == doubt && p.vacancy == vacancy && p.placement.Clean == clean && slices.Equal(p.own, own) {
 		return

@@ -8,7 +8,7 @@ import (
 	"github.com/quiver-cache/quiver/internal/cluster/ring"
 )
 
-// So a node finds the ring when the last one before it has stopped. It takes the arcs with its next write.
+// A node that starts after all others have stopped finds arcs without an owner, and takes them with its next write.
 func TestCommandsWaitAWhileForArcsWithoutAnOwner(t *testing.T) {
 	now, self := time.Second, Node{Addr: "a:0"}
 	m := New(Config{Name: self.Addr, Self: self, Run: 2, Timeout: 30 * time.Second}, now)

@@ -83,8 +83,8 @@ func (c *Codec) store(args [][]byte, mode engine.Mode, options engine.Options) p
 	return c.storeValue(size, onFailure)
 }
 
-// isShifted reports whether a store has a surplus word that is a number, or one beside a word
-// that is no number where one belongs. A space in the key does that, and moves the length.
+// isShifted reports whether a space in a store's key has moved its length. The line then has
+// a surplus word, and either a number too many or some other word where a number belongs.
 func isShifted(args [][]byte, options engine.Options) bool {
 	words := 4
 	if options == engine.CompareCAS {
